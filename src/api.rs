@@ -1,0 +1,89 @@
+//! The messages and services generated from `proto/`, and what all requests have in common.
+
+#[allow(clippy::all, clippy::restriction)]
+mod generated {
+    tonic::include_proto!("lakeside.v1");
+}
+
+pub use generated::procedure_call::Procedure;
+pub use generated::*;
+
+/// The encoded `FileDescriptorSet` of `proto/` and its imports, with comments and options.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The fields that every procedure's request has.
+#[derive(Debug, Clone, Default)]
+pub struct Envelope {
+    pub procedure: &'static str,
+    pub table: String,
+    pub dry_run: bool,
+    pub request_id: String,
+    pub expected_snapshot_id: Option<i64>,
+    pub context: CallContext,
+}
+
+/// Passes the list of procedures, as `Variant(Request) name`, to another macro.
+#[macro_export]
+macro_rules! with_procedures {
+    ($expand:ident) => {
+        $expand! {
+            ExpireSnapshots(ExpireSnapshotsRequest) expire_snapshots,
+            ExpireChangelogs(ExpireChangelogsRequest) expire_changelogs,
+            ExpirePartitions(ExpirePartitionsRequest) expire_partitions,
+            RollbackTo(RollbackToRequest) rollback_to,
+            RollbackToTimestamp(RollbackToTimestampRequest) rollback_to_timestamp,
+            RollbackToWatermark(RollbackToWatermarkRequest) rollback_to_watermark,
+            RollbackToAsLatest(RollbackToAsLatestRequest) rollback_to_as_latest,
+            UndoRollback(UndoRollbackRequest) undo_rollback,
+            PurgeFiles(PurgeFilesRequest) purge_files,
+            RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files,
+        }
+    };
+}
+
+macro_rules! common_fields {
+    ($($variant:ident($request:ident) $name:ident,)*) => {
+        impl Procedure {
+            pub fn envelope(&self) -> Envelope {
+                match self {
+                    $(Self::$variant(request) => Envelope {
+                        procedure: stringify!($name),
+                        table: request.table.clone(),
+                        dry_run: request.dry_run,
+                        request_id: request.request_id.clone(),
+                        expected_snapshot_id: request.expected_snapshot_id,
+                        context: request.context.clone().unwrap_or_default(),
+                    },)*
+                }
+            }
+
+            /// The same call as a dry run.
+            pub fn preview(mut self) -> Self {
+                match &mut self {
+                    $(Self::$variant(request) => request.dry_run = true,)*
+                }
+                self
+            }
+        }
+
+        $(impl From<$request> for Procedure {
+            fn from(request: $request) -> Self {
+                Self::$variant(request)
+            }
+        })*
+    };
+}
+
+with_procedures!(common_fields);
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self { value: Some(cell::Value::Text(text)) }
+    }
+}
+
+impl From<i64> for Cell {
+    fn from(integer: i64) -> Self {
+        Self { value: Some(cell::Value::Integer(integer)) }
+    }
+}
