@@ -1,1 +1,17 @@
+//! Lakeside maintains Apache Paimon and Apache Iceberg tables without a JVM.
+//!
+//! [`engine::Engine`] is the one way in. The command line and the servers translate to it; below it
+//! come catalogs, then the table formats, then reports and storage.
 
+pub mod api;
+pub mod catalog;
+pub mod clock;
+pub mod config;
+pub mod engine;
+pub mod error;
+pub mod invocation;
+pub mod paimon;
+pub mod report;
+pub mod storage;
+
+pub use error::{Error, ErrorKind, Result};

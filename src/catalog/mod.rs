@@ -1,0 +1,88 @@
+//! From a name to a table.
+
+mod name;
+mod warehouse;
+
+pub use name::TableName;
+pub use warehouse::Catalog;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    Error, Result,
+    config::{Config, DEFAULT_CATALOG, TableFormat},
+    paimon,
+    storage::{Layer, Location},
+};
+
+#[derive(Debug, Clone)]
+pub enum Table {
+    Paimon(paimon::Table),
+}
+
+impl Table {
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Paimon(table) => &table.location,
+        }
+    }
+
+    pub fn format(&self) -> TableFormat {
+        match self {
+            Self::Paimon(_) => TableFormat::Paimon,
+        }
+    }
+}
+
+/// Every configured catalog.
+#[derive(Debug)]
+pub struct Catalogs {
+    by_name: BTreeMap<String, Arc<Catalog>>,
+    default: Option<String>,
+}
+
+impl Catalogs {
+    /// Checks the settings and touches no storage.
+    pub fn new(config: &Config, layers: &[Layer]) -> Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, settings) in &config.catalogs {
+            let catalog = Catalog::new(name, settings, layers).map_err(|error| error.at(format!("catalog {name}")))?;
+            by_name.insert(name.clone(), Arc::new(catalog));
+        }
+        let implied = match by_name.len() {
+            1 => by_name.keys().next(),
+            _ => by_name.keys().find(|name| *name == DEFAULT_CATALOG),
+        };
+        let default = config.default_catalog.as_ref().or(implied).cloned();
+        let catalogs = Self { by_name, default };
+        if let Some(name) = &config.default_catalog {
+            catalogs.get(name).map_err(|error| error.at("default_catalog"))?;
+        }
+        Ok(catalogs)
+    }
+
+    /// An empty name means the default catalog.
+    pub fn get(&self, name: &str) -> Result<&Arc<Catalog>> {
+        let wanted = Some(name).filter(|name| !name.is_empty()).or(self.default.as_deref());
+        if let Some(catalog) = wanted.and_then(|name| self.by_name.get(name)) {
+            return Ok(catalog);
+        }
+        let known = self.by_name.keys().cloned().collect::<Vec<_>>().join(", ");
+        Err(match wanted {
+            _ if known.is_empty() => {
+                Error::precondition("NO_CATALOG", "no catalog is set up; give --warehouse or --config")
+            }
+            Some(name) => Error::not_found(
+                "CATALOG_NOT_FOUND",
+                format!(
+                    "there is no catalog {name:?}, only: {known}. A warehouse gets its name from --warehouse NAME=URI"
+                ),
+            ),
+            None => Error::invalid(format!("there are several catalogs ({known}); name one, as in CALL name.sys.…")),
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Catalog>> {
+        self.by_name.values()
+    }
+}

@@ -1,0 +1,107 @@
+//! One catalog: a warehouse directory and the tables in it.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Table, TableName, name::check_part};
+use crate::{
+    Error, Result,
+    config::{CatalogConfig, TableFormat},
+    error::did_you_mean,
+    paimon,
+    storage::{Layer, Location, Storage},
+};
+
+#[derive(Debug)]
+pub struct Catalog {
+    pub name: String,
+    pub config: CatalogConfig,
+    pub warehouse: Location,
+    pub storage: Storage,
+    paimon_policy: Arc<paimon::Policy>,
+}
+
+impl Catalog {
+    pub(super) fn new(name: &str, config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
+        if config.warehouse.is_empty() {
+            return Err(Error::invalid("`warehouse` is missing; give a directory or an object-store URI"));
+        }
+        let external_locations = config.external_locations.iter().map(|text| Location::parse_typed(text));
+        Ok(Self {
+            name: name.to_owned(),
+            config: config.clone(),
+            warehouse: Location::parse_typed(&config.warehouse)?,
+            storage: Storage::new(config, layers)?,
+            paimon_policy: Arc::new(paimon::Policy {
+                metastore: config.metastore,
+                quiet_period: config.quiet_period,
+                external_locations: external_locations.collect::<Result<_>>()?,
+                trust_table_external_paths: config.trust_table_external_paths,
+            }),
+        })
+    }
+
+    pub async fn table(&self, name: &TableName) -> Result<Table> {
+        match self.paimon_table(name).await? {
+            Some(table) => Ok(Table::Paimon(table)),
+            None => Err(self.no_such_table(name).await),
+        }
+    }
+
+    /// The tables of one database, or of all, sorted by name. Stray files and folders are passed over.
+    pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
+        database.map(check_part).transpose()?;
+        let mut tables = self.paimon_tables(database).await?;
+        tables.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(tables)
+    }
+
+    fn holds(&self, format: TableFormat) -> bool {
+        self.config.format.is_none_or(|only| only == format)
+    }
+
+    async fn paimon_table(&self, name: &TableName) -> Result<Option<paimon::Table>> {
+        if !self.holds(TableFormat::Paimon) {
+            return Ok(None);
+        }
+        let location = self.warehouse.child(&format!("{}.db", name.database))?.child(&name.table)?;
+        paimon::Table::open(&self.storage, &self.paimon_policy, name.qualified(), location, name.branch.as_deref())
+            .await
+    }
+
+    async fn paimon_tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
+        if !self.holds(TableFormat::Paimon) {
+            return Ok(Vec::new());
+        }
+        let databases = match database {
+            Some(name) => vec![self.warehouse.child(&format!("{name}.db"))?],
+            None => self.storage.list(&self.warehouse).await?.directories,
+        };
+        let mut candidates = Vec::new();
+        for directory in &databases {
+            let Some(database) = directory.name().strip_suffix(".db") else { continue };
+            for location in self.storage.list(directory).await?.directories {
+                if let Ok(name @ TableName { branch: None, .. }) = TableName::new(database, location.name()) {
+                    candidates.push((name, TableFormat::Paimon, location));
+                }
+            }
+        }
+        stream::iter(candidates)
+            .map(|table| async move { Ok(paimon::Table::exists(&self.storage, &table.2).await?.then_some(table)) })
+            .buffer_unordered(self.storage.concurrency(&self.warehouse))
+            .try_filter_map(|table| async { Ok(table) })
+            .try_collect()
+            .await
+    }
+
+    async fn no_such_table(&self, name: &TableName) -> Error {
+        let siblings = self.tables(Some(&name.database)).await.unwrap_or_default();
+        let mut advice = did_you_mean(&name.table, siblings.iter().map(|(sibling, ..)| sibling.table.as_str()));
+        if advice.is_empty() {
+            advice = "; `lakeside list tables` shows those that do".to_owned();
+        }
+        let message = format!("table {} does not exist in {}{advice}", name.qualified(), self.warehouse);
+        Error::not_found("TABLE_NOT_FOUND", message)
+    }
+}

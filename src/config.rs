@@ -1,0 +1,163 @@
+//! Settings: a TOML file, overridden by `LAKESIDE__*` variables, or just a list of warehouses.
+
+use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
+
+use serde::{Deserialize, Deserializer};
+
+use crate::{Error, Result, clock};
+
+/// The name of a warehouse that was given none.
+pub const DEFAULT_CATALOG: &str = "default";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The zone of times that name none. Unset: the system's.
+    pub time_zone: Option<String>,
+    /// The catalog of calls that name none, where there are several.
+    pub default_catalog: Option<String>,
+    pub catalogs: BTreeMap<String, CatalogConfig>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CatalogConfig {
+    /// A directory or an object-store URI.
+    pub warehouse: String,
+    /// Unset: each table's format is found from its directory.
+    pub format: Option<TableFormat>,
+    /// Who owns the tables. Storage cannot show that.
+    pub metastore: Metastore,
+    /// Refuse to race with a writer that committed more recently than this.
+    #[serde(deserialize_with = "optional_duration")]
+    pub quiet_period: Option<Duration>,
+    /// Where, outside a table's own directory, its files may be deleted.
+    pub external_locations: Vec<String>,
+    /// Also allow the external paths that a table's own options declare.
+    pub trust_table_external_paths: bool,
+    /// Let a cloud client ask the machine for credentials when `storage` holds none.
+    pub ambient_credentials: bool,
+    /// The most storage requests under way at once.
+    pub max_concurrent_requests: Option<usize>,
+    /// Keys of `object_store`'s S3, GCS and Azure clients.
+    pub storage: BTreeMap<String, Secret>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TableFormat {
+    Paimon,
+    Iceberg,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Metastore {
+    /// The files are the truth: Paimon's filesystem catalog, or Iceberg's Hadoop catalog.
+    #[default]
+    #[serde(alias = "hadoop")]
+    Filesystem,
+    Hive,
+    #[serde(alias = "sql")]
+    Jdbc,
+    Rest,
+}
+
+impl Metastore {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Filesystem => "filesystem",
+            Self::Hive => "hive",
+            Self::Jdbc => "jdbc",
+            Self::Rest => "rest",
+        }
+    }
+}
+
+/// Text that stays out of logs.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+/// Reads a setting such as `"10 min"`.
+pub fn optional_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    Option::<String>::deserialize(input)?
+        .map(|text| clock::parse_duration(&text).map_err(serde::de::Error::custom))
+        .transpose()
+}
+
+impl Config {
+    /// Reads a TOML file and lays the `LAKESIDE__*` variables over it.
+    pub fn load(file: &Path) -> Result<Self> {
+        config::Config::builder()
+            .add_source(config::File::from(file).format(config::FileFormat::Toml))
+            .add_source(config::Environment::with_prefix("LAKESIDE").separator("__"))
+            .build()
+            .and_then(config::Config::try_deserialize)
+            .map_err(|error| Error::invalid(error.to_string()).at(file.display()))
+    }
+
+    /// One catalog for each `[NAME=]URI`.
+    pub fn from_warehouses<S: AsRef<str>>(warehouses: &[S]) -> Result<Self> {
+        let mut config = Self::default();
+        for warehouse in warehouses {
+            let (name, uri) = split_name(warehouse.as_ref());
+            let catalog = CatalogConfig {
+                warehouse: uri.to_owned(),
+                trust_table_external_paths: true,
+                ..CatalogConfig::default()
+            };
+            if config.catalogs.insert(name.to_owned(), catalog).is_some() {
+                return Err(Error::invalid(format!(
+                    "two warehouses are called {name:?}; give each its own name, as in --warehouse NAME=URI"
+                )));
+            }
+        }
+        Ok(config)
+    }
+}
+
+fn split_name(warehouse: &str) -> (&str, &str) {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    warehouse.split_once('=').filter(|(name, _)| is_name(name)).unwrap_or((DEFAULT_CATALOG, warehouse))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> Result<Config> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), text).unwrap();
+        Config::load(file.path())
+    }
+
+    #[test]
+    fn a_path_with_an_equals_sign_is_not_a_name() {
+        assert_eq!(split_name("lake=s3://b/w"), ("lake", "s3://b/w"));
+        assert_eq!(split_name("/data/env=prod"), (DEFAULT_CATALOG, "/data/env=prod"));
+    }
+
+    #[test]
+    fn a_file_gives_catalogs_and_hides_secrets() {
+        let text = "[catalogs.Lake]\nwarehouse = '/w'\nquiet_period = '5 min'\n\
+                    [catalogs.Lake.storage]\naws_secret_access_key = 'hunter2'\naws_allow_http = true\n";
+        let config = load(text).unwrap();
+        let lake = &config.catalogs["Lake"];
+        assert_eq!(lake.quiet_period, Some(Duration::from_secs(300)));
+        assert_eq!(lake.storage["aws_allow_http"].0, "true");
+        assert!(!format!("{config:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_misspelt_key_is_named() {
+        let error = load("[catalogs.lake]\nwarehose = '/w'\n").unwrap_err();
+        assert!(error.message.contains("warehose"), "{error}");
+    }
+}

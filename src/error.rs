@@ -1,0 +1,113 @@
+//! One error type, sorted by what the caller should do next.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Each kind has the name of the gRPC status code that it becomes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Correct the request.
+    InvalidArgument,
+    /// The named catalog, table, snapshot or tag does not exist.
+    NotFound,
+    AlreadyExists,
+    /// The request is sound, but the table or the configuration rules it out.
+    FailedPrecondition,
+    /// Someone else changed the table meanwhile. Send the call again.
+    Aborted,
+    /// Metadata is damaged or missing. Repair the table.
+    DataLoss,
+    /// Storage or a catalog failed. Send the call again later.
+    Unavailable,
+    PermissionDenied,
+    Unauthenticated,
+    ResourceExhausted,
+    Cancelled,
+    /// A commit may or may not have landed. Look at the table before anything else.
+    Unknown,
+    /// A fault in Lakeside.
+    Internal,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// Stable and in upper snake case: the `ErrorInfo` reason on the wire.
+    pub reason: &'static str,
+    /// The cause and, where there is one, the remedy.
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind, reason, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, "INVALID_ARGUMENT", message)
+    }
+
+    pub fn not_found(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, reason, message)
+    }
+
+    pub fn precondition(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::FailedPrecondition, reason, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::precondition("UNSUPPORTED", message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Aborted, "CONFLICT", message)
+    }
+
+    pub fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::DataLoss, "CORRUPT_METADATA", message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, "INTERNAL", message)
+    }
+
+    /// Says where it happened, in front of the message.
+    #[must_use]
+    pub fn at(mut self, place: impl Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Adds a remedy or a consequence after the message.
+    #[must_use]
+    pub fn advise(mut self, advice: impl Display) -> Self {
+        self.message = format!("{}. {advice}", self.message.trim_end_matches('.'));
+        self
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(format!("a worker stopped: {error}"))
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::internal(error.to_string())
+    }
+}
+
+/// "; did you mean `x`?" for the candidate nearest to a misspelt name, or nothing if none is near.
+pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let typed = typed.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| format!("; did you mean `{name}`?"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,188 @@
+//! Where a file is. Keys are raw text: `%3A` in a partition directory is three characters.
+
+use std::{fmt, path::Component, sync::Arc};
+
+use object_store::path::Path;
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Backend {
+    Local,
+    S3,
+    Gcs,
+    Azure,
+}
+
+/// A file system, bucket or container.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StoreId {
+    pub backend: Backend,
+    pub authority: String,
+}
+
+/// A file or directory. Locations are equal when they name the same thing, as `s3://` and `s3a://` can.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location {
+    store: Arc<StoreId>,
+    key: Path,
+}
+
+impl Location {
+    /// Reads a URI or an absolute path. Nothing is percent-decoded, as in Hadoop.
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |why: &str| Error::invalid(format!("cannot use the location {text:?}: {why}"));
+        let (scheme, rest) = match text.split_once(":/") {
+            Some((scheme, _)) if !scheme.contains('/') => (scheme, text.get(scheme.len() + 1..).unwrap_or_default()),
+            _ if text.starts_with('/') => ("file", text),
+            _ => return Err(invalid("it is neither a URI nor an absolute path")),
+        };
+        let (authority, key) = match rest.strip_prefix("//") {
+            Some(rest) if !text.starts_with('/') => rest.split_once('/').unwrap_or((rest, "")),
+            _ => ("", rest),
+        };
+        let backend = match scheme.to_ascii_lowercase().as_str() {
+            "file" => Backend::Local,
+            "s3" | "s3a" | "s3n" => Backend::S3,
+            "gs" => Backend::Gcs,
+            "az" | "abfs" | "abfss" => Backend::Azure,
+            _ => return Err(invalid("only file, s3, gs, az and abfs(s) locations are supported")),
+        };
+        match (backend, authority) {
+            (Backend::Local, "") => {}
+            (Backend::Local, _) => return Err(invalid("a file URI takes no host; write file:///path")),
+            (_, "") => return Err(invalid("it names no bucket")),
+            _ => {}
+        }
+        let segments: Vec<&str> = key.split('/').filter(|segment| !segment.is_empty()).collect();
+        let key = Path::parse(segments.join("/")).map_err(|_| invalid("it has a `.`, `..` or a control character"))?;
+        Ok(Self { store: Arc::new(StoreId { backend, authority: authority.to_owned() }), key })
+    }
+
+    /// Like [`Location::parse`], for what a person typed: a path may be relative to the current directory.
+    pub fn parse_typed(text: &str) -> Result<Self> {
+        if text.contains(":/") && !text.starts_with(['/', '.']) {
+            return Self::parse(text);
+        }
+        let unusable = |error| Error::invalid(format!("cannot use the directory {text:?}: {error}"));
+        let mut path = std::path::absolute(text).map_err(unusable)?;
+        if path.components().any(|component| component == Component::ParentDir) {
+            path = path.canonicalize().map_err(unusable)?;
+        }
+        Self::parse(&path.to_string_lossy())
+    }
+
+    /// Descends by one or more `/`-separated names, none of them empty, `.` or `..`.
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        let key = Path::parse(format!("{}/{relative}", self.key))
+            .ok()
+            .filter(|_| !relative.is_empty() && !relative.starts_with('/'))
+            .ok_or_else(|| Error::invalid(format!("{relative:?} is not a path inside {self}")))?;
+        Ok(self.with_key(key))
+    }
+
+    /// Descends by exactly one name, which may come from outside.
+    pub fn child(&self, name: &str) -> Result<Self> {
+        if name.contains('/') {
+            return Err(Error::invalid(format!("{name:?} is not the name of a file in {self}")));
+        }
+        self.join(name)
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        let key = self.key.as_ref();
+        let above = key.rsplit_once('/').map_or("", |(above, _)| above);
+        Path::parse(above).ok().filter(|_| !key.is_empty()).map(|key| self.with_key(key))
+    }
+
+    /// The last segment.
+    pub fn name(&self) -> &str {
+        self.key.filename().unwrap_or_default()
+    }
+
+    /// The path from `directory` down to this location, if it lies strictly inside.
+    pub fn relative_to(&self, directory: &Location) -> Option<&str> {
+        let rest = self.key.as_ref().strip_prefix(directory.key.as_ref())?;
+        let rest = if directory.key.as_ref().is_empty() { rest } else { rest.strip_prefix('/')? };
+        (self.store == directory.store && !rest.is_empty()).then_some(rest)
+    }
+
+    pub fn is_inside(&self, directory: &Location) -> bool {
+        self.relative_to(directory).is_some()
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.store.backend == Backend::Local
+    }
+
+    pub fn store(&self) -> &StoreId {
+        &self.store
+    }
+
+    pub fn key(&self) -> &Path {
+        &self.key
+    }
+
+    /// Another key of the same store.
+    pub fn with_key(&self, key: Path) -> Self {
+        Self { store: self.store.clone(), key }
+    }
+}
+
+/// A local location prints as a plain absolute path, any other as a URI.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let StoreId { backend, authority } = &*self.store;
+        let scheme = match backend {
+            Backend::Local => return write!(f, "/{}", self.key),
+            Backend::S3 => "s3",
+            Backend::Gcs => "gs",
+            Backend::Azure if authority.contains('@') => "abfss",
+            Backend::Azure => "az",
+        };
+        write!(f, "{scheme}://{authority}/{}", self.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Location {
+        Location::parse(text).unwrap()
+    }
+
+    #[test]
+    fn spellings_of_one_place_are_equal() {
+        assert_eq!(at("file:/a/b"), at("/a//b/"));
+        assert_eq!(at("file:///a/b"), at("//a/b"));
+        assert_eq!(at("s3a://bucket/a"), at("s3://bucket/a/"));
+        assert_ne!(at("s3://one/a"), at("s3://two/a"));
+    }
+
+    #[test]
+    fn keys_are_never_encoded_or_decoded() {
+        let file = at("s3://b/t").join("k=a%3Ab é?#/f").unwrap();
+        assert_eq!(file.key().as_ref(), "t/k=a%3Ab é?#/f");
+        assert_eq!(at(&file.to_string()), file);
+    }
+
+    #[test]
+    fn no_name_leads_out_of_a_directory() {
+        let table = at("/w/t");
+        for name in ["", ".", "..", "a/b", "/a", "a\n"] {
+            assert!(table.child(name).is_err(), "{name:?}");
+        }
+        assert!(table.join("a/../../b").is_err());
+        assert!(Location::parse("/w/../etc").is_err());
+        assert!(!at("/w/t2/f").is_inside(&table) && !table.is_inside(&table));
+        assert_eq!(at("/w/t/a/f").relative_to(&table), Some("a/f"));
+    }
+
+    #[test]
+    fn unknown_schemes_and_hosts_are_refused() {
+        for text in ["hdfs://nn/w", "file://host/w", "s3:///w", "relative/w"] {
+            assert!(Location::parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Files on a disk, S3, GCS or Azure, through `object_store`.
+
+mod cloud;
+mod delete;
+mod disk;
+mod location;
+
+pub use delete::Deletion;
+pub use location::{Backend, Location, StoreId};
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream::BoxStream};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
+
+use crate::{Error, ErrorKind, Result, config::CatalogConfig};
+use cloud::CloudSettings;
+
+const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
+
+/// Wraps every store of a catalog, to count, limit or fail its requests.
+pub type Layer = Arc<dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileInfo {
+    pub location: Location,
+    pub size: u64,
+    /// Milliseconds since the epoch.
+    pub modified: i64,
+    /// Changes when the content does.
+    pub e_tag: Option<String>,
+}
+
+/// What lies directly inside a directory. A missing directory is empty.
+#[derive(Debug, Clone, Default)]
+pub struct Listing {
+    pub files: Vec<FileInfo>,
+    pub directories: Vec<Location>,
+}
+
+#[must_use]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Creation {
+    Created,
+    /// The name holds other bytes.
+    Taken,
+}
+
+/// The stores that one catalog's credentials reach.
+#[derive(Clone)]
+pub struct Storage {
+    settings: Arc<CloudSettings>,
+    max_requests: usize,
+    layers: Vec<Layer>,
+    stores: Arc<Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>>,
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").finish_non_exhaustive()
+    }
+}
+
+impl Storage {
+    /// The first layer is the innermost.
+    pub fn new(config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
+        let settings = CloudSettings { keys: config.storage.clone(), ambient_credentials: config.ambient_credentials };
+        settings.validate()?;
+        let max_requests = config.max_concurrent_requests.unwrap_or(DEFAULT_CONCURRENT_REQUESTS);
+        if !(1..=65_536).contains(&max_requests) {
+            return Err(Error::invalid("max_concurrent_requests must be between 1 and 65536"));
+        }
+        Ok(Self { settings: Arc::new(settings), max_requests, layers: layers.to_vec(), stores: Arc::default() })
+    }
+
+    /// The store that holds a location. Its key there is [`Location::key`].
+    pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(store) = stores.get(location.store()) {
+            return Ok(store.clone());
+        }
+        let client = self.settings.connect(location.store()).map_err(|error| error.at(location))?;
+        let layered = self.layers.iter().fold(client, |store, layer| layer(store));
+        let store: Arc<dyn ObjectStore> = Arc::new(LimitStore::new(layered, self.max_requests));
+        stores.insert(location.store().clone(), store.clone());
+        Ok(store)
+    }
+
+    /// How many reads are worth having under way: a disk is bound by the cores, a cloud by latency.
+    pub fn concurrency(&self, location: &Location) -> usize {
+        if location.is_local() { (2 * cores()).min(self.max_requests) } else { self.max_requests }
+    }
+
+    /// A whole file, or `None` if there is none.
+    pub async fn read(&self, location: &Location) -> Result<Option<Bytes>> {
+        Ok(self.read_with_info(location).await?.map(|(bytes, _)| bytes))
+    }
+
+    pub async fn read_with_info(&self, location: &Location) -> Result<Option<(Bytes, FileInfo)>> {
+        let store = self.store(location)?;
+        let read = async {
+            let found = store.get(location.key()).await?;
+            let info = file_info(location, found.meta.clone());
+            Ok((found.bytes().await?, info))
+        };
+        unless_missing(read.await, "read", location)
+    }
+
+    pub async fn head(&self, location: &Location) -> Result<Option<FileInfo>> {
+        let found = self.store(location)?.head(location.key()).await;
+        unless_missing(found.map(|meta| file_info(location, meta)), "read", location)
+    }
+
+    pub async fn list(&self, directory: &Location) -> Result<Listing> {
+        let listed = self.store(directory)?.list_with_delimiter(Some(directory.key())).await;
+        let listed = listed.map_err(|error| failure(error, "list", directory))?;
+        let files = listed.objects.into_iter().map(|meta| file_info(directory, meta));
+        Ok(Listing {
+            // Hadoop marks a directory on S3 with an empty object of the directory's own name.
+            files: files.filter(|file| file.location != *directory).collect(),
+            directories: listed.common_prefixes.into_iter().map(|key| directory.with_key(key)).collect(),
+        })
+    }
+
+    /// Every file below a directory, in no order. Do not wait for other requests while reading it.
+    pub fn list_recursively(&self, directory: &Location) -> Result<BoxStream<'static, Result<FileInfo>>> {
+        let directory = directory.clone();
+        let listed = self.store(&directory)?.list(Some(directory.key()));
+        let convert = move |meta| match meta {
+            Ok(meta) => Ok(file_info(&directory, meta)),
+            Err(error) => Err(failure(error, "list", &directory)),
+        };
+        Ok(listed.map(convert).boxed())
+    }
+
+    /// Writes or replaces a file atomically and durably.
+    pub async fn put(&self, location: &Location, bytes: impl Into<Bytes>) -> Result<()> {
+        let written = self.store(location)?.put(location.key(), bytes.into().into()).await;
+        written.map(drop).map_err(|error| failure(error, "write", location))
+    }
+
+    /// Writes a file only if the name is free. After an error the file may exist all the same.
+    ///
+    /// The client resends after a server error, so a name that is taken by these very bytes counts as created.
+    pub async fn create(&self, location: &Location, bytes: impl Into<Bytes>) -> Result<Creation> {
+        let bytes: Bytes = bytes.into();
+        match self.store(location)?.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(Creation::Created),
+            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
+                let resent = !location.is_local() && self.read(location).await? == Some(bytes);
+                Ok(if resent { Creation::Created } else { Creation::Taken })
+            }
+            Err(error) => Err(failure(error, "create", location)),
+        }
+    }
+}
+
+pub fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+fn file_info(in_store_of: &Location, meta: ObjectMeta) -> FileInfo {
+    FileInfo {
+        location: in_store_of.with_key(meta.location),
+        size: meta.size,
+        modified: meta.last_modified.timestamp_millis(),
+        e_tag: meta.e_tag,
+    }
+}
+
+fn unless_missing<T>(result: object_store::Result<T>, action: &str, location: &Location) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(failure(error, action, location)),
+    }
+}
+
+/// Sorts a store's error, as in `failure(error, "read", &location)`.
+pub fn failure(error: object_store::Error, action: &str, location: &Location) -> Error {
+    let (kind, reason) = match error {
+        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
+            (ErrorKind::PermissionDenied, "STORAGE_DENIED")
+        }
+        _ => (ErrorKind::Unavailable, "STORAGE_FAILED"),
+    };
+    Error::new(kind, reason, format!("cannot {action} {location}: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn disk() -> (tempfile::TempDir, Storage, Location) {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Location::parse(folder.path().to_str().unwrap()).unwrap();
+        (folder, Storage::new(&CatalogConfig::default(), &[]).unwrap(), root)
+    }
+
+    #[tokio::test]
+    async fn create_never_replaces_and_leaves_no_staging_file() {
+        let (_folder, storage, root) = disk();
+        let file = root.join("k=a%3Ab/f").unwrap();
+        assert_eq!(storage.create(&file, "one").await.unwrap(), Creation::Created);
+        assert_eq!(storage.create(&file, "two").await.unwrap(), Creation::Taken);
+        assert_eq!(storage.read(&file).await.unwrap().unwrap(), "one");
+        storage.put(&file, "three").await.unwrap();
+        let listed = storage.list(&file.parent().unwrap()).await.unwrap().files;
+        assert_eq!(listed.iter().map(|file| (file.location.name(), file.size)).collect::<Vec<_>>(), [("f", 5)]);
+    }
+
+    #[tokio::test]
+    async fn bulk_delete_tells_missing_from_refused() {
+        let (_folder, storage, root) = disk();
+        let [there, gone, folder] = ["a/there", "b/gone", "a"].map(|name| root.join(name).unwrap());
+        storage.put(&there, "x").await.unwrap();
+        let deletion = storage.delete_all([there.clone(), gone.clone(), folder.clone()], &Default::default()).await;
+        assert_eq!((deletion.missing, deletion.refused), (vec![gone], vec![folder]));
+        assert!(deletion.first_error.is_some());
+        assert_eq!(storage.read(&there).await.unwrap(), None);
+    }
+
+    #[test]
+    fn a_misspelt_storage_key_is_refused() {
+        let mut config = CatalogConfig::default();
+        config.storage.insert("aws_acess_key_id".into(), Default::default());
+        assert!(Storage::new(&config, &[]).unwrap_err().message.contains("aws_acess_key_id"));
+    }
+}
