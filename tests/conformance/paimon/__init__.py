@@ -1,0 +1,1 @@
+"""Java Paimon as the judge of the Paimon procedures."""
