@@ -8,8 +8,34 @@ mod generated {
 pub use generated::procedure_call::Procedure;
 pub use generated::*;
 
+use std::sync::LazyLock;
+
+use prost_reflect::{DescriptorPool, DynamicMessage};
+
+use crate::{Error, Result};
+
 /// The encoded `FileDescriptorSet` of `proto/` and its imports, with comments and options.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// [`DESCRIPTORS`], decoded on first use.
+pub fn descriptors() -> Result<&'static DescriptorPool> {
+    static POOL: LazyLock<Result<DescriptorPool>> =
+        LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).map_err(|error| Error::internal(error.to_string())));
+    POOL.as_ref().map_err(Error::clone)
+}
+
+/// An empty message of a type in `proto/`, whose fields can be reached by name.
+pub fn dynamic(type_name: &str) -> Result<DynamicMessage> {
+    let found = descriptors()?.get_message_by_name(&format!("lakeside.v1.{type_name}"));
+    found.map(DynamicMessage::new).ok_or_else(|| Error::internal(format!("proto/ has no message {type_name}")))
+}
+
+/// A copy of a message whose fields can be reached by name.
+pub fn reflect(type_name: &str, message: &impl prost::Message) -> Result<DynamicMessage> {
+    let mut reflected = dynamic(type_name)?;
+    reflected.transcode_from(message).map_err(|error| Error::internal(error.to_string()))?;
+    Ok(reflected)
+}
 
 /// The fields that every procedure's request has.
 #[derive(Debug, Clone, Default)]

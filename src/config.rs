@@ -1,5 +1,9 @@
 //! Settings: a TOML file, overridden by `LAKESIDE__*` variables, or just a list of warehouses.
 
+mod service;
+
+pub use service::{Access, Limits, LogConfig, LogFormat, ServerConfig, TlsConfig, TokenConfig};
+
 use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
 
 use serde::{Deserialize, Deserializer};
@@ -17,6 +21,9 @@ pub struct Config {
     /// The catalog of calls that name none, where there are several.
     pub default_catalog: Option<String>,
     pub catalogs: BTreeMap<String, CatalogConfig>,
+    pub server: ServerConfig,
+    pub limits: Limits,
+    pub log: LogConfig,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -28,6 +35,10 @@ pub struct CatalogConfig {
     pub format: Option<TableFormat>,
     /// Who owns the tables. Storage cannot show that.
     pub metastore: Metastore,
+    /// Allow only listings and dry runs.
+    pub read_only: bool,
+    /// Procedures that are allowed only as dry runs.
+    pub denied_procedures: Vec<String>,
     /// Refuse to race with a writer that committed more recently than this.
     #[serde(deserialize_with = "optional_duration")]
     pub quiet_period: Option<Duration>,
@@ -95,12 +106,22 @@ pub fn optional_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<D
 impl Config {
     /// Reads a TOML file and lays the `LAKESIDE__*` variables over it.
     pub fn load(file: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(file).map_err(|error| Error::invalid(format!("cannot read it: {error}")));
+        text.and_then(|text| Self::layered(&text)).map_err(|error| error.at(file.display()))
+    }
+
+    /// The `LAKESIDE__*` variables alone.
+    pub fn from_environment() -> Result<Self> {
+        Self::layered("").map_err(|error| error.at("LAKESIDE__* variables"))
+    }
+
+    fn layered(toml: &str) -> Result<Self> {
         config::Config::builder()
-            .add_source(config::File::from(file).format(config::FileFormat::Toml))
+            .add_source(config::File::from_str(toml, config::FileFormat::Toml))
             .add_source(config::Environment::with_prefix("LAKESIDE").separator("__"))
             .build()
             .and_then(config::Config::try_deserialize)
-            .map_err(|error| Error::invalid(error.to_string()).at(file.display()))
+            .map_err(|error| Error::invalid(without_values(&error.to_string())))
     }
 
     /// One catalog for each `[NAME=]URI`.
@@ -120,6 +141,17 @@ impl Config {
             }
         }
         Ok(config)
+    }
+}
+
+/// The parser quotes the line or the value that it stumbles on, and that may be a secret.
+fn without_values(message: &str) -> String {
+    let is_quoted_source =
+        |line: &str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let message = message.lines().filter(|line| !is_quoted_source(line)).collect::<Vec<_>>().join(": ");
+    match message.split_once("string \"").zip(message.rsplit_once("\", expected")) {
+        Some(((before, _), (_, after))) => format!("{before}text, expected{after}"),
+        None => message,
     }
 }
 
@@ -153,6 +185,17 @@ mod tests {
         assert_eq!(lake.quiet_period, Some(Duration::from_secs(300)));
         assert_eq!(lake.storage["aws_allow_http"].0, "true");
         assert!(!format!("{config:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn a_mistake_beside_a_secret_does_not_show_it() {
+        for (text, place) in [
+            ("[catalogs.lake.storage]\naws_secret_access_key = hunter2\n", "line 2"),
+            ("[server.tokens]\nflink = 'hunter2'\n", "server.tokens.flink"),
+        ] {
+            let error = load(text).unwrap_err();
+            assert!(error.message.contains(place) && !error.message.contains("hunter2"), "{error}");
+        }
     }
 
     #[test]

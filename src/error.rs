@@ -100,6 +100,14 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
+/// An error and the errors beneath it, on one line.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut messages = vec![error.to_string()];
+    messages.extend(std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string));
+    messages.dedup();
+    messages.join(": ")
+}
+
 /// "; did you mean `x`?" for the candidate nearest to a misspelt name, or nothing if none is near.
 pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();

@@ -4,7 +4,9 @@
 //! come catalogs, then the table formats, then reports and storage.
 
 pub mod api;
+pub mod call;
 pub mod catalog;
+pub mod cli;
 pub mod clock;
 pub mod config;
 pub mod engine;
@@ -12,6 +14,7 @@ pub mod error;
 pub mod invocation;
 pub mod paimon;
 pub mod report;
+pub mod server;
 pub mod storage;
 
 pub use error::{Error, ErrorKind, Result};

@@ -1,18 +1,43 @@
-//! Sends a request to the procedure that serves it for the table's format.
+//! Sends a request to the code that serves it for the table's format.
+
+use jiff::tz::TimeZone;
 
 use crate::{
     Error, Result,
-    api::{Envelope, Procedure},
-    catalog::{Catalogs, Table, TableName},
+    api::Procedure,
+    catalog::Table,
+    config::TableFormat,
     invocation::Invocation,
     paimon,
-    report::Report,
+    report::{Dataset, Report},
 };
 
-pub async fn run(catalogs: &Catalogs, procedure: &Procedure, envelope: &Envelope, call: &Invocation) -> Result<Report> {
-    let catalog = catalogs.get(&envelope.context.catalog)?;
-    match catalog.table(&TableName::parse(&envelope.table)?).await? {
+pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
+    match table {
         Table::Paimon(table) => paimon::run(table, procedure, call).await,
     }
-    .map_err(|error: Error| error.at(&envelope.table))
+}
+
+/// The rows that a row delete would remove.
+pub async fn matching_rows(table: Table, procedure: &Procedure, _call: &Invocation) -> Result<Dataset> {
+    match table {
+        Table::Paimon(_) => Err(Error::invalid(format!(
+            "matching_rows needs a row delete on an Iceberg table, not {} on a Paimon table",
+            procedure.envelope().procedure
+        ))),
+    }
+}
+
+pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
+    match table {
+        Table::Paimon(table) => paimon::list(table, listing, zone).await,
+    }
+}
+
+/// The listings that tables of a format have.
+pub fn listings(format: TableFormat) -> &'static [&'static str] {
+    match format {
+        TableFormat::Paimon => &paimon::LISTINGS,
+        TableFormat::Iceberg => &[],
+    }
 }

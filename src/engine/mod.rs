@@ -1,26 +1,61 @@
 //! The one way in, for the command line, gRPC, Flight and workflows alike.
 
+mod audit;
+mod database;
 mod dispatch;
+mod guards;
+mod listing;
+mod operations;
+mod queue;
+mod request;
+mod secrets;
 
-use std::sync::Arc;
+pub use audit::AUDIT;
+pub use guards::Caller;
+pub use listing::{Listing, TABLES};
+pub use operations::Operations;
+pub use secrets::Secrets;
+
+use std::{sync::Arc, time::Instant};
 
 use jiff::tz::TimeZone;
 
 use crate::{
-    Result,
-    api::{Envelope, Procedure},
-    catalog::Catalogs,
+    ErrorKind, Result,
+    api::{Operation, Procedure},
+    catalog::{Catalog, Catalogs, Table, TableName},
     clock::{self, Clock, SystemClock},
     config::Config,
     invocation::{Control, Invocation},
-    report::Report,
+    report::{Dataset, Report},
     storage::Layer,
 };
+use operations::Registration;
+use queue::Queues;
 
 pub struct Engine {
     catalogs: Catalogs,
-    zone: TimeZone,
+    /// Unset: the system's.
+    zone: Option<TimeZone>,
     clock: Arc<dyn Clock>,
+    queues: Queues,
+    operations: Operations,
+    secrets: Secrets,
+}
+
+/// A call that was admitted.
+struct Call<'a> {
+    catalog: &'a Catalog,
+    procedure: &'a Procedure,
+    invocation: Invocation,
+}
+
+impl Call<'_> {
+    async fn open(&self, name: &TableName) -> Result<Table> {
+        let table = self.catalog.table(name).await?;
+        guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
+        Ok(table)
+    }
 }
 
 impl Engine {
@@ -30,28 +65,136 @@ impl Engine {
 
     /// An engine with its own clock, and with layers around every store.
     pub fn with(config: &Config, clock: Arc<dyn Clock>, layers: &[Layer]) -> Result<Self> {
-        let zone = config.time_zone.as_deref().map_or_else(|| Ok(TimeZone::system()), clock::parse_zone)?;
-        Ok(Self { catalogs: Catalogs::new(config, layers)?, zone, clock })
+        for (name, catalog) in &config.catalogs {
+            guards::check_denied_names(catalog).map_err(|error| error.at(format!("catalog {name}")))?;
+        }
+        let secrets = Secrets::of(config);
+        Ok(Self {
+            catalogs: Catalogs::new(config, layers).map_err(|error| secrets.scrub(error))?,
+            zone: config.time_zone.as_deref().map(clock::parse_zone).transpose()?,
+            clock,
+            queues: Queues::default(),
+            operations: Operations::new(config.limits.max_concurrent_calls)?,
+            secrets,
+        })
     }
 
+    pub fn operations(&self) -> &Operations {
+        &self.operations
+    }
+
+    /// Runs a call for the user of this process. To stop it, use `control`: dropping the future is like a crash.
     pub async fn call(&self, procedure: Procedure, control: Control) -> Result<Report> {
-        let envelope = procedure.envelope();
-        let invocation = self.invocation(&envelope, control)?;
-        dispatch::run(&self.catalogs, &procedure, &envelope, &invocation).await
+        self.call_as(&Caller::local(), procedure, control).await
     }
 
-    fn invocation(&self, envelope: &Envelope, control: Control) -> Result<Invocation> {
-        let zone = match envelope.context.time_zone.as_str() {
-            "" => self.zone.clone(),
-            name => clock::parse_zone(name)?,
+    /// Runs a call in a task of its own. Dropping the future stops the call at its next safe step.
+    pub async fn call_detached(self: &Arc<Self>, caller: Caller, procedure: Procedure) -> Result<Report> {
+        let (engine, control) = (self.clone(), Control::default());
+        let _cancel_when_dropped = control.cancel.clone().drop_guard();
+        match tokio::spawn(async move { engine.call_as(&caller, procedure, control).await }).await? {
+            Err(error) if error.kind == ErrorKind::Cancelled && self.operations.is_stopping() => {
+                Err(operations::shutting_down().advise(format!("It stopped with: {error}")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
+        let started = Instant::now();
+        let (outcome, registration) = match self.admit(caller, &procedure, control) {
+            Ok((call, registration)) => (Box::pin(self.run(&call)).await, Some(registration)),
+            Err(refusal) => (Err(refusal), None),
         };
-        Ok(Invocation {
+        let outcome = outcome.map_err(|error| self.secrets.scrub(error)).map(|mut report| {
+            report.warnings = report.warnings.into_iter().map(|warning| self.secrets.hide(warning)).collect();
+            report
+        });
+        let asked = procedure.envelope().context.catalog;
+        let catalog = self.catalogs.get(&asked).map_or(&asked, |catalog| &catalog.name);
+        audit::record(caller, catalog, &procedure, &outcome, started.elapsed());
+        if let Some(registration) = registration {
+            registration.finish(outcome.as_ref().map(drop).map_err(Clone::clone));
+        }
+        outcome
+    }
+
+    /// The rows that a row delete would remove. Nothing is changed.
+    pub async fn matching_rows(&self, caller: &Caller, procedure: Procedure) -> Result<Dataset> {
+        let procedure = procedure.preview();
+        let (call, registration) = self.admit(caller, &procedure, Control::default())?;
+        let rows = async {
+            let name = TableName::parse(&procedure.envelope().table)?;
+            let table = call.open(&name).await?;
+            dispatch::matching_rows(table, &procedure, &call.invocation).await.map_err(|error| error.at(&name))
+        };
+        let rows = rows.await.map_err(|error| self.secrets.scrub(error));
+        registration.finish(rows.as_ref().map(drop).map_err(Clone::clone));
+        rows
+    }
+
+    fn admit<'a>(
+        &'a self,
+        caller: &Caller,
+        procedure: &'a Procedure,
+        control: Control,
+    ) -> Result<(Call<'a>, Registration)> {
+        let envelope = procedure.envelope();
+        guards::check_lengths(caller, &envelope)?;
+        let catalog = self.catalogs.get(&envelope.context.catalog)?;
+        guards::check_permission(caller, catalog, &envelope)?;
+        let zone = self.zone(&envelope.context.time_zone)?;
+        let operation = Operation {
+            id: caller.operation_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+            request_id: envelope.request_id,
+            caller: caller.name.clone(),
+            catalog: catalog.name.clone(),
+            table: envelope.table,
+            procedure: envelope.procedure.to_owned(),
+            dry_run: envelope.dry_run,
+            start_time_millis: self.clock.now(),
+            ..Operation::default()
+        };
+        control.begin("planning", 0);
+        let registration = self.operations.register(operation, &control)?;
+        let invocation = Invocation {
             dry_run: envelope.dry_run,
             expected_snapshot_id: envelope.expected_snapshot_id,
-            context: envelope.context.clone(),
+            context: envelope.context,
             zone,
             clock: self.clock.clone(),
             control,
-        })
+        };
+        Ok((Call { catalog, procedure, invocation }, registration))
+    }
+
+    async fn run(&self, call: &Call<'_>) -> Result<Report> {
+        let table = call.procedure.envelope().table;
+        match (call.procedure, table.strip_suffix(".*")) {
+            (Procedure::RemoveOrphanFiles(request), Some(database)) => {
+                self.run_on_database(call, request, database).await
+            }
+            _ => self.run_on_table(call, &TableName::parse(&table)?).await,
+        }
+    }
+
+    async fn run_on_table(&self, call: &Call<'_>, name: &TableName) -> Result<Report> {
+        // Branches share files, so they share a queue. The table is opened after the wait, to see what came before.
+        let _turn = if call.invocation.dry_run {
+            None
+        } else {
+            let table = format!("{}/{}", call.catalog.warehouse, name.qualified());
+            Some(self.queues.turn(table, &call.invocation.control).await?)
+        };
+        let table = call.open(name).await?;
+        Box::pin(dispatch::run(table, call.procedure, &call.invocation)).await.map_err(|error| error.at(name))
+    }
+
+    /// An empty name means the configured zone.
+    fn zone(&self, name: &str) -> Result<TimeZone> {
+        match name {
+            "" => Ok(self.zone.clone().unwrap_or_else(TimeZone::system)),
+            name => clock::parse_zone(name),
+        }
     }
 }

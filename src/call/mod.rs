@@ -1,0 +1,29 @@
+//! From CALL text to a typed request.
+//!
+//! Names, order and types come from the descriptors of `proto/`, so a new procedure needs no code here.
+
+mod bind;
+mod signature;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+pub use signature::{Parameter, Signature, ValueType, signature, signatures};
+pub use syntax::MAX_STATEMENT_BYTES;
+
+use crate::{
+    Result,
+    api::{CallRequest, Procedure},
+};
+
+/// Reads one `CALL [catalog.]sys.procedure(...)` statement.
+pub fn parse(statement: &str) -> Result<Procedure> {
+    resolve(&CallRequest { statement: statement.to_owned(), ..CallRequest::default() })
+}
+
+/// Reads the request's statement and adds the request's other fields to it.
+pub fn resolve(request: &CallRequest) -> Result<Procedure> {
+    let statement = syntax::parse(&request.statement)?;
+    let signature = signature(&statement.procedure)?;
+    bind::bind(signature, &statement, request).map_err(|error| error.at(&signature.name))
+}

@@ -1,0 +1,166 @@
+//! What `proto/` says about each procedure: its name, its arguments and their comments.
+
+use std::{fmt, sync::LazyLock};
+
+use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MethodDescriptor};
+
+use crate::{
+    Error, ErrorKind, Result,
+    api::{self, ProcedureSignature},
+    error::did_you_mean,
+};
+
+/// Fields from this number up can only be given by name.
+const FIRST_NAMED_ONLY: u32 = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ValueType {
+    String,
+    Int,
+    Bigint,
+    Boolean,
+}
+
+impl fmt::Display for ValueType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::String => "STRING",
+            Self::Int => "INT",
+            Self::Bigint => "BIGINT",
+            Self::Boolean => "BOOLEAN",
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Parameter {
+    pub value_type: ValueType,
+    pub aliases: Vec<String>,
+    pub positional: bool,
+    pub required: bool,
+    /// The field belongs to the request's `context`.
+    pub in_context: bool,
+    pub(super) field: FieldDescriptor,
+}
+
+impl Parameter {
+    /// `None` for a field that no SQL literal can fill.
+    fn of(field: FieldDescriptor, in_context: bool) -> Option<Self> {
+        let value_type = match field.kind() {
+            _ if field.is_list() => return None,
+            Kind::String => ValueType::String,
+            Kind::Int32 => ValueType::Int,
+            Kind::Int64 => ValueType::Bigint,
+            Kind::Bool => ValueType::Boolean,
+            _ => return None,
+        };
+        let alias = field.parent_pool().get_extension_by_name("lakeside.v1.alias")?;
+        let options = field.options();
+        let aliases = options.get_extension(&alias);
+        let positional = !in_context && field.number() < FIRST_NAMED_ONLY;
+        Some(Self {
+            value_type,
+            aliases: aliases.as_list()?.iter().filter_map(|alias| alias.as_str().map(str::to_owned)).collect(),
+            positional,
+            required: positional && !field.supports_presence() && value_type != ValueType::Boolean,
+            in_context,
+            field,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.field.name()
+    }
+
+    pub fn comment(&self) -> String {
+        comment(&self.field.parent_file(), self.field.path())
+    }
+
+    pub(super) fn spellings(&self) -> impl Iterator<Item = &str> {
+        [self.name()].into_iter().chain(self.aliases.iter().map(String::as_str))
+    }
+}
+
+#[derive(Debug)]
+pub struct Signature {
+    pub name: String,
+    /// The positional ones come first, in their order.
+    pub parameters: Vec<Parameter>,
+    /// The positional forms of Flink 1.18, as argument names.
+    pub other_forms: Vec<Vec<String>>,
+    pub(super) method: MethodDescriptor,
+}
+
+impl Signature {
+    /// `None` for an RPC that is not a procedure.
+    fn of(method: MethodDescriptor) -> Option<Self> {
+        let option = method.parent_pool().get_extension_by_name("lakeside.v1.procedure")?;
+        let options = Some(method.options()).filter(|options| options.has_extension(&option))?;
+        let declared: ProcedureSignature = options.get_extension(&option).as_message()?.transcode_to().ok()?;
+        let request = method.input();
+        let context = request.get_field_by_name("context")?.kind().as_message()?.clone();
+        let own = request.fields().filter_map(|field| Parameter::of(field, false));
+        let parameters = own.chain(context.fields().filter_map(|field| Parameter::of(field, true))).collect();
+        let form = |names: &String| names.split(',').map(str::to_owned).collect();
+        let other_forms = declared.flink_1_18_forms.iter().map(form).collect();
+        Some(Self { name: declared.name, parameters, other_forms, method })
+    }
+
+    pub fn comment(&self) -> String {
+        comment(&self.method.parent_file(), self.method.path())
+    }
+
+    pub fn positional(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|parameter| parameter.positional)
+    }
+
+    /// Finds an argument by its name or an alias, in any case.
+    pub fn parameter(&self, name: &str) -> Result<&Parameter> {
+        let is_named = |parameter: &&Parameter| parameter.spellings().any(|known| known.eq_ignore_ascii_case(name));
+        self.parameters.iter().find(is_named).ok_or_else(|| {
+            let nearest = did_you_mean(name, self.parameters.iter().map(Parameter::name));
+            let advice = if nearest.is_empty() { format!("; the call is {self}") } else { nearest };
+            Error::new(ErrorKind::InvalidArgument, "UNKNOWN_ARGUMENT", format!("there is no argument `{name}`{advice}"))
+        })
+    }
+}
+
+/// As `name(table STRING, [limit INT])`.
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |parameter: &Parameter| {
+            let typed = format!("{} {}", parameter.name(), parameter.value_type);
+            if parameter.required { typed } else { format!("[{typed}]") }
+        };
+        write!(f, "{}({})", self.name, self.positional().map(describe).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// Every procedure, in the order of the service.
+pub fn signatures() -> Result<&'static [Signature]> {
+    static ALL: LazyLock<Result<Vec<Signature>>> = LazyLock::new(|| {
+        let services = api::descriptors()?.services();
+        Ok(services.flat_map(|service| service.methods().collect::<Vec<_>>()).filter_map(Signature::of).collect())
+    });
+    ALL.as_deref().map_err(Error::clone)
+}
+
+/// Finds a procedure by its name, in any case.
+pub fn signature(name: &str) -> Result<&'static Signature> {
+    let all = signatures()?;
+    all.iter().find(|signature| signature.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names = || all.iter().map(|signature| signature.name.as_str());
+        let mut advice = did_you_mean(name, names());
+        if advice.is_empty() {
+            advice = format!("; there are: {}", names().collect::<Vec<_>>().join(", "));
+        }
+        Error::new(ErrorKind::InvalidArgument, "UNKNOWN_PROCEDURE", format!("there is no procedure `{name}`{advice}"))
+    })
+}
+
+/// The comment above a declaration, on one line.
+fn comment(file: &FileDescriptor, path: &[i32]) -> String {
+    let mut locations = file.file_descriptor_proto().source_code_info.iter().flat_map(|info| &info.location);
+    let text = locations.find(|location| location.path == path).map_or("", |location| location.leading_comments());
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,100 @@
+//! The same few requests, answered by an engine in this process or by a sidecar.
+
+use std::{pin::pin, sync::Arc};
+
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, stream::BoxStream};
+
+use super::{progress, remote::Remote, signals, terminal};
+use crate::{
+    Error, ErrorKind, Result,
+    api::{CallReply, Operation, Procedure},
+    engine::{Caller, Engine, Listing},
+    report::{Batches, Dataset, file_dataset},
+};
+
+pub enum Backend {
+    Local(Arc<Engine>),
+    Remote(Remote),
+}
+
+/// A listing, or a call's candidates.
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Batches,
+    /// For candidates, the reply of the dry run that found them.
+    pub preview: Option<CallReply>,
+}
+
+impl From<Dataset> for Rows {
+    fn from(dataset: Dataset) -> Self {
+        Self { batches: dataset.batches(), schema: dataset.schema, preview: None }
+    }
+}
+
+impl Backend {
+    /// Runs a call, with a progress bar on a terminal. A signal stops it at a safe step.
+    pub async fn call(&self, procedure: Procedure) -> Result<CallReply> {
+        let stop = signals::stop_requested()?;
+        let interrupted = || Error::new(ErrorKind::Cancelled, "CANCELLED", "the call was interrupted");
+        if stop.is_cancelled() {
+            return Err(interrupted());
+        }
+        let id = uuid::Uuid::new_v4().to_string();
+        let mut call = pin!(self.call_named(procedure, &id));
+        tokio::select! {
+            biased;
+            reply = &mut call => return reply,
+            () = stop.cancelled() => {}
+            never = progress::follow(self, &id) => match never {},
+        }
+        terminal::note("stopping at the next safe step; a second signal stops at once");
+        // If a sidecar cannot be asked, closing the connection stops the call all the same.
+        self.cancel(&id).await.map_err(|_| interrupted())?;
+        call.await
+    }
+
+    async fn call_named(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
+        match self {
+            Self::Local(engine) => {
+                let dry_run = procedure.envelope().dry_run;
+                let caller = Caller { operation_id: Some(operation_id.to_owned()), ..Caller::local() };
+                Ok(engine.call_detached(caller, procedure).await?.reply(dry_run))
+            }
+            Self::Remote(remote) => remote.call(procedure, operation_id).await,
+        }
+    }
+
+    async fn cancel(&self, id: &str) -> Result<Operation> {
+        match self {
+            Self::Local(engine) => engine.operations().cancel(id),
+            Self::Remote(remote) => remote.cancel(id).await,
+        }
+    }
+
+    pub async fn watch(&self, id: &str) -> Result<BoxStream<'static, Result<Operation>>> {
+        match self {
+            Self::Local(engine) => Ok(engine.operations().watch(id)?.map(Ok).boxed()),
+            Self::Remote(remote) => remote.watch(id).await,
+        }
+    }
+
+    pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Rows> {
+        match self {
+            Self::Local(engine) => Ok(engine.list(listing, time_zone).await?.into()),
+            Self::Remote(remote) => remote.list(listing, time_zone).await,
+        }
+    }
+
+    /// The files that a call would delete or, with `matching_rows`, the rows that a row delete would.
+    pub async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
+        match self {
+            Self::Local(engine) if matching_rows => Ok(engine.matching_rows(&Caller::local(), procedure).await?.into()),
+            Self::Local(engine) => {
+                let report = engine.call_detached(Caller::local(), procedure.preview()).await?;
+                Ok(Rows { preview: Some(report.reply(true)), ..file_dataset(report.files).into() })
+            }
+            Self::Remote(remote) => remote.candidates(procedure, matching_rows).await,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `lakeside demo`: a sidecar over copies of tables that Java wrote, and a client that tours it.
+
+use std::{path::Path, sync::Arc};
+
+use clap::Args;
+use futures::{StreamExt, TryStreamExt};
+use include_dir::{Dir, include_dir};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    backend::{Backend, Rows},
+    logging::LogArgs,
+    output::{Format, headline},
+    remote::{Credentials, Remote},
+    signals,
+    terminal::{print, print_line},
+};
+use crate::{
+    Error, Result, call,
+    config::Config,
+    engine::{Engine, Listing},
+    server::Server,
+};
+
+static WAREHOUSE: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/warehouse");
+
+const FIRST_CALL: &str = "CALL sys.expire_snapshots(table => 'default.branched', retain_max => 2)";
+
+/// What each call is for, and its text.
+const TOUR: [(&str, &str); 10] = [
+    ("Expire snapshots, keeping what tags, a branch and a consumer need", FIRST_CALL),
+    (
+        "Expire changelogs that outlived their snapshots",
+        "CALL sys.expire_changelogs(table => 'default.accounts', retain_max => 10)",
+    ),
+    ("Roll back to a tag", "CALL sys.rollback_to(table => 'default.orders', tag => 'audit')"),
+    ("Undo that rollback", "CALL sys.undo_rollback('default.orders')"),
+    ("Roll back to a watermark", "CALL sys.rollback_to_watermark('default.orders', 1704542400000)"),
+    (
+        "Drop the two oldest partitions",
+        "CALL sys.expire_partitions('default.orders', '30 d', 'yyyy-MM-dd', max_expires => 2)",
+    ),
+    (
+        "Bring them back as a new snapshot, keeping all history",
+        "CALL sys.rollback_to_as_latest(table => 'default.orders', snapshot_id => 10)",
+    ),
+    ("Roll back to a time", "CALL sys.rollback_to_timestamp('default.legacy', 4102444800000)"),
+    ("Look for old files that nothing refers to, in every table", "CALL sys.remove_orphan_files('default.*')"),
+    ("Empty a table", "CALL sys.purge_files('default.legacy')"),
+];
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Leave the sample tables in place afterwards, to try commands of your own
+    #[arg(long)]
+    keep: bool,
+}
+
+impl DemoArgs {
+    pub async fn run(self, log: &LogArgs) -> Result<()> {
+        let unwritable =
+            |error| Error::precondition("NO_TEMPORARY_FOLDER", format!("cannot write the samples: {error}"));
+        // From here on a signal lets the folder be removed.
+        signals::stop_requested()?;
+        let folder = tempfile::Builder::new().prefix("lakeside-demo-").disable_cleanup(self.keep).tempdir();
+        let folder = folder.map_err(unwritable)?;
+        WAREHOUSE.extract(folder.path()).map_err(unwritable)?;
+
+        let mut config = Config::from_warehouses(&[folder.path().to_string_lossy()])?;
+        config.server.listen = "127.0.0.1:0".to_owned();
+        log.start(&config)?;
+        let server = Server::bind(Arc::new(Engine::new(&config)?), &config).await?;
+        let url = format!("http://{}", server.address()?);
+        let stop = CancellationToken::new();
+        let serving = tokio::spawn(server.run(stop.clone()));
+        let toured = tour(&url, folder.path()).await;
+        stop.cancel();
+        serving.await??;
+        toured?;
+
+        if self.keep {
+            let path = folder.path().display();
+            return print(&format!("\nThe tables are still there:\n  lakeside list --warehouse {path} tables\n"));
+        }
+        print(&format!(
+            "\nThe sample tables are gone again; --keep leaves them. To preview a call on your own:\n  \
+             lakeside call --warehouse DIR --dry-run \"{}\"\n",
+            FIRST_CALL.replace("branched", "T")
+        ))
+    }
+}
+
+async fn tour(url: &str, warehouse: &Path) -> Result<()> {
+    print_line(&format!("Serving tables that Java Paimon wrote, from {}, at {url}", warehouse.display()))?;
+    let sidecar = Backend::Remote(Remote::connect(url, &Credentials::default()).await?);
+
+    step("The tables, over Arrow Flight")?;
+    let tables = Listing::Tables { catalog: String::new(), database: None };
+    Format::Table.rows(sidecar.list(&tables, "").await?).await?;
+
+    step("The first files that an expiry would delete, over Arrow Flight")?;
+    let candidates = sidecar.candidates(call::parse(FIRST_CALL)?, false).await?;
+    let first = candidates.batches.take(1).map_ok(|batch| batch.slice(0, batch.num_rows().min(4)));
+    Format::Table.rows(Rows { batches: first.boxed(), ..candidates }).await?;
+
+    for (purpose, statement) in TOUR {
+        step(purpose)?;
+        print_line(statement)?;
+        let procedure = call::parse(statement)?;
+        print_line(&headline(&sidecar.call(procedure.clone().preview()).await?))?;
+        print_line("Now for real, over gRPC:")?;
+        Format::Table.reply(&sidecar.call(procedure).await?)?;
+    }
+    Ok(())
+}
+
+fn step(title: &str) -> Result<()> {
+    print(&format!("\n== {title}\n"))
+}

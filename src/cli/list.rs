@@ -1,0 +1,46 @@
+//! `lakeside list`
+
+use clap::{Args, builder::PossibleValuesParser, error::ErrorKind};
+
+use super::{logging::LogArgs, output::Format, target::Target};
+use crate::{
+    Result,
+    catalog::TableName,
+    engine::{Listing, TABLES},
+};
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// What to list
+    #[arg(value_parser = PossibleValuesParser::new(Listing::names().into_iter().chain([TABLES])))]
+    listing: String,
+    /// The table, as database.table; for `tables`, optionally a database
+    name: Option<String>,
+    /// How to print the result
+    #[arg(long, short, value_enum, default_value_t)]
+    output: Format,
+    /// The catalog, where there are several
+    #[arg(long, value_name = "NAME")]
+    catalog: Option<String>,
+    /// The zone to show times in, as Asia/Shanghai or +08:00
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    time_zone: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl ListArgs {
+    pub async fn run(self, log: &LogArgs) -> Result<()> {
+        let catalog = self.catalog.unwrap_or_default();
+        let listing = match (self.listing, self.name) {
+            (name, database) if name == TABLES => Listing::Tables { catalog, database },
+            (name, Some(table)) => Listing::Table { catalog, table: TableName::parse(&table)?, name },
+            (name, None) => {
+                let message = format!("name the table, as in `lakeside list {name} default.T`\n");
+                clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit()
+            }
+        };
+        let backend = self.target.open(log).await?;
+        self.output.rows(backend.list(&listing, &self.time_zone.unwrap_or_default()).await?).await
+    }
+}

@@ -1,0 +1,99 @@
+//! The command line. Results go to standard output; progress, warnings and errors to standard error.
+
+mod backend;
+mod call;
+mod demo;
+mod list;
+mod logging;
+mod operations;
+mod output;
+mod procedures;
+mod progress;
+mod remote;
+mod serve;
+mod signals;
+mod target;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{Error, Result};
+
+/// Planning a SQL filter recurses deeply.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+/// Maintains Apache Paimon and Apache Iceberg tables without a JVM.
+#[derive(Parser)]
+#[command(name = "lakeside", version, after_help = "Start with `lakeside demo`.")]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: logging::LogArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve sample tables from a temporary folder, then preview and run each kind of call
+    Demo(demo::DemoArgs),
+    /// Answer gRPC, Arrow Flight, health and reflection on one port
+    Serve(serve::ServeArgs),
+    /// Run one CALL statement
+    Call(call::CallArgs),
+    /// Show a catalog's tables, or a table's snapshots, tags, files and so on
+    List(list::ListArgs),
+    /// Describe the procedures that CALL accepts
+    Procedures(procedures::ProceduresArgs),
+    /// List, watch or cancel the calls that a sidecar is running
+    #[command(subcommand)]
+    Operations(operations::OperationsCommand),
+    /// Exit with 0 if a sidecar is serving
+    Health(operations::SidecarArgs),
+}
+
+impl Command {
+    async fn run(self, log: &logging::LogArgs) -> Result<()> {
+        match self {
+            Self::Demo(arguments) => arguments.run(log).await,
+            Self::Serve(arguments) => arguments.run(log).await,
+            Self::Call(arguments) => arguments.run(log).await,
+            Self::List(arguments) => arguments.run(log).await,
+            Self::Procedures(arguments) => arguments.run(),
+            Self::Operations(command) => command.run().await,
+            Self::Health(sidecar) => sidecar.check_health().await,
+        }
+    }
+}
+
+/// Exits with 0 when done, 2 for a bad command line and 1 for any other failure.
+pub fn main() -> ExitCode {
+    let CommandLine { command, log } = CommandLine::parse();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_stack_size(WORKER_STACK_BYTES).enable_all().build();
+    let outcome = runtime.map_err(|error| Error::internal(format!("cannot start: {error}"))).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run(&log));
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever closed the pipe has read all they wanted.
+        Err(error) if error.reason == terminal::CLOSED_PIPE => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(&format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        super::CommandLine::command().debug_assert();
+    }
+}

@@ -1,0 +1,89 @@
+//! `remove_orphan_files` for `database.*`.
+
+use super::{Call, Engine, guards, listing::existing_tables};
+use crate::{
+    Error, Result,
+    api::{RemoveOrphanFilesRequest, cell::Value},
+    catalog::TableName,
+    config::TableFormat,
+    report::{Report, sample},
+};
+
+impl Engine {
+    /// Previews every table before changing any, so that one damaged table stops the call while nothing is done.
+    pub(super) async fn run_on_database(
+        &self,
+        call: &Call<'_>,
+        request: &RemoveOrphanFilesRequest,
+        database: &str,
+    ) -> Result<Report> {
+        if request.expected_snapshot_id.is_some() {
+            return Err(Error::invalid(format!("expected_snapshot_id belongs to one table, not to {database}.*")));
+        }
+        let mut total = Report::default();
+        let mut tables = Vec::new();
+        for (name, format, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
+            let context = &call.invocation.context;
+            guards::check_location(context, &location, |expected| location.is_inside(expected))?;
+            match format {
+                TableFormat::Paimon => tables.push(name),
+                TableFormat::Iceberg => total.warn(format!("{name} is an Iceberg table and was left out")),
+            }
+        }
+        if !request.dry_run {
+            for name in &tables {
+                let preview = self.run_on_member(call, request, name, true).await;
+                preview.map_err(|error| error.advise("No table was changed"))?;
+            }
+        }
+        let mut sums = [0_u64; 2];
+        for (position, name) in tables.iter().enumerate() {
+            let mut report = match self.run_on_member(call, request, name, request.dry_run).await {
+                Ok(report) => report,
+                Err(error) if request.dry_run => return Err(error),
+                Err(error) => return Err(error.advise(account(&tables, position))),
+            };
+            for (sum, figure) in sums.iter_mut().zip(figures(&report)?) {
+                *sum = sum.saturating_add(figure);
+            }
+            report.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
+            report.details.iter_mut().for_each(|detail| detail.value = format!("{name}: {}", detail.value));
+            total.absorb(report);
+        }
+        total.detail("tables", tables.len());
+        total.set_texts("result", sums.map(|sum| sum.to_string()));
+        Ok(total)
+    }
+
+    async fn run_on_member(
+        &self,
+        call: &Call<'_>,
+        request: &RemoveOrphanFilesRequest,
+        name: &TableName,
+        dry_run: bool,
+    ) -> Result<Report> {
+        let mut invocation = call.invocation.clone();
+        invocation.control.checkpoint()?;
+        invocation.dry_run = dry_run;
+        invocation.context.expected_location.clear();
+        let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
+        self.run_on_table(&Call { procedure: &procedure, invocation, ..*call }, name).await
+    }
+}
+
+/// The two result rows: files, then bytes.
+fn figures(report: &Report) -> Result<Vec<u64>> {
+    let figure = |value: &Option<Value>| match value {
+        Some(Value::Text(text)) => text.parse().ok(),
+        _ => None,
+    };
+    let cells = report.rows.iter().flat_map(|row| &row.cells);
+    let figures: Option<Vec<u64>> = cells.map(|cell| figure(&cell.value)).collect();
+    figures.ok_or_else(|| Error::internal("remove_orphan_files did not return two numbers"))
+}
+
+fn account(tables: &[TableName], failed: usize) -> String {
+    let names = |names: &[TableName]| if names.is_empty() { "none".to_owned() } else { sample(names) };
+    let (done, rest) = tables.split_at(failed);
+    format!("Tables done: {}. Not done: {}", names(done), names(rest))
+}

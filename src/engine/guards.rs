@@ -1,0 +1,139 @@
+//! The checks that come before any procedure: who may call it, and whether it reached the lake it was meant for.
+
+use crate::{
+    Error, ErrorKind, Result,
+    api::{CallContext, Envelope},
+    catalog::{Catalog, Table},
+    config::{Access, CatalogConfig, TableFormat},
+    error::did_you_mean,
+    storage::Location,
+};
+
+const MAX_ID_BYTES: usize = 256;
+const MAX_TABLE_NAME_BYTES: usize = 1024;
+
+macro_rules! procedure_names {
+    ($($variant:ident($request:ident) $name:ident,)*) => {
+        const PROCEDURES: &[&str] = &[$(stringify!($name)),*];
+    };
+}
+
+crate::with_procedures!(procedure_names);
+
+/// Who sent a call.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub name: String,
+    pub access: Access,
+    /// Where the call came from, if over the network.
+    pub address: Option<std::net::SocketAddr>,
+    /// The id under which the caller wants to follow this call.
+    pub operation_id: Option<String>,
+}
+
+impl Caller {
+    /// The user of this process.
+    pub fn local() -> Self {
+        let name = std::env::var("USER").map_or_else(|_| "local".to_owned(), |user| format!("local:{user}"));
+        Self { name, access: Access::ReadWrite, address: None, operation_id: None }
+    }
+
+    pub fn require_write(&self) -> Result<()> {
+        if self.access == Access::ReadWrite {
+            return Ok(());
+        }
+        let message = format!("the token {:?} is read-only: it allows listings and dry runs", self.name);
+        Err(Error::new(ErrorKind::PermissionDenied, "READ_ONLY_TOKEN", message))
+    }
+}
+
+/// A misspelt name would deny nothing.
+pub fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
+    match catalog.denied_procedures.iter().find(|name| !PROCEDURES.contains(&name.as_str())) {
+        Some(name) => Err(Error::invalid(format!(
+            "denied_procedures: there is no procedure `{name}`{}",
+            did_you_mean(name, PROCEDURES.iter().copied())
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// These names are kept in memory and in records.
+pub fn check_lengths(caller: &Caller, envelope: &Envelope) -> Result<()> {
+    let names = [
+        ("request_id", envelope.request_id.as_str(), MAX_ID_BYTES),
+        ("the operation id", caller.operation_id.as_deref().unwrap_or_default(), MAX_ID_BYTES),
+        ("the table name", envelope.table.as_str(), MAX_TABLE_NAME_BYTES),
+    ];
+    match names.iter().find(|(_, value, limit)| value.len() > *limit) {
+        Some((what, _, limit)) => Err(Error::invalid(format!("{what} is longer than the limit of {limit} bytes"))),
+        None => Ok(()),
+    }
+}
+
+/// A dry run is always allowed.
+pub fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &Envelope) -> Result<()> {
+    if envelope.dry_run {
+        return Ok(());
+    }
+    caller.require_write()?;
+    let denied = |reason, rule: String| {
+        let message = format!("catalog {} {rule}; only a dry run is allowed", catalog.name);
+        Err(Error::new(ErrorKind::PermissionDenied, reason, message))
+    };
+    if catalog.config.read_only {
+        return denied("READ_ONLY_CATALOG", "is set to read_only".to_owned());
+    }
+    if catalog.config.denied_procedures.iter().any(|name| name == envelope.procedure) {
+        return denied("PROCEDURE_DENIED", format!("has {} in its denied_procedures", envelope.procedure));
+    }
+    Ok(())
+}
+
+pub fn format_name(format: TableFormat) -> &'static str {
+    match format {
+        TableFormat::Paimon => "paimon",
+        TableFormat::Iceberg => "iceberg",
+    }
+}
+
+/// Refuses a table that is not where, or not what, the caller believes.
+pub fn check_expectations(catalog: &Catalog, table: &Table, context: &CallContext) -> Result<()> {
+    check_location(context, table.location(), |expected| expected == table.location())?;
+    check_catalog_type(&context.expected_catalog_type, table.format(), catalog)
+}
+
+pub fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Location) -> bool) -> Result<()> {
+    let expected = &context.expected_location;
+    if expected.is_empty() || fits(&Location::parse(expected).map_err(|error| error.at("expected_location"))?) {
+        return Ok(());
+    }
+    Err(Error::precondition(
+        "LOCATION_MISMATCH",
+        format!(
+            "the caller expects {expected}, but this sidecar has the table at {actual}; check which lake it serves"
+        ),
+    ))
+}
+
+fn check_catalog_type(expected: &str, format: TableFormat, catalog: &Catalog) -> Result<()> {
+    let actual = (format_name(format), catalog.config.metastore.name());
+    let lowered = expected.to_ascii_lowercase();
+    let wanted = match lowered.split_once(':') {
+        None => (lowered.as_str(), actual.1),
+        Some((format, "hadoop")) => (format, "filesystem"),
+        Some((format, "sql")) => (format, "jdbc"),
+        Some(both) => both,
+    };
+    if expected.is_empty() || wanted == actual {
+        return Ok(());
+    }
+    Err(Error::precondition(
+        "CATALOG_TYPE_MISMATCH",
+        format!(
+            "the caller's catalog is of type {expected}, but catalog {} of this sidecar has the table as {}:{}; \
+             check its `format` and `metastore`",
+            catalog.name, actual.0, actual.1
+        ),
+    ))
+}

@@ -1,0 +1,143 @@
+//! Listings of a table's history, and of a catalog's tables.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+
+use super::{Engine, dispatch, guards::format_name};
+use crate::{
+    Error, Result,
+    catalog::{Catalog, TableName},
+    config::{Metastore, TableFormat},
+    error::did_you_mean,
+    report::Dataset,
+    storage::Location,
+};
+
+/// The name of the listing of a catalog's tables.
+pub const TABLES: &str = "tables";
+
+/// An empty catalog name means the default catalog.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Listing {
+    Tables { catalog: String, database: Option<String> },
+    Table { catalog: String, table: TableName, name: String },
+}
+
+impl Listing {
+    /// Reads a Flight path: `[catalog,] database, table, listing` or `[[catalog,] database,] "tables"`.
+    pub fn from_path(path: &[String]) -> Result<Self> {
+        let tables = |catalog: &str, database: &str| Self::Tables {
+            catalog: catalog.to_owned(),
+            database: Some(database.to_owned()).filter(|name| !name.is_empty()),
+        };
+        let of_table = |catalog: &str, database, table, name: &str| {
+            Ok(Self::Table { catalog: catalog.to_owned(), table: TableName::new(database, table)?, name: name.into() })
+        };
+        match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [TABLES] => Ok(tables("", "")),
+            [database, TABLES] => Ok(tables("", database)),
+            [catalog, database, TABLES] => Ok(tables(catalog, database)),
+            [database, table, name] => of_table("", database, table, name),
+            [catalog, database, table, name] => of_table(catalog, database, table, name),
+            _ => Err(Error::invalid(format!(
+                "the path {path:?} names no listing; give [database, table, listing], with the catalog in front \
+                 where there are several"
+            ))),
+        }
+    }
+
+    pub fn path(&self) -> Vec<String> {
+        match self.clone() {
+            Self::Tables { catalog, database } => vec![catalog, database.unwrap_or_default(), TABLES.to_owned()],
+            Self::Table { catalog, table, name } => {
+                let branch = table.branch.map(|branch| format!("$branch_{branch}")).unwrap_or_default();
+                let path = [catalog, table.database, table.table + &branch, name];
+                path.into_iter().skip_while(String::is_empty).collect()
+            }
+        }
+    }
+
+    /// The listings that tables of any format have.
+    pub fn names() -> BTreeSet<&'static str> {
+        [TableFormat::Paimon, TableFormat::Iceberg].into_iter().flat_map(dispatch::listings).copied().collect()
+    }
+}
+
+impl Engine {
+    /// Times are wall clocks of the named zone. An empty name means the configured one.
+    pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Dataset> {
+        let _slot = self.operations.slot()?;
+        let listed = match listing {
+            Listing::Tables { catalog, database } => table_dataset(self.catalogs.get(catalog)?, database).await,
+            Listing::Table { catalog, table, name } => self.list_table(catalog, table, name, time_zone).await,
+        };
+        listed.map_err(|error| self.secrets.scrub(error))
+    }
+
+    async fn list_table(&self, catalog: &str, name: &TableName, listing: &str, time_zone: &str) -> Result<Dataset> {
+        let zone = self.zone(time_zone)?;
+        let table = self.catalogs.get(catalog)?.table(name).await?;
+        let known = dispatch::listings(table.format());
+        if !known.contains(&listing) {
+            let nearest = did_you_mean(listing, known.iter().copied());
+            let message = format!("{name} has the listings {}, but not `{listing}`{nearest}", known.join(", "));
+            return Err(Error::invalid(message));
+        }
+        dispatch::list(table, listing, &zone).await.map_err(|error| error.at(name))
+    }
+
+    /// Every listing of every table, or of the tables in databases of one name.
+    pub async fn listings(&self, database: Option<&str>) -> Result<Vec<Listing>> {
+        let _slot = self.operations.slot()?;
+        let several = self.catalogs.iter().count() > 1;
+        let mut listings = Vec::new();
+        for catalog in self.catalogs.iter() {
+            let prefix = if several { catalog.name.as_str() } else { "" };
+            for (table, format, _) in catalog.tables(database).await.map_err(|error| self.secrets.scrub(error))? {
+                listings.extend(dispatch::listings(format).iter().map(|name| Listing::Table {
+                    catalog: prefix.to_owned(),
+                    table: table.clone(),
+                    name: (*name).to_owned(),
+                }));
+            }
+        }
+        Ok(listings)
+    }
+}
+
+async fn table_dataset(catalog: &Catalog, database: &Option<String>) -> Result<Dataset> {
+    let tables = existing_tables(catalog, database.as_deref()).await?;
+    let column = |cell: fn(&(TableName, TableFormat, Location)) -> String| -> ArrayRef {
+        Arc::new(StringArray::from_iter_values(tables.iter().map(cell)))
+    };
+    Ok(Dataset::from_batch(RecordBatch::try_from_iter([
+        ("database", column(|(name, ..)| name.database.clone())),
+        ("table", column(|(name, ..)| name.table.clone())),
+        ("format", column(|(_, format, _)| format_name(*format).to_owned())),
+        ("location", column(|(.., location)| location.to_string())),
+    ])?))
+}
+
+/// Like [`Catalog::tables`], but a misspelt database or warehouse is an error, not an empty answer.
+pub(super) async fn existing_tables(
+    catalog: &Catalog,
+    database: Option<&str>,
+) -> Result<Vec<(TableName, TableFormat, Location)>> {
+    let tables = catalog.tables(database).await?;
+    if !tables.is_empty() || catalog.config.metastore != Metastore::Filesystem {
+        return Ok(tables);
+    }
+    let warehouse = &catalog.warehouse;
+    if warehouse.is_local() && !tokio::fs::try_exists(warehouse.to_string()).await.unwrap_or(true) {
+        return Err(Error::not_found("WAREHOUSE_NOT_FOUND", format!("the warehouse {warehouse} does not exist")));
+    }
+    let Some(database) = database else { return Ok(tables) };
+    let directories = catalog.storage.list(warehouse).await?.directories;
+    let names = || directories.iter().map(|directory| directory.name().strip_suffix(".db").unwrap_or(directory.name()));
+    if names().any(|name| name == database) {
+        return Ok(tables);
+    }
+    let message = format!("database {database} does not exist in {warehouse}{}", did_you_mean(database, names()));
+    Err(Error::not_found("DATABASE_NOT_FOUND", message))
+}

@@ -1,0 +1,26 @@
+//! Messages as JSON, for the audit log and for records.
+
+use prost::Message;
+use prost_reflect::SerializeOptions;
+use serde_json::Value;
+
+use crate::{
+    Error, Result,
+    api::{self, Procedure, ProcedureCall},
+};
+
+pub fn to_json(type_name: &str, message: &impl Message) -> Result<Value> {
+    let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
+    let json = api::reflect(type_name, message)?.serialize_with_options(serde_json::value::Serializer, &options);
+    json.map_err(|error| Error::internal(error.to_string()))
+}
+
+/// The fields of a request that say what it does to its table.
+pub fn arguments(procedure: &Procedure) -> Result<Value> {
+    let mut call = to_json("ProcedureCall", &ProcedureCall { procedure: Some(procedure.clone()) })?;
+    let mut arguments = call.get_mut(procedure.envelope().procedure).map(Value::take).unwrap_or_default();
+    if let Some(fields) = arguments.as_object_mut() {
+        fields.retain(|name, _| !["request_id", "context"].contains(&name.as_str()));
+    }
+    Ok(arguments)
+}

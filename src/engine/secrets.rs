@@ -1,0 +1,62 @@
+//! Keeps credentials out of errors and logs, even when a store or a library repeats them.
+
+use crate::{Error, config::Config};
+
+/// Shorter values would match ordinary words.
+const SHORTEST: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// The credentials in the configuration and in the cloud clients' variables.
+    pub fn of(config: &Config) -> Self {
+        let configured = config.catalogs.values().flat_map(|catalog| &catalog.storage);
+        let variables = std::env::vars_os()
+            .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(key, _)| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| key.starts_with(prefix)));
+        let storage = configured.map(|(key, value)| (key.clone(), value.0.clone())).chain(variables);
+        let tokens = config.server.tokens.values().filter_map(|token| Some(token.token.clone()?.0));
+        let values = storage.filter(|(key, _)| is_secret(key)).map(|(_, value)| value).chain(tokens);
+        // A shared access signature is sent as separate query pairs, of which one is the secret.
+        let with_signature = |value: String| {
+            let signature = value.split(['?', '&']).find_map(|pair| pair.strip_prefix("sig=")).map(str::to_owned);
+            [value].into_iter().chain(signature)
+        };
+        Self(values.flat_map(with_signature).filter(|value| value.len() >= SHORTEST).collect())
+    }
+
+    pub fn hide(&self, text: String) -> String {
+        self.0.iter().fold(text, |text, secret| text.replace(secret, "<hidden>"))
+    }
+
+    pub fn scrub(&self, error: Error) -> Error {
+        Error { message: self.hide(error.message), ..error }
+    }
+}
+
+fn is_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["_key", "secret", "token", "password"].iter().any(|ending| key.ends_with(ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Secret;
+
+    #[test]
+    fn credentials_are_hidden_and_other_settings_are_not() {
+        let mut config = Config::from_warehouses(&["/w"]).unwrap();
+        let settings = [
+            ("aws_secret_access_key", "correct-horse"),
+            ("azure_storage_sas_key", "sv=1&sig=battery%2Bstaple"),
+            ("aws_region", "eu-central-1"),
+        ];
+        for catalog in config.catalogs.values_mut() {
+            catalog.storage.extend(settings.map(|(key, value)| (key.to_owned(), Secret(value.to_owned()))));
+        }
+        let shown = Secrets::of(&config).hide("correct-horse in eu-central-1?sig=battery%2Bstaple&sv=1".to_owned());
+        assert_eq!(shown, "<hidden> in eu-central-1?sig=<hidden>&sv=1");
+    }
+}

@@ -1,0 +1,143 @@
+//! gRPC, Arrow Flight, health and reflection on one port. Handlers only translate to the engine.
+
+mod auth;
+mod flight;
+mod grpc;
+mod status;
+mod tickets;
+
+pub use auth::read_text;
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::{
+    service::{Routes, interceptor::InterceptedService},
+    transport::{self, server::TcpIncoming},
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{
+    Error, ErrorKind, Result,
+    api::{self, lakeside_server, lakeside_server::LakesideServer, operations_server::OperationsServer},
+    config::Config,
+    engine::{Engine, Secrets},
+    error::with_causes,
+};
+use auth::Gate;
+use flight::Flight;
+use grpc::Grpc;
+use tickets::Tickets;
+
+/// Lets a client choose the id under which its call can be watched and cancelled.
+pub const OPERATION_ID_HEADER: &str = "lakeside-operation-id";
+/// The zone of the times in a listing.
+pub const TIME_ZONE_HEADER: &str = "lakeside-time-zone";
+/// The message that a typed Flight command wraps in an `Any`.
+pub const FLIGHT_COMMAND_TYPE: &str = "lakeside.v1.FlightCommand";
+
+/// The names that the health service knows. The empty one is the whole server.
+const HEALTH_NAMES: [&str; 3] = ["", lakeside_server::SERVICE_NAME, "arrow.flight.protocol.FlightService"];
+/// How long open streams may go on once every call has stopped.
+const DRAIN_TIME: Duration = Duration::from_secs(3);
+/// Pings find a client that vanished without closing its connection.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A sidecar that holds its port and has not yet begun to answer.
+pub struct Server {
+    engine: Arc<Engine>,
+    listener: TcpListener,
+    transport: transport::Server,
+    routes: Routes,
+    health: HealthReporter,
+    tickets: Arc<Tickets>,
+}
+
+impl Server {
+    pub async fn bind(engine: Arc<Engine>, config: &Config) -> Result<Self> {
+        let mut transport = transport::Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
+        if let Some(tls) = &config.server.tls {
+            let unusable = |error| Error::invalid(format!("cannot use [server.tls]: {}", with_causes(&error)));
+            transport = transport.tls_config(auth::tls(tls)?).map_err(unusable)?;
+        }
+        let tickets = Arc::new(Tickets::default());
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let routes = guarded_routes(&engine, &tickets, config)?.add_service(health_service);
+        let address = resolve(&config.server.listen).await?;
+        auth::check_exposure(&config.server, address)?;
+        Ok(Self { engine, listener: listen(address).await?, transport, routes, health, tickets })
+    }
+
+    pub fn address(&self) -> Result<SocketAddr> {
+        self.listener.local_addr().map_err(|error| Error::internal(error.to_string()))
+    }
+
+    /// Answers until `stop`, then lets every running call reach a safe step.
+    pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
+        report_health(&self.health, ServingStatus::Serving).await;
+        let calls_stopped = CancellationToken::new();
+        let incoming = TcpIncoming::from(self.listener).with_nodelay(Some(true));
+        let router = self.transport.add_routes(self.routes);
+        let serving = router.serve_with_incoming_shutdown(incoming, calls_stopped.cancelled());
+        let supervising = async {
+            while stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(60))).await.is_some() {
+                self.tickets.sweep(Instant::now());
+            }
+            tracing::info!("stopping");
+            report_health(&self.health, ServingStatus::NotServing).await;
+            self.engine.operations().stop().await;
+            calls_stopped.cancel();
+            tokio::time::sleep(DRAIN_TIME).await;
+        };
+        let outcome = tokio::select! {
+            served = serving => served.map_err(|error| Error::internal(with_causes(&error))),
+            () = supervising => Ok(()),
+        };
+        self.engine.operations().stop().await;
+        outcome
+    }
+}
+
+/// Every service but health, which probes must reach without a token.
+fn guarded_routes(engine: &Arc<Engine>, tickets: &Arc<Tickets>, config: &Config) -> Result<Routes> {
+    let gate = Gate::new(&config.server)?;
+    let limit = config.limits.max_message_bytes;
+    let grpc = Grpc(engine.clone());
+    let flight = Flight { engine: engine.clone(), tickets: tickets.clone(), secrets: Secrets::of(config) };
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(api::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let broken = |error: tonic_reflection::server::Error| Error::internal(error.to_string());
+    let procedures = LakesideServer::new(grpc.clone()).max_decoding_message_size(limit);
+    let operations = OperationsServer::new(grpc).max_decoding_message_size(limit);
+    let flight = FlightServiceServer::new(flight).max_decoding_message_size(limit);
+    Ok(Routes::new(InterceptedService::new(procedures, gate.clone()))
+        .add_service(InterceptedService::new(operations, gate.clone()))
+        .add_service(InterceptedService::new(flight, gate.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1().map_err(broken)?, gate.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha().map_err(broken)?, gate)))
+}
+
+async fn report_health(health: &HealthReporter, status: ServingStatus) {
+    for name in HEALTH_NAMES {
+        health.set_service_status(name, status).await;
+    }
+}
+
+async fn resolve(address: &str) -> Result<SocketAddr> {
+    let found = tokio::net::lookup_host(address).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| Error::invalid(format!("cannot listen on {address:?}; write it as 127.0.0.1:50051")))
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let failed = |error| format!("cannot listen on {address}: {error}");
+    TcpListener::bind(address).await.map_err(|error| Error::new(ErrorKind::Unavailable, "CANNOT_LISTEN", failed(error)))
+}
