@@ -1,5 +1,11 @@
 //! Apache Paimon tables.
 
+pub mod format;
+pub mod gate;
+pub mod reader;
+pub mod records;
+pub mod roots;
+pub mod survey;
 mod table;
 
 pub use table::{MAIN_BRANCH, Policy, Table};

@@ -2,10 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::tz::TimeZone;
+
+use super::{
+    format::{layout::Layout, options::Options, schema::Schema},
+    reader::{Cache, numbered},
+};
 use crate::{
-    Result,
+    Error, Result,
     config::Metastore,
-    storage::{Location, Storage},
+    error::did_you_mean,
+    storage::{FileInfo, Location, Storage},
 };
 
 pub const MAIN_BRANCH: &str = "main";
@@ -19,14 +26,20 @@ pub struct Policy {
     pub trust_table_external_paths: bool,
 }
 
+/// Opened for one call, and cheap to clone. What it caches goes with it.
 #[derive(Debug, Clone)]
 pub struct Table {
     /// As "database.table".
-    pub name: String,
-    pub branch: String,
+    pub name: Arc<str>,
+    pub branch: Arc<str>,
+    /// The table's directory, which is also the main branch's.
     pub location: Location,
     pub storage: Storage,
     pub policy: Arc<Policy>,
+    /// Its options include the call's overrides.
+    pub schema: Arc<Schema>,
+    pub layout: Arc<Layout>,
+    pub(super) cache: Arc<Cache>,
 }
 
 impl Table {
@@ -38,15 +51,122 @@ impl Table {
         location: Location,
         branch: Option<&str>,
     ) -> Result<Option<Self>> {
-        if !Self::exists(storage, &location).await? {
-            return Ok(None);
-        }
-        let branch = branch.unwrap_or(MAIN_BRANCH).to_owned();
-        Ok(Some(Self { name, branch, location, storage: storage.clone(), policy: policy.clone() }))
+        let Some(schema) = newest_schema(storage, &location).await? else { return Ok(None) };
+        let table = Self {
+            name: name.into(),
+            branch: MAIN_BRANCH.into(),
+            layout: Arc::new(Layout::new(&location, &schema, &TimeZone::UTC)?),
+            location,
+            storage: storage.clone(),
+            policy: policy.clone(),
+            schema: Arc::new(schema),
+            cache: Arc::default(),
+        };
+        table.on_branch(branch.unwrap_or(MAIN_BRANCH)).await.map(Some)
     }
 
     pub async fn exists(storage: &Storage, location: &Location) -> Result<bool> {
-        let schemas = storage.list(&location.join("schema")?).await?;
-        Ok(schemas.files.iter().any(|file| file.location.name().starts_with("schema-")))
+        Ok(!schema_files(storage, location).await?.is_empty())
     }
+
+    /// The same table on another branch, with that branch's stored options.
+    pub async fn on_branch(self, branch: &str) -> Result<Self> {
+        if branch == &*self.branch {
+            return Ok(self);
+        }
+        let Some(schema) = newest_schema(&self.storage, &self.branch_directory(branch)?).await? else {
+            let branches = self.branches().await?;
+            let advice = did_you_mean(branch, branches.iter().map(|name| &**name));
+            return Err(Error::not_found(
+                "BRANCH_NOT_FOUND",
+                format!("{} has no branch {branch:?}{advice}", self.name),
+            ));
+        };
+        Ok(Self { branch: branch.into(), schema: Arc::new(schema), ..self })
+    }
+
+    /// Spells partition directories as a writer in `zone` does.
+    pub fn in_zone(self, zone: &TimeZone) -> Result<Self> {
+        Ok(Self { layout: Arc::new(Layout::new(&self.location, &self.schema, zone)?), ..self })
+    }
+
+    /// Applies a procedure's `options` argument, in which `branch` selects a branch.
+    pub async fn with_options(self, text: Option<&str>) -> Result<Self> {
+        let overrides = Options::parse(text.unwrap_or_default())?;
+        let table = match overrides.get("branch") {
+            Some(branch) if &*self.branch != MAIN_BRANCH && branch != &*self.branch => {
+                return Err(Error::invalid(format!(
+                    "the table's name says branch {}, but `options` says {branch}",
+                    self.branch
+                )));
+            }
+            Some(branch) => self.on_branch(branch).await?,
+            None => self,
+        };
+        let schema = Schema { options: table.options().overridden_by(&overrides)?, ..Schema::clone(&table.schema) };
+        Ok(Self { schema: Arc::new(schema), ..table })
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.schema.options
+    }
+
+    pub fn branch_directory(&self, branch: &str) -> Result<Location> {
+        match branch {
+            MAIN_BRANCH => Ok(self.location.clone()),
+            _ => self.location.join("branch")?.child(&format!("branch-{branch}")),
+        }
+    }
+
+    /// `main`, then the others by name.
+    pub async fn branches(&self) -> Result<Vec<Arc<str>>> {
+        let directories = self.storage.list(&self.location.join("branch")?).await?.directories;
+        let mut names: Vec<Arc<str>> = directories
+            .iter()
+            .filter_map(|directory| directory.name().strip_prefix("branch-"))
+            .map(Arc::from)
+            .collect();
+        names.retain(|name| &**name != MAIN_BRANCH);
+        names.sort();
+        names.insert(0, MAIN_BRANCH.into());
+        Ok(names)
+    }
+}
+
+/// The schema files of a table or branch directory, oldest first.
+pub(super) async fn schema_files(storage: &Storage, directory: &Location) -> Result<Vec<(i64, FileInfo)>> {
+    Ok(numbered(storage.list(&directory.join("schema")?).await?.files, "schema-"))
+}
+
+pub(super) async fn read_schema(storage: &Storage, file: &Location) -> Result<Option<Schema>> {
+    storage.read(file).await?.map(|json| Schema::decode(&json).map_err(|error| error.at(file))).transpose()
+}
+
+pub(super) async fn newest_schema(storage: &Storage, directory: &Location) -> Result<Option<Schema>> {
+    match schema_files(storage, directory).await?.last() {
+        Some((_, file)) => read_schema(storage, &file.location).await,
+        None => Ok(None),
+    }
+}
+
+/// Every external path that any schema of any branch of the table at `location` declares under these options.
+pub(super) async fn declared_external_paths(
+    storage: &Storage,
+    location: &Location,
+    keys: &[&str],
+) -> Result<Vec<Location>> {
+    let mut directories = storage.list(&location.join("branch")?).await?.directories;
+    directories.push(location.clone());
+    let mut paths = Vec::new();
+    for directory in &directories {
+        for (_, file) in schema_files(storage, directory).await? {
+            let options = read_schema(storage, &file.location).await?.map(|schema| schema.options).unwrap_or_default();
+            paths.extend(
+                keys.iter().flat_map(|key| options.external_paths(key)).filter_map(|path| Location::parse(path).ok()),
+            );
+        }
+    }
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
 }

@@ -86,12 +86,12 @@ impl Storage {
         }
 
         // An error need not say which file it concerns, so only what the store confirmed counts as done.
-        let (mut done, mut missing, mut error) = (HashSet::<Path>::new(), HashSet::new(), None);
+        let (mut done, mut missing, mut error) = (HashSet::<Path>::new(), HashSet::<String>::new(), None);
         for outcome in outcomes {
             match outcome {
-                Ok(key) => drop(done.insert(key)),
+                Ok(key) => done.extend([key]),
                 Err(object_store::Error::NotFound { path, .. }) => {
-                    drop(missing.insert(path.trim_start_matches('/').to_owned()))
+                    missing.extend([path.trim_start_matches('/').to_owned()])
                 }
                 Err(other) => error = error.or(Some(other)),
             }

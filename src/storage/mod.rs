@@ -16,7 +16,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
 
 use crate::{Error, ErrorKind, Result, config::CatalogConfig};
 use cloud::CloudSettings;
@@ -93,7 +93,7 @@ impl Storage {
 
     /// How many reads are worth having under way: a disk is bound by the cores, a cloud by latency.
     pub fn concurrency(&self, location: &Location) -> usize {
-        if location.is_local() { (2 * cores()).min(self.max_requests) } else { self.max_requests }
+        if location.is_local() { (8 * cores()).min(self.max_requests) } else { self.max_requests }
     }
 
     /// A whole file, or `None` if there is none.
@@ -109,6 +109,21 @@ impl Storage {
             Ok((found.bytes().await?, info))
         };
         unless_missing(read.await, "read", location)
+    }
+
+    /// A file's first bytes and its size, in one request.
+    pub async fn read_start(&self, location: &Location, length: u64) -> Result<Option<(Bytes, u64)>> {
+        let store = self.store(location)?;
+        let read = async {
+            let found = store.get_opts(location.key(), GetOptions::new().with_range(Some(0..length))).await?;
+            let size = found.meta.size;
+            Ok((found.bytes().await?, size))
+        };
+        match unless_missing(read.await, "read", location) {
+            // An empty file has no range to ask for.
+            Err(_) if self.head(location).await?.is_some_and(|file| file.size == 0) => Ok(Some((Bytes::new(), 0))),
+            outcome => outcome,
+        }
     }
 
     pub async fn head(&self, location: &Location) -> Result<Option<FileInfo>> {

@@ -1,0 +1,13 @@
+//! Avro container files, decoded by the writer's own schema without building values.
+//!
+//! A decoder names the few fields that it wants and skips the rest, which is most of a manifest.
+
+mod codec;
+mod container;
+mod cursor;
+mod shape;
+
+pub use codec::Codec;
+pub use container::{Block, Container, Encoding};
+pub use cursor::{Cursor, Malformed};
+pub use shape::{Field, Shape, select};

@@ -1,0 +1,12 @@
+//! Paimon's files as values. Nothing here touches storage.
+
+pub mod avro;
+pub mod index_manifest;
+pub mod layout;
+pub mod manifest;
+pub mod manifest_list;
+pub mod options;
+pub mod partition_text;
+pub mod row;
+pub mod schema;
+pub mod snapshot;

@@ -1,0 +1,167 @@
+//! A table's options, and the overrides that a call may lay over them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+
+use crate::{Error, Result, clock};
+
+/// Options that say where files are, what they mean or who else must hear of a change. An override would make us
+/// misread the table or skip a refusal.
+const FIXED: [&str; 19] = [
+    "type",
+    "path",
+    "bucket",
+    "bucket-key",
+    "partition",
+    "primary-key",
+    "merge-engine",
+    "changelog-producer",
+    "row-tracking.enabled",
+    "data-evolution.enabled",
+    "data-file.path-directory",
+    "data-file.external-paths",
+    "index-file-in-data-file-dir",
+    "partition.default-name",
+    "partition.legacy-name",
+    "commit.callbacks",
+    "tag.callbacks",
+    "metastore.partitioned-table",
+    "chain-table.enabled",
+];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Options(BTreeMap<String, String>);
+
+/// The limits of one kind of history.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Retention {
+    /// Unset: 10, or the maximum if that is lower.
+    pub min: Option<i32>,
+    pub max: i32,
+    pub time: Duration,
+}
+
+impl Retention {
+    const DEFAULT_MIN: i32 = 10;
+
+    pub fn effective_min(&self) -> i32 {
+        self.min.unwrap_or(Self::DEFAULT_MIN.min(self.max))
+    }
+}
+
+impl Options {
+    /// Reads a procedure's `options` argument: `key=value,key=value`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let pair = |piece: &str| match piece.split_once('=') {
+            Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
+            None => Err(Error::invalid(format!("{piece:?} in `options` is not of the form key=value"))),
+        };
+        text.split(',').filter(|piece| !piece.trim().is_empty()).map(pair).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn overridden_by(&self, overrides: &Options) -> Result<Self> {
+        let is_fixed = |key: &str| FIXED.contains(&key) || key.starts_with("metadata.iceberg.");
+        if let Some((key, _)) = overrides.0.iter().find(|(key, value)| is_fixed(key) && self.get(key) != Some(value)) {
+            return Err(Error::invalid(format!(
+                "`options` cannot change `{key}`: it describes how the table is stored"
+            )));
+        }
+        let mut merged = self.clone();
+        merged.0.extend(overrides.0.clone());
+        Ok(merged)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.get(key).map(|text| parse(text.trim()).map_err(|error| error.at(format!("option `{key}`")))).transpose()
+    }
+
+    pub fn integer(&self, key: &str) -> Result<Option<i32>> {
+        self.parsed(key, |text| text.parse().map_err(|_| Error::invalid(format!("{text:?} is not a whole number"))))
+    }
+
+    pub fn duration(&self, key: &str) -> Result<Option<Duration>> {
+        self.parsed(key, clock::parse_duration)
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.parsed(key, |text| {
+            text.to_ascii_lowercase().parse().map_err(|_| Error::invalid(format!("{text:?} is neither true nor false")))
+        })
+    }
+
+    /// A flag that is off by default.
+    pub fn is_on(&self, key: &str) -> Result<bool> {
+        Ok(self.flag(key)? == Some(true))
+    }
+
+    pub fn snapshot_retention(&self) -> Result<Retention> {
+        self.retention("snapshot", Retention { min: None, max: i32::MAX, time: Duration::from_secs(3600) })
+    }
+
+    pub fn changelog_retention(&self) -> Result<Retention> {
+        self.retention("changelog", self.snapshot_retention()?)
+    }
+
+    fn retention(&self, kind: &str, default: Retention) -> Result<Retention> {
+        Ok(Retention {
+            min: self.integer(&format!("{kind}.num-retained.min"))?.or(default.min),
+            max: self.integer(&format!("{kind}.num-retained.max"))?.unwrap_or(default.max),
+            time: self.duration(&format!("{kind}.time-retained"))?.unwrap_or(default.time),
+        })
+    }
+
+    /// Whether changelogs outlive their snapshots.
+    pub fn is_decoupled(&self) -> Result<bool> {
+        let (snapshots, changelogs) = (self.snapshot_retention()?, self.changelog_retention()?);
+        let min = |retention: Retention| retention.min.unwrap_or(Retention::DEFAULT_MIN);
+        Ok(changelogs.max > snapshots.max || changelogs.time > snapshots.time || min(changelogs) > min(snapshots))
+    }
+
+    /// Whether streaming readers read the data files of each delta, for want of changelog files.
+    pub fn streams_deltas(&self) -> bool {
+        self.get("changelog-producer").is_none_or(|producer| producer.trim().eq_ignore_ascii_case("none"))
+    }
+
+    pub fn cleans_empty_directories(&self) -> Result<bool> {
+        let current = self.flag("snapshot.clean-empty-directories")?;
+        Ok(current.or(self.flag("snapshot.expire.clean-empty-directories")?) == Some(true))
+    }
+
+    /// The places outside the table's directory where its writers put new files under this key.
+    pub fn external_paths(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|path| !path.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_longer_changelog_limit_decouples() {
+        let decoupled = |text| Options::parse(text).unwrap().is_decoupled().unwrap();
+        assert!(
+            !decoupled("") && !decoupled("snapshot.num-retained.min=3") && !decoupled("changelog.num-retained.max=5")
+        );
+        assert!(decoupled("changelog.num-retained.min = 11") && decoupled("changelog.time-retained=2 h"));
+        assert!(decoupled("snapshot.num-retained.max=2, changelog.num-retained.max=5"));
+    }
+
+    #[test]
+    fn overrides_cannot_move_the_table() {
+        let stored = Options::parse("bucket=2").unwrap();
+        assert!(stored.overridden_by(&Options::parse("bucket=2,snapshot.expire.limit=1").unwrap()).is_ok());
+        assert!(stored.overridden_by(&Options::parse("data-file.path-directory=x").unwrap()).is_err());
+        assert!(Options::parse("a=1,b").is_err());
+    }
+}

@@ -1,0 +1,88 @@
+//! The one place where tables and situations that we cannot serve safely are refused, before any write.
+
+use std::time::Duration;
+
+use super::{Table, roots::Root};
+use crate::{Error, Result, clock, config::Metastore, invocation::Invocation, report::Report};
+
+/// A commit this recent suggests a running writer.
+const RECENT: Duration = Duration::from_secs(600);
+
+/// For every procedure.
+pub fn check_maintainable(table: &Table) -> Result<()> {
+    if table.policy.metastore == Metastore::Rest {
+        return Err(needs_metastore(
+            "its catalog's `metastore` is rest, where the server and not the files say what is live",
+        ));
+    }
+    match table.options().get("type").map(str::to_ascii_lowercase).as_deref() {
+        None | Some("table" | "materialized-table") => Ok(()),
+        Some(other) => {
+            Err(Error::unsupported(format!("its option `type` is {other}, and such a table has no snapshots")))
+        }
+    }
+}
+
+/// For procedures that write a snapshot.
+pub fn check_commit(table: &Table) -> Result<()> {
+    if table.policy.metastore != Metastore::Filesystem {
+        let metastore = table.policy.metastore.name();
+        return Err(needs_metastore(&format!(
+            "its catalog's `metastore` is {metastore}, and a commit must hold that lock"
+        )));
+    }
+    for key in ["metastore.partitioned-table", "chain-table.enabled"] {
+        if table.options().is_on(key)? {
+            return Err(needs_metastore(&format!(
+                "its option `{key}` is true, so a commit has effects beyond its own files"
+            )));
+        }
+    }
+    refuse_if_set(table, "commit.callbacks", "Java classes that must hear of each commit")?;
+    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+}
+
+/// For procedures that make or delete tags as Paimon's tag procedures do.
+pub fn check_tag_change(table: &Table) -> Result<()> {
+    refuse_if_set(table, "tag.callbacks", "Java classes that must hear of each tag")?;
+    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+}
+
+fn refuse_if_set(table: &Table, key: &str, what: &str) -> Result<()> {
+    match table.options().get(key) {
+        Some(value) if !value.trim().is_empty() => Err(needs_metastore(&format!("its option `{key}` names {what}"))),
+        _ => Ok(()),
+    }
+}
+
+fn needs_metastore(why: &str) -> Error {
+    Error::precondition("NEEDS_JAVA", format!("{why}; run this procedure with Paimon's own Flink or Spark connector"))
+}
+
+/// Warns of a writer that may be running, or refuses if the catalog has a quiet period. `risk` says what could happen.
+pub fn check_quiet(
+    table: &Table,
+    latest: Option<&Root>,
+    risk: &str,
+    call: &Invocation,
+    report: &mut Report,
+) -> Result<()> {
+    let Some(latest) = latest else { return Ok(()) };
+    let age = call.now().saturating_sub(latest.snapshot.time_millis).max(0);
+    let written = format!("the table was written {} s ago", age / 1000);
+    match table.policy.quiet_period {
+        Some(quiet) if age < clock::millis(quiet) && !call.context.accept_live_writer => Err(Error::precondition(
+            "LIVE_WRITER",
+            format!(
+                "{written}, within the catalog's quiet period of {} s, and {risk}; \
+                 stop the writer and wait, or pass accept_live_writer => true",
+                quiet.as_secs()
+            ),
+        )),
+        quiet if age < clock::millis(RECENT.max(quiet.unwrap_or_default())) => {
+            report.warn(format!("{written}, so a writer may be running, and {risk}"));
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}

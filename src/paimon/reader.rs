@@ -1,0 +1,253 @@
+//! Reads a table's metadata files, in parallel and each at most once in a call.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Table,
+    format::{
+        avro::Container,
+        manifest::{self, Entry},
+        manifest_list::{self, ManifestMeta},
+        snapshot::Snapshot,
+    },
+};
+use crate::{
+    Error, ErrorKind, Result,
+    storage::{FileInfo, Location, cores},
+};
+
+/// Manifests that are in memory at once add up to at most this many KiB, in the whole process.
+const MANIFEST_BUDGET_KIB: u32 = 32 << 10;
+/// Larger files are decoded off the async threads.
+const DECODE_INLINE_BYTES: usize = 64 << 10;
+
+static MANIFEST_BUDGET: Semaphore = Semaphore::const_new(MANIFEST_BUDGET_KIB as usize);
+static DECODERS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
+
+#[derive(Debug, Default)]
+pub struct ManifestList {
+    pub size: u64,
+    pub manifests: Vec<Arc<ManifestMeta>>,
+}
+
+/// Lists never change, so they are kept by name. Roots do, so they are kept by ETag, and nothing is kept by id.
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    roots: Mutex<HashMap<Location, (String, Arc<Snapshot>)>>,
+    lists: Mutex<HashMap<String, Arc<ManifestList>>>,
+    /// Consecutive lists repeat each other's entries.
+    entries: Mutex<HashSet<Arc<ManifestMeta>>>,
+    /// Files of a commit that is not written yet, which a plan can already read.
+    drafts: Mutex<HashMap<String, Bytes>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The files called `<prefix><number>`, by number.
+pub(super) fn numbered(files: Vec<FileInfo>, prefix: &str) -> Vec<(i64, FileInfo)> {
+    let id = |file: &FileInfo| {
+        let digits = file.location.name().strip_prefix(prefix)?;
+        digits.parse::<i64>().ok().filter(|id| (0..i64::MAX).contains(id) && id.to_string() == digits)
+    };
+    let mut files: Vec<_> = files.into_iter().filter_map(|file| Some((id(&file)?, file))).collect();
+    files.sort_by_key(|(id, _)| *id);
+    files
+}
+
+/// The error for a file that a published root needs.
+pub fn missing_part(root: impl std::fmt::Display, file: &Location) -> Error {
+    let message = format!(
+        "{root} needs {file}, which is missing. Restore the file, or remove what needs it: \
+         expire an old snapshot, delete a tag, or roll back past a recent one"
+    );
+    Error::new(ErrorKind::DataLoss, "MISSING_FILE", message)
+}
+
+impl Table {
+    /// Runs `work` for each item on every core, as many at once as the store is worth. Results keep their order.
+    pub fn each<I, T, F>(
+        &self,
+        items: Vec<I>,
+        work: impl Fn(Table, I) -> F + Send + 'static,
+    ) -> BoxStream<'static, Result<T>>
+    where
+        I: Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let table = self.clone();
+        stream::iter(items)
+            .map(move |item| AbortOnDropHandle::new(tokio::spawn(work(table.clone(), item))))
+            .buffered(self.storage.concurrency(&self.location))
+            .map(|joined| joined?)
+            .boxed()
+    }
+
+    /// [`Table::each`], collected.
+    pub async fn all<I, T, F>(&self, items: Vec<I>, work: impl Fn(Table, I) -> F + Send + 'static) -> Result<Vec<T>>
+    where
+        I: Send + 'static,
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.each(items, work).try_collect().await
+    }
+
+    /// Reads a small file that Java overwrites in place, so that it may be half-written for a moment.
+    pub async fn read_settled<T>(
+        &self,
+        file: &Location,
+        decode: impl Fn(Bytes) -> Result<T>,
+    ) -> Result<Option<(T, FileInfo)>> {
+        let mut waits = [20, 80, 400].into_iter();
+        loop {
+            let Some((bytes, info)) = self.storage.read_with_info(file).await? else { return Ok(None) };
+            match (decode(bytes), waits.next()) {
+                (Ok(value), _) => return Ok(Some((value, info))),
+                (Err(error), Some(wait)) if error.kind == ErrorKind::DataLoss => {
+                    tokio::time::sleep(Duration::from_millis(wait)).await;
+                }
+                (Err(error), _) => return Err(error.at(file)),
+            }
+        }
+    }
+
+    /// A listed snapshot, changelog or tag, if we have read this very version of it.
+    pub(super) fn known_root(&self, file: &FileInfo) -> Option<Arc<Snapshot>> {
+        let roots = lock(&self.cache.roots);
+        let (e_tag, snapshot) = roots.get(&file.location)?;
+        (Some(e_tag.as_str()) == file.e_tag.as_deref().map(|e_tag| e_tag.trim_matches('"'))).then(|| snapshot.clone())
+    }
+
+    /// Reads a snapshot, changelog or tag as it is now.
+    pub async fn read_root(&self, file: &Location) -> Result<Option<Arc<Snapshot>>> {
+        let Some((snapshot, info)) = self.read_settled(file, Snapshot::decode).await? else { return Ok(None) };
+        let snapshot = Arc::new(snapshot);
+        if let Some(e_tag) = info.e_tag {
+            lock(&self.cache.roots).insert(info.location, (e_tag.trim_matches('"').to_owned(), snapshot.clone()));
+        }
+        Ok(Some(snapshot))
+    }
+
+    pub fn manifest_location(&self, name: &str) -> Result<Location> {
+        self.layout.manifests.child(name).map_err(|error| Error::corrupt(error.message))
+    }
+
+    pub(super) fn add_draft(&self, name: &str, bytes: Bytes) {
+        lock(&self.cache.drafts).insert(name.to_owned(), bytes);
+    }
+
+    pub(super) fn is_draft(&self, name: &str) -> bool {
+        lock(&self.cache.drafts).contains_key(name)
+    }
+
+    /// A file of the manifest directory, which must have the size that its owner recorded.
+    pub async fn read_metadata(&self, name: &str, size: Option<u64>) -> Result<Option<Bytes>> {
+        if let Some(draft) = lock(&self.cache.drafts).get(name) {
+            return Ok(Some(draft.clone()));
+        }
+        let location = self.manifest_location(name)?;
+        let Some(bytes) = self.storage.read(&location).await? else { return Ok(None) };
+        check_whole(&bytes, bytes.len() as u64, size).map_err(|error| damaged(error, &location))?;
+        Ok(Some(bytes))
+    }
+
+    pub async fn read_list(&self, name: &str, size: Option<u64>) -> Result<Option<Arc<ManifestList>>> {
+        if let Some(list) = lock(&self.cache.lists).get(name) {
+            return Ok(Some(list.clone()));
+        }
+        let Some(bytes) = self.read_metadata(name, size).await? else { return Ok(None) };
+        let decoded =
+            manifest_list::decode(&bytes).or_else(|error| Err(damaged(error, &self.manifest_location(name)?)))?;
+        let manifests = {
+            let mut entries = lock(&self.cache.entries);
+            let shared = |meta: ManifestMeta| {
+                entries.get(&meta).cloned().unwrap_or_else(|| {
+                    let meta = Arc::new(meta);
+                    entries.insert(meta.clone());
+                    meta
+                })
+            };
+            decoded.into_iter().map(shared).collect()
+        };
+        let list = Arc::new(ManifestList { size: bytes.len() as u64, manifests });
+        lock(&self.cache.lists).insert(name.to_owned(), list.clone());
+        Ok(Some(list))
+    }
+
+    /// Runs `decode` on an Avro file of the manifest directory, if it exists. The second argument is its size.
+    pub async fn decode_metadata<T: Send + 'static>(
+        &self,
+        name: &str,
+        size: Option<u64>,
+        decode: impl FnOnce(&Container<'_>, u64) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let closed = |_| Error::internal("a semaphore was closed");
+        let kib = (size.unwrap_or_default() >> 10).min(u64::from(MANIFEST_BUDGET_KIB / 2)) as u32;
+        let _room = MANIFEST_BUDGET.acquire_many(kib).await.map_err(closed)?;
+        let Some(bytes) = self.read_metadata(name, size).await? else { return Ok(None) };
+        let is_small = bytes.len() <= DECODE_INLINE_BYTES;
+        let work = move || decode(&Container::open(&bytes)?, bytes.len() as u64);
+        let decoded = if is_small {
+            work()
+        } else {
+            let _turn = DECODERS.acquire().await.map_err(closed)?;
+            tokio::task::spawn_blocking(work).await?
+        };
+        decoded.map(Some).or_else(|error| Err(damaged(error, &self.manifest_location(name)?)))
+    }
+
+    /// Folds a manifest's entries into `state`. `None` if the manifest is missing.
+    pub async fn fold_manifest<S: Send + 'static>(
+        &self,
+        meta: &ManifestMeta,
+        mut state: S,
+        mut visit: impl FnMut(&mut S, &Entry<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<Option<S>> {
+        let expected = meta.added.saturating_add(meta.deleted);
+        self.decode_metadata(&meta.name, Some(meta.size), move |file, _| {
+            match manifest::each_entry(file, |entry| visit(&mut state, entry))? {
+                found if found == expected => Ok(state),
+                found => Err(Error::corrupt(format!("it has {found} entries, but its list records {expected}"))),
+            }
+        })
+        .await
+    }
+
+    /// Checks a manifest's size and first bytes without reading it, and says whether it exists.
+    pub async fn probe_manifest(&self, meta: &ManifestMeta) -> Result<bool> {
+        let location = self.manifest_location(&meta.name)?;
+        let Some((start, size)) = self.storage.read_start(&location, 4).await? else { return Ok(false) };
+        check_whole(&start, size, Some(meta.size)).map_err(|error| damaged(error, &location))?;
+        Ok(true)
+    }
+}
+
+fn check_whole(start: &[u8], size: u64, recorded: Option<u64>) -> Result<()> {
+    Container::check_magic(start)?;
+    match recorded {
+        Some(recorded) if size < recorded => {
+            Err(Error::corrupt(format!("it is truncated: {size} of {recorded} bytes are left")))
+        }
+        Some(recorded) if size > recorded => {
+            Err(Error::corrupt(format!("it has {size} bytes, but {recorded} were written")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn damaged(error: Error, file: &Location) -> Error {
+    let error = error.at(format!("cannot read the manifest file {file}"));
+    if error.kind == ErrorKind::DataLoss { error.advise("Restore it from a backup") } else { error }
+}

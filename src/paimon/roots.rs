@@ -1,0 +1,254 @@
+//! Roots are what keeps files alive: the snapshots, tags and long-lived changelogs of every branch.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{MAIN_BRANCH, Table, format::snapshot::Snapshot, reader::numbered};
+use crate::{
+    Error, Result,
+    report::FileKind,
+    storage::{FileInfo, Location},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RootKind {
+    Snapshot,
+    Changelog,
+    Tag,
+}
+
+impl RootKind {
+    /// Also the name of its directory, and the prefix of its files.
+    pub fn name(self) -> &'static str {
+        self.file_kind().name()
+    }
+
+    pub fn file_kind(self) -> FileKind {
+        match self {
+            Self::Snapshot => FileKind::Snapshot,
+            Self::Changelog => FileKind::Changelog,
+            Self::Tag => FileKind::Tag,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Root {
+    pub branch: Arc<str>,
+    pub kind: RootKind,
+    /// The tag's name, or the id.
+    pub name: String,
+    pub location: Location,
+    pub snapshot: Arc<Snapshot>,
+    /// Below `EARLIEST`, where readers do not look. It may be of another lineage, or no longer whole.
+    pub hidden: bool,
+}
+
+impl Root {
+    pub fn id(&self) -> i64 {
+        self.snapshot.id
+    }
+
+    /// The same file with the same commit in it. Names and ids are both reused.
+    pub fn is_same(&self, other: &Root) -> bool {
+        self.location == other.location && self.snapshot.is_same_commit(&other.snapshot)
+    }
+}
+
+impl fmt::Display for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind.name(), self.name)?;
+        if &*self.branch != MAIN_BRANCH {
+            write!(f, " of branch {}", self.branch)?;
+        }
+        Ok(())
+    }
+}
+
+/// A listing of one branch's snapshots or changelogs, with its hints.
+#[derive(Debug, Clone)]
+pub struct Series {
+    pub branch: Arc<str>,
+    pub kind: RootKind,
+    pub directory: Location,
+    /// By id, hidden ones included.
+    pub files: Vec<(i64, FileInfo)>,
+    /// `EARLIEST`, if it names a file that exists.
+    pub earliest_hint: Option<i64>,
+    /// The hint files themselves.
+    pub hints: Vec<FileInfo>,
+}
+
+pub const EARLIEST: &str = "EARLIEST";
+pub const LATEST: &str = "LATEST";
+
+impl Series {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + '_ {
+        self.files.iter().map(|(id, _)| *id)
+    }
+
+    pub fn contains(&self, id: i64) -> bool {
+        self.files.binary_search_by_key(&id, |(id, _)| *id).is_ok()
+    }
+
+    /// The first id that readers see.
+    pub fn earliest(&self) -> Option<i64> {
+        self.earliest_hint.or(self.ids().next())
+    }
+
+    pub fn latest(&self) -> Option<i64> {
+        self.ids().next_back()
+    }
+
+    /// The runs of ids that are missing above the earliest, each as its first and last.
+    pub fn holes(&self) -> Vec<(i64, i64)> {
+        let visible = || self.ids().filter(|id| Some(*id) >= self.earliest());
+        visible().zip(visible().skip(1)).filter(|(a, b)| a + 1 < *b).map(|(a, b)| (a + 1, b - 1)).collect()
+    }
+}
+
+/// Where a streaming reader will go on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Consumer {
+    pub id: String,
+    pub next_snapshot: i64,
+    pub file: FileInfo,
+}
+
+impl Table {
+    pub fn root_directory(&self, branch: &str, kind: RootKind) -> Result<Location> {
+        self.branch_directory(branch)?.join(kind.name())
+    }
+
+    /// Describes a root, whether or not its file exists.
+    pub fn root(
+        &self,
+        branch: &Arc<str>,
+        kind: RootKind,
+        name: impl ToString,
+        snapshot: Arc<Snapshot>,
+    ) -> Result<Root> {
+        let name = name.to_string();
+        let location = self.root_directory(branch, kind)?.child(&format!("{}-{name}", kind.name()))?;
+        Ok(Root { branch: branch.clone(), kind, name, location, snapshot, hidden: false })
+    }
+
+    /// Lists the snapshots or the changelogs of a branch.
+    pub async fn series(&self, branch: &Arc<str>, kind: RootKind) -> Result<Series> {
+        let directory = self.root_directory(branch, kind)?;
+        let listed = self.storage.list(&directory).await?.files;
+        let (hints, files): (Vec<_>, _) =
+            listed.into_iter().partition(|file| [EARLIEST, LATEST].contains(&file.location.name()));
+        let files = numbered(files, &format!("{}-", kind.name()));
+        let mut series = Series { branch: branch.clone(), kind, directory, files, earliest_hint: None, hints };
+        if !series.files.is_empty() {
+            series.earliest_hint = self.read_hint(&series.directory, EARLIEST).await?.filter(|id| series.contains(*id));
+        }
+        Ok(series)
+    }
+
+    /// The snapshots of the table's own branch.
+    pub async fn snapshots(&self) -> Result<Series> {
+        self.series(&self.branch, RootKind::Snapshot).await
+    }
+
+    /// `None` if the hint is missing or is not a number.
+    pub async fn read_hint(&self, directory: &Location, hint: &str) -> Result<Option<i64>> {
+        let bytes = self.storage.read(&directory.child(hint)?).await?;
+        Ok(bytes.and_then(|bytes| std::str::from_utf8(&bytes).ok()?.trim().parse().ok()))
+    }
+
+    pub async fn write_hint(&self, directory: &Location, hint: &str, id: i64) -> Result<()> {
+        self.storage.put(&directory.child(hint)?, id.to_string()).await
+    }
+
+    /// Reads the listed roots whose ids are wanted. One that has gone since the listing is left out.
+    pub async fn load(&self, series: &Series, wanted: impl Fn(i64) -> bool) -> Result<Vec<Root>> {
+        let files = series.files.iter().filter(|(id, _)| wanted(*id));
+        let files = files.map(|(id, file)| (id.to_string(), file.clone())).collect();
+        let mut roots = self.load_files(&series.branch, series.kind, files).await?;
+        for root in &mut roots {
+            if root.name != root.id().to_string() {
+                return Err(Error::corrupt(format!(
+                    "{} holds the id {}; restore it from a backup",
+                    root.location,
+                    root.id()
+                )));
+            }
+            root.hidden = Some(root.id()) < series.earliest_hint;
+        }
+        Ok(roots)
+    }
+
+    async fn load_files(&self, branch: &Arc<str>, kind: RootKind, files: Vec<(String, FileInfo)>) -> Result<Vec<Root>> {
+        let known: Vec<_> = files.iter().map(|(_, file)| self.known_root(file)).collect();
+        let unknown =
+            files.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|((_, file), _)| file.location.clone());
+        let mut read =
+            self.all(unknown.collect(), |table, file| async move { table.read_root(&file).await }).await?.into_iter();
+        let root = |((name, file), known): ((String, FileInfo), Option<_>)| {
+            let snapshot = known.or_else(|| read.next().flatten())?;
+            Some(Root { branch: branch.clone(), kind, name, location: file.location, snapshot, hidden: false })
+        };
+        Ok(files.into_iter().zip(known).filter_map(root).collect())
+    }
+
+    /// The newest snapshot of the table's own branch.
+    pub async fn latest(&self) -> Result<Option<Root>> {
+        let series = self.snapshots().await?;
+        let Some(latest) = series.latest() else { return Ok(None) };
+        let root = self.load(&series, |id| id == latest).await?.pop();
+        root.map(Some).ok_or_else(|| Error::conflict(format!("snapshot {latest} was removed while it was being read")))
+    }
+
+    /// Whether the root's file still holds its commit.
+    pub async fn is_published(&self, root: &Root) -> Result<bool> {
+        Ok(self.read_root(&root.location).await?.is_some_and(|now| now.is_same_commit(&root.snapshot)))
+    }
+
+    /// A branch's tag files, by name.
+    pub async fn tag_files(&self, branch: &str) -> Result<Vec<(String, FileInfo)>> {
+        let listed = self.storage.list(&self.root_directory(branch, RootKind::Tag)?).await?.files;
+        Ok(named(listed, "tag-"))
+    }
+
+    /// Reads listed tags. One that has gone since the listing is left out.
+    pub async fn load_tags(&self, branch: &Arc<str>, files: Vec<(String, FileInfo)>) -> Result<Vec<Root>> {
+        self.load_files(branch, RootKind::Tag, files).await
+    }
+
+    /// The tags of the table's own branch, by name.
+    pub async fn tags(&self) -> Result<Vec<Root>> {
+        self.load_tags(&self.branch, self.tag_files(&self.branch).await?).await
+    }
+
+    /// A branch's consumers, by name.
+    pub async fn consumers(&self, branch: &str) -> Result<Vec<Consumer>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Position {
+            next_snapshot: i64,
+        }
+        let decode = |json: bytes::Bytes| {
+            let unreadable =
+                |error| Error::corrupt(format!("it is not a consumer's JSON: {error}; reset or delete that consumer"));
+            serde_json::from_slice::<Position>(&json).map_err(unreadable)
+        };
+        let files =
+            named(self.storage.list(&self.branch_directory(branch)?.join("consumer")?).await?.files, "consumer-");
+        let read = self.all(files, move |table, (id, file)| async move {
+            let position = table.read_settled(&file.location, decode).await?;
+            Ok(position.map(|(position, file)| Consumer { id, next_snapshot: position.next_snapshot, file }))
+        });
+        Ok(read.await?.into_iter().flatten().collect())
+    }
+}
+
+fn named(files: Vec<FileInfo>, prefix: &str) -> Vec<(String, FileInfo)> {
+    let name = |file: FileInfo| Some((file.location.name().strip_prefix(prefix)?.to_owned(), file));
+    let mut files: Vec<_> = files.into_iter().filter_map(name).collect();
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    files
+}
