@@ -41,6 +41,7 @@ class Minio:
             region=self.REGION,
             endpoint_override=self.endpoint,
             allow_bucket_creation=True,
+            allow_delayed_open=True,
         )
         self._create_bucket()
 
@@ -73,18 +74,26 @@ class Minio:
         listed = self.store.get_file_info(FileSelector(root, recursive=True, allow_not_found=True))
         return {info.path.removeprefix(f"{root}/") for info in listed if info.is_file}
 
+    def read(self, key: str) -> bytes:
+        with self.store.open_input_stream(f"{self.BUCKET}/{key}", compression=None) as stream:
+            return bytes(stream.read())
+
+    def write(self, key: str, content: bytes) -> None:
+        with self.store.open_output_stream(f"{self.BUCKET}/{key}", compression=None) as stream:
+            stream.write(content)
+
+    def delete(self, key: str) -> None:
+        self.store.delete_file(f"{self.BUCKET}/{key}")
+
     def upload(self, folder: Path, prefix: str) -> None:
         for file in folder.rglob("*"):
             if file.is_file():
-                key = f"{self.BUCKET}/{prefix}/{file.relative_to(folder)}"
-                with self.store.open_output_stream(key, compression=None) as stream:
-                    stream.write(file.read_bytes())
+                self.write(f"{prefix}/{file.relative_to(folder)}", file.read_bytes())
 
     def download(self, prefix: str, folder: Path) -> None:
         for key in self.keys(prefix):
             (folder / key).parent.mkdir(parents=True, exist_ok=True)
-            with self.store.open_input_stream(f"{self.BUCKET}/{prefix}/{key}", compression=None) as stream:
-                (folder / key).write_bytes(stream.read())
+            (folder / key).write_bytes(self.read(f"{prefix}/{key}"))
 
     def __enter__(self) -> Self:
         return self

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.jvm import Jvm
-from harness.maven import FLINK_2_2, paimon_bundle
+from harness.maven import FLINK_2_2, Stack, paimon_bundle
 
 JAVA = Path(__file__).parent / "java"
 CURRENT = "2.1.0"
+# The one Avro codec that Paimon does not bundle.
+XZ = Stack("xz", ["org.tukaani:xz:1.10"])
 COLUMNS = {"id": "INT", "dt": "STRING", "note": "STRING"}
 # Histories stay whole until a test expires them.
 NO_EXPIRY = {"snapshot.expire.limit": "0"}
@@ -23,13 +25,13 @@ Options = Mapping[str, str]
 class JavaPaimon(Jvm):
     """Older versions only create, alter, write, compact, tag, expire and read."""
 
-    def __init__(self, version: str = CURRENT, time_zone: str = "UTC") -> None:
+    def __init__(self, version: str = CURRENT, time_zone: str = "UTC", jars: Sequence[str] = ()) -> None:
         flags = [f"-Duser.timezone={time_zone}"]
         if version == CURRENT:
-            super().__init__("PaimonJudge", JAVA.glob("*.java"), [FLINK_2_2], flags=flags)
+            super().__init__("PaimonJudge", JAVA.glob("*.java"), [FLINK_2_2, XZ], flags=flags, jars=jars)
         else:
             sources = [JAVA / f"{name}.java" for name in ("PaimonWriter", "Request", "Rows")]
-            super().__init__("PaimonWriter", sources, [paimon_bundle(version)], flags=flags)
+            super().__init__("PaimonWriter", sources, [paimon_bundle(version)], flags=flags, jars=jars)
 
     def create(
         self,
@@ -93,6 +95,13 @@ class Table:
     def alter(self, options: Options | None = None, add: Options | None = None, drop: Sequence[str] = ()) -> None:
         self.ask("alter", set=options, add=add, drop=drop)
 
+    def set_option_in_file(self, key: str, value: str) -> None:
+        """For options that Java accepts only with a metastore or class that the tests lack."""
+        file = self.branch_path / "schema" / "schema-0"
+        schema = json.loads(file.read_text())
+        schema["options"][key] = value
+        file.write_text(json.dumps(schema))
+
     def tag(self, name: str, snapshot: int | None = None) -> None:
         self.ask("tag", name=name, snapshot=snapshot or self.snapshot_ids()[-1])
 
@@ -101,7 +110,7 @@ class Table:
         return self.on_branch(name)
 
     def consumer(self, name: str, next_snapshot: int) -> None:
-        self.call("reset_consumer", consumer_id=name, next_snapshot_id=next_snapshot)
+        self.ask("consumer", name=name, next=next_snapshot)
 
     def expire_as_writer(self, keep: int) -> None:
         """The expiry that follows a commit. Unlike the procedure, it keeps long-lived changelogs."""
@@ -143,6 +152,6 @@ class Table:
     def tags(self) -> list[str]:
         return sorted(file.name.removeprefix("tag-") for file in self.branch_path.glob("tag/tag-*") if file.is_file())
 
-    def snapshot(self, snapshot_id: int | None = None) -> dict[str, Any]:
-        file = self.branch_path / "snapshot" / f"snapshot-{snapshot_id or self.snapshot_ids()[-1]}"
+    def snapshot(self, snapshot_id: int | None = None, kind: str = "snapshot") -> dict[str, Any]:
+        file = self.branch_path / kind / f"{kind}-{snapshot_id or self.snapshot_ids(kind)[-1]}"
         return dict(json.loads(file.read_text()))

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from datetime import UTC, datetime
 
 from harness.cache import REPOSITORY
 from paimon.java_paimon import JavaPaimon, Table
@@ -82,10 +81,7 @@ def legacy(java: JavaPaimon) -> Table:
         table.compact()
         table.overwrite((3, "2024-01-02", "third"))
         table.insert((4, "2024-01-03", "fourth"))
-    table = table.seen_by(java)
-    # This version's overwrite leaves a changelog file that nothing names.
-    table.call("remove_orphan_files", older_than=f"{datetime.now(UTC):%F %T.%f}", mode="local")
-    return table
+    return table.seen_by(java)
 
 
 def describe(table: Table) -> str:

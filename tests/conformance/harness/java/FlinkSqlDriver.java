@@ -2,6 +2,7 @@ import com.google.gson.JsonObject;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.api.TableResult;
@@ -10,6 +11,8 @@ import org.apache.flink.util.CloseableIterator;
 
 /** Runs batch SQL on an embedded Flink cluster, of any version from 1.18. */
 public final class FlinkSqlDriver {
+    private static final Pattern WRITE = Pattern.compile("\\s*(INSERT|UPDATE|DELETE)\\b", Pattern.CASE_INSENSITIVE);
+
     private final TableEnvironment flink = TableEnvironment.create(EnvironmentSettings.inBatchMode());
 
     private FlinkSqlDriver() {
@@ -33,7 +36,12 @@ public final class FlinkSqlDriver {
             flink.getConfig().set(request.get("key").getAsString(), request.get("value").getAsString());
             return null;
         }
-        TableResult result = flink.executeSql(request.get("statement").getAsString());
+        String statement = request.get("statement").getAsString();
+        TableResult result = flink.executeSql(statement);
+        if (WRITE.matcher(statement).lookingAt()) {
+            // The job has ended, and its cluster with it.
+            return Map.of("columns", List.of(), "rows", List.of());
+        }
         List<List<String>> rows = new ArrayList<>();
         try (CloseableIterator<Row> iterator = result.collect()) {
             iterator.forEachRemaining(row -> rows.add(cells(row)));

@@ -4,9 +4,10 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
-import java.util.UUID;
 import org.apache.paimon.Snapshot;
 import org.apache.paimon.append.AppendCompactTask;
+import org.apache.paimon.catalog.Identifier;
+import org.apache.paimon.consumer.Consumer;
 import org.apache.paimon.data.BinaryRow;
 import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.manifest.ManifestEntry;
@@ -14,6 +15,8 @@ import org.apache.paimon.operation.BaseAppendFileStoreWrite;
 import org.apache.paimon.stats.Statistics;
 import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.SpecialFields;
+import org.apache.paimon.table.Table;
 import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.TableCommitImpl;
 
@@ -30,6 +33,12 @@ public final class PaimonJudge extends PaimonWriter {
             case "call" -> Procedures.call(catalog(request), request.text("procedure"), request.map("arguments"));
             case "reach" -> reach(table(request));
             case "read_roots" -> readRoots(table(request));
+            case "read_system_table" -> readSystemTable(request);
+            case "consumer" -> {
+                Consumer position = new Consumer(request.number("next"));
+                table(request).consumerManager().resetConsumer(request.text("name"), position);
+                yield null;
+            }
             case "ends" -> ends(table(request));
             case "analyze" -> analyze(table(request));
             default -> super.answer(request);
@@ -47,7 +56,10 @@ public final class PaimonJudge extends PaimonWriter {
             partitions.computeIfAbsent(entry.partition(), partition -> new ArrayList<>()).add(entry.file());
         }
         partitions.values().removeIf(files -> files.size() < 2);
-        BaseAppendFileStoreWrite write = (BaseAppendFileStoreWrite) table.store().newWrite(UUID.randomUUID().toString());
+        BaseAppendFileStoreWrite write = (BaseAppendFileStoreWrite) table.store().newWrite("compaction");
+        if (table.coreOptions().rowTrackingEnabled()) {
+            write.withWriteType(SpecialFields.rowTypeWithRowTracking(table.rowType()));
+        }
         List<CommitMessage> messages = new ArrayList<>();
         for (Map.Entry<BinaryRow, List<DataFileMeta>> partition : partitions.entrySet()) {
             messages.add(new AppendCompactTask(partition.getKey(), partition.getValue()).doCompact(table, write));
@@ -76,6 +88,12 @@ public final class PaimonJudge extends PaimonWriter {
             }
         }
         return read;
+    }
+
+    private Object readSystemTable(Request request) throws Exception {
+        Identifier name = Identifier.fromString(request.text("table") + "$" + request.text("name"));
+        Table table = catalog(request).getTable(name);
+        return Map.of("columns", table.rowType().getFieldNames(), "rows", Rows.scan(table, Map.of()));
     }
 
     /** The ends of the history, as Java finds them through the hints. */

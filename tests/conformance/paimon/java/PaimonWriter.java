@@ -79,7 +79,8 @@ public class PaimonWriter {
         }
     }
 
-    static void commit(FileStoreTable table, List<CommitMessage> messages, Long watermark, Map<String, String> overwrite)
+    static void commit(
+            FileStoreTable table, List<CommitMessage> messages, Long watermark, Map<String, String> overwrite)
             throws Exception {
         ManifestCommittable committable = new ManifestCommittable(BATCH_COMMIT, watermark);
         messages.forEach(committable::addFileCommittable);
@@ -117,6 +118,10 @@ public class PaimonWriter {
     private void write(Request request) throws Exception {
         FileStoreTable table = table(request);
         Map<String, String> overwrite = request.has("overwrite") ? request.map("overwrite") : null;
+        if (overwrite != null && "input".equals(table.options().get("changelog-producer"))) {
+            // An overwrite would write changelog files and then drop them from its commit, leaving orphans.
+            table = table.copy(Map.of("changelog-producer", "none"));
+        }
         RowKind kind = RowKind.valueOf(request.text("kind"));
         boolean dynamic = !table.primaryKeys().isEmpty() && table.coreOptions().bucket() == -1;
         try (TableWriteImpl<?> write = newWrite(table).withIgnorePreviousFiles(overwrite != null)) {

@@ -1,8 +1,10 @@
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.apache.paimon.data.GenericRow;
 import org.apache.paimon.data.InternalRow;
 import org.apache.paimon.predicate.Predicate;
@@ -35,7 +37,8 @@ final class Rows {
         List<Predicate> filters = new ArrayList<>();
         partition.forEach((key, text) -> {
             int field = type.getFieldIndex(key);
-            filters.add(text == null ? builder.isNull(field) : builder.equal(field, value(text, type.getTypeAt(field))));
+            Object value = value(text, type.getTypeAt(field));
+            filters.add(value == null ? builder.isNull(field) : builder.equal(field, value));
         });
         ReadBuilder read = table.newReadBuilder().withFilter(filters);
         return drain(read.newRead().createReader(read.newScan().plan()), type);
@@ -47,7 +50,7 @@ final class Rows {
             List<String> cells = new ArrayList<>();
             for (int i = 0; i < type.getFieldCount(); i++) {
                 Object cell = InternalRow.createFieldGetter(type.getTypeAt(i), i).getFieldOrNull(row);
-                cells.add(cell == null ? null : cell.toString());
+                cells.add(cell instanceof byte[] bytes ? Arrays.toString(bytes) : Objects.toString(cell, null));
             }
             rows.add(cells);
         });
