@@ -1,0 +1,50 @@
+package dev.lakeside.flink.procedure;
+
+import dev.lakeside.flink.client.Settings;
+import dev.lakeside.flink.client.Sidecar;
+import dev.lakeside.v1.CallContext;
+import dev.lakeside.v1.CallReply;
+import dev.lakeside.v1.Column;
+import java.util.List;
+import org.apache.flink.table.procedures.Procedure;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Makes the Flink procedures that call one sidecar. */
+public final class Procedures {
+    private static final Logger LOG = LoggerFactory.getLogger(Procedures.class);
+
+    private final Settings settings;
+    private final Tables tables;
+
+    public Procedures(Settings settings, Tables tables) {
+        this.settings = settings;
+        this.tables = tables;
+    }
+
+    /** The procedure as Paimon has it. */
+    public Procedure real(Signature signature) {
+        List<Column> columns = signature.columns(ProcedureClasses.FLINK_1_18);
+        return ProcedureClasses.create(signature, columns, request -> Results.rows(send(request), columns));
+    }
+
+    /** The same arguments, but it changes nothing and returns the whole report. */
+    public Procedure dryRun(Signature signature) {
+        return ProcedureClasses.create(
+                signature, Results.REPORT_COLUMNS, request -> Results.report(send(request.asDryRun())));
+    }
+
+    private CallReply send(Request request) {
+        String table = request.table();
+        try {
+            CallContext context = tables.pin(table, settings.context().setFlink118(ProcedureClasses.FLINK_1_18)).build();
+            CallReply reply = request.send(new Sidecar(settings), context);
+            // Paimon's result columns leave no room for these.
+            reply.getWarningsList().forEach(warning -> LOG.warn("{}: {}", table, warning));
+            return reply;
+        } finally {
+            // A rollback reuses snapshot ids, and a call that failed may have done part of its work.
+            tables.invalidate(table);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+package dev.lakeside.flink.procedure;
+
+import com.google.protobuf.Descriptors.Descriptor;
+import com.google.protobuf.Descriptors.FieldDescriptor;
+import com.google.protobuf.Descriptors.MethodDescriptor;
+import dev.lakeside.v1.CallContext;
+import dev.lakeside.v1.Column;
+import dev.lakeside.v1.Common;
+import dev.lakeside.v1.LakesideOuterClass;
+import dev.lakeside.v1.ProcedureSignature;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+import org.apache.flink.table.api.ValidationException;
+
+/** A procedure's arguments and result columns, as its RPC in {@code proto/} declares them. */
+public final class Signature {
+    /** Fields below this number are the positional order. */
+    private static final int FIRST_NAMED_ONLY = 50;
+    /** Of the context, SQL sets only the risks that it accepts. The plug-in fills in the rest. */
+    private static final String RISK_PREFIX = "accept_";
+    private static final Map<String, Signature> ALL = declared();
+
+    final MethodDescriptor rpc;
+    /** In the order of Flink 1.19 and later: Paimon's arguments, then ours, then other spellings. */
+    final List<Argument> arguments = new ArrayList<>();
+    private final ProcedureSignature declaration;
+
+    private Signature(MethodDescriptor rpc) {
+        this.rpc = rpc;
+        this.declaration = rpc.getOptions().getExtension(Common.procedure);
+        List<FieldDescriptor> fields = fieldsInOrder(rpc.getInputType());
+        fieldsInOrder(CallContext.getDescriptor()).stream()
+                .filter(field -> field.getName().startsWith(RISK_PREFIX))
+                .forEach(fields::add);
+        List<Argument> spellings = new ArrayList<>();
+        for (FieldDescriptor field : fields) {
+            Argument.Type.of(field).ifPresent(type -> {
+                List<String> aliases = field.getOptions().getExtension(Common.alias);
+                arguments.add(new Argument(field.getName(), field, type, !isRequired(field) || !aliases.isEmpty()));
+                aliases.forEach(alias -> spellings.add(new Argument(alias, field, type, true)));
+            });
+        }
+        arguments.addAll(spellings);
+    }
+
+    public static Set<String> names() {
+        return ALL.keySet();
+    }
+
+    public static Optional<Signature> named(String name) {
+        return Optional.ofNullable(ALL.get(name));
+    }
+
+    public String name() {
+        return declaration.getName();
+    }
+
+    List<Column> columns(boolean flink118) {
+        return flink118 && declaration.getFlink118ColumnsCount() > 0
+                ? declaration.getFlink118ColumnsList() : declaration.getColumnsList();
+    }
+
+    /** The overloads for Flink 1.18. A procedure that declares none takes any prefix that has what it requires. */
+    List<List<Argument>> positionalForms() {
+        List<List<Argument>> forms = new ArrayList<>();
+        for (String form : declaration.getFlink118FormsList()) {
+            forms.add(Arrays.stream(form.split(",")).map(this::argument).collect(Collectors.toList()));
+        }
+        if (forms.isEmpty()) {
+            List<Argument> positional = arguments.stream()
+                    .filter(argument -> isPositional(argument.field) && argument.name.equals(argument.field.getName()))
+                    .collect(Collectors.toList());
+            int count = positional.size();
+            forms.add(positional);
+            while (count > 0 && !isRequired(positional.get(count - 1).field)) {
+                forms.add(positional.subList(0, --count));
+            }
+        }
+        return forms;
+    }
+
+    Argument argument(String name) {
+        return arguments.stream().filter(argument -> argument.name.equals(name.strip())).findFirst()
+                .orElseThrow(() -> new ValidationException(name() + " has no argument '" + name + "', only: "
+                        + arguments.stream().map(argument -> argument.name).collect(Collectors.joining(", ")) + "."));
+    }
+
+    boolean isRequired(FieldDescriptor field) {
+        return isPositional(field) && !field.hasPresence() && field.getJavaType() != FieldDescriptor.JavaType.BOOLEAN;
+    }
+
+    private boolean isPositional(FieldDescriptor field) {
+        return field.getContainingType() == rpc.getInputType() && field.getNumber() < FIRST_NAMED_ONLY;
+    }
+
+    private static List<FieldDescriptor> fieldsInOrder(Descriptor message) {
+        List<FieldDescriptor> fields = new ArrayList<>(message.getFields());
+        fields.sort(Comparator.comparingInt(FieldDescriptor::getNumber));
+        return fields;
+    }
+
+    private static Map<String, Signature> declared() {
+        Map<String, Signature> byName = new TreeMap<>();
+        LakesideOuterClass.getDescriptor().getServices().stream()
+                .flatMap(service -> service.getMethods().stream())
+                .filter(rpc -> rpc.getOptions().hasExtension(Common.procedure))
+                .map(Signature::new)
+                .forEach(signature -> byName.put(signature.name(), signature));
+        return Collections.unmodifiableMap(byName);
+    }
+}
