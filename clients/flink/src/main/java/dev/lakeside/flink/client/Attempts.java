@@ -33,10 +33,8 @@ final class Attempts {
         Status.Code code = failure.getStatus().getCode();
         boolean refusedAtTheDoor = code == Status.Code.UNAUTHENTICATED || code == Status.Code.UNIMPLEMENTED;
         unanswered |= sent && reason.isEmpty() && !refusedAtTheDoor;
-        // A sidecar that went away has forgotten the request's id, so its successor would run the call again.
-        boolean forgotten = requestId != null && unanswered && !sent;
         String message = describe(failure, reason, sent);
-        if (code != Status.Code.UNAVAILABLE || failures >= settings.retries || forgotten) {
+        if (code != Status.Code.UNAVAILABLE || failures >= settings.retries) {
             throw new SidecarException(reason.isEmpty() && unanswered ? message + doubt() : message);
         }
         LOG.info("Trying again after: {}", message);
@@ -45,12 +43,12 @@ final class Attempts {
 
     SidecarException interrupted() {
         Thread.currentThread().interrupt();
-        return new SidecarException("Interrupted while waiting for the Lakeside sidecar at " + settings + "." + doubt());
+        return new SidecarException("Interrupted while waiting for the sidecar at " + settings + "." + doubt());
     }
 
     private String doubt() {
-        return requestId == null ? "" : " The call may or may not have taken effect: look at the table, and for request "
-                + requestId + " in the sidecar's log, before you repeat it.";
+        return requestId == null ? "" : " The call may or may not have taken effect. Look at the table before you "
+                + "repeat it, or repeat it with request_id => '" + requestId + "', which cannot make it run twice.";
     }
 
     private String describe(StatusException failure, Optional<String> reason, boolean sent) {

@@ -31,6 +31,9 @@ import java.util.logging.Logger;
 final class Connection implements AutoCloseable {
     private static final Metadata.Key<String> AUTHORIZATION =
             Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+    /** The zone of a listing, which has no request to carry one. */
+    private static final Metadata.Key<String> TIME_ZONE =
+            Metadata.Key.of("lakeside-time-zone", Metadata.ASCII_STRING_MARSHALLER);
     /** Error messages travel in headers, and gRPC's own limit would lose the long ones. */
     private static final int MAX_HEADER_BYTES = 4 << 20;
     private static final int KEEP_ALIVE_SECONDS = 30;
@@ -52,6 +55,7 @@ final class Connection implements AutoCloseable {
     Connection(Settings settings) {
         this.settings = settings;
         Metadata headers = new Metadata();
+        headers.put(TIME_ZONE, Settings.timeZone());
         settings.token().ifPresent(token -> headers.put(AUTHORIZATION, "Bearer " + token));
         transport = transport(settings);
         channel = ClientInterceptors.intercept(transport, MetadataUtils.newAttachHeadersInterceptor(headers));
@@ -113,7 +117,7 @@ final class Connection implements AutoCloseable {
 
     private static ManagedChannel transport(Settings settings) {
         try {
-            return NettyChannelBuilder.forTarget("dns:///" + settings.endpoint.getAuthority(), credentials(settings))
+            return NettyChannelBuilder.forTarget("dns:///" + settings.hostAndPort(), credentials(settings))
                     .disableRetry()
                     .maxInboundMessageSize(Integer.MAX_VALUE)
                     .maxInboundMetadataSize(MAX_HEADER_BYTES)
@@ -121,7 +125,7 @@ final class Connection implements AutoCloseable {
                     .build();
         } catch (IOException | IllegalArgumentException failure) {
             throw new SidecarException("Cannot set up the connection to " + settings
-                    + (settings.caFile == null ? "" : " with the certificates in " + settings.caFile) + ": " + failure);
+                    + (settings.usesTls() ? " with the files in the 'lakeside.tls' options: " : ": ") + failure);
         }
     }
 
@@ -130,6 +134,12 @@ final class Connection implements AutoCloseable {
             return InsecureChannelCredentials.create();
         }
         TlsChannelCredentials.Builder tls = TlsChannelCredentials.newBuilder();
-        return (settings.caFile == null ? tls : tls.trustManager(new File(settings.caFile))).build();
+        if (settings.caFile != null) {
+            tls.trustManager(new File(settings.caFile));
+        }
+        if (settings.keyFile != null) {
+            tls.keyManager(new File(settings.certificateFile), new File(settings.keyFile));
+        }
+        return tls.build();
     }
 }

@@ -3,8 +3,6 @@ package dev.lakeside.flink.client;
 import dev.lakeside.v1.CallContext;
 import java.io.IOException;
 import java.io.Serializable;
-import java.net.URI;
-import java.net.URISyntaxException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -14,6 +12,8 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.ConfigOptions;
 import org.apache.flink.configuration.Configuration;
@@ -29,21 +29,29 @@ public final class Settings implements Serializable {
     static final ConfigOption<String> TOKEN = text("token");
     static final ConfigOption<String> TOKEN_FILE = text("token-file");
     static final ConfigOption<String> CA_FILE = text("tls.ca-file");
+    static final ConfigOption<String> CERTIFICATE_FILE = text("tls.certificate-file");
+    static final ConfigOption<String> KEY_FILE = text("tls.key-file");
     static final ConfigOption<Duration> TIMEOUT = duration("timeout", Duration.ofHours(1));
     static final ConfigOption<Duration> CONNECT_TIMEOUT = duration("connect-timeout", Duration.ofSeconds(5));
     static final ConfigOption<Integer> RETRIES = ConfigOptions.key(PREFIX + "retries").intType().defaultValue(3);
 
     public static final Set<ConfigOption<?>> REQUIRED = Set.of(ENDPOINT);
     public static final Set<ConfigOption<?>> OPTIONAL =
-            Set.of(CATALOG, TOKEN, TOKEN_FILE, CA_FILE, TIMEOUT, CONNECT_TIMEOUT, RETRIES);
+            Set.of(CATALOG, TOKEN, TOKEN_FILE, CA_FILE, CERTIFICATE_FILE, KEY_FILE, TIMEOUT, CONNECT_TIMEOUT, RETRIES);
 
     private static final long serialVersionUID = 1L;
+    // java.net.URI finds no host in a name with an underscore, and Compose services often have one.
+    private static final Pattern URL =
+            Pattern.compile("(?<base>http(?<tls>s)?://([\\w.-]+|\\[[\\p{XDigit}:.]+]))(:(?<port>\\d{1,5}))?/?");
+    private static final int MAX_PORT = 65535;
 
-    final URI endpoint;
     final String caFile;
+    final String certificateFile;
+    final String keyFile;
     final Duration timeout;
     final Duration connectTimeout;
     final int retries;
+    private final String endpoint;
     private final String catalog;
     private final String token;
     private final String tokenFile;
@@ -57,11 +65,15 @@ public final class Settings implements Serializable {
         token = values.getOptional(TOKEN).map(text -> checkedToken(text, TOKEN.key())).orElse(null);
         tokenFile = values.get(TOKEN_FILE);
         caFile = values.get(CA_FILE);
+        certificateFile = values.get(CERTIFICATE_FILE);
+        keyFile = values.get(KEY_FILE);
         timeout = values.get(TIMEOUT);
         connectTimeout = values.get(CONNECT_TIMEOUT);
         retries = values.get(RETRIES);
         require(token == null || tokenFile == null, "Give '%s' or '%s', not both.", TOKEN.key(), TOKEN_FILE.key());
-        require(caFile == null || usesTls(), "'%s' needs an https:// endpoint.", CA_FILE.key());
+        require(usesTls() || caFile == null && keyFile == null, "The 'lakeside.tls' options need an https endpoint.");
+        require((certificateFile == null) == (keyFile == null),
+                "Give both '%s' and '%s', or neither.", CERTIFICATE_FILE.key(), KEY_FILE.key());
         require(!timeout.isZero(), "'%s' must be positive.", TIMEOUT.key());
         require(!connectTimeout.isZero(), "'%s' must be positive.", CONNECT_TIMEOUT.key());
         require(retries >= 0, "'%s' must not be negative.", RETRIES.key());
@@ -72,16 +84,23 @@ public final class Settings implements Serializable {
         return catalog;
     }
 
-    /** What every request says of its caller. Paimon reads times in the JVM's zone, not in the session's. */
+    /** What every call says of its caller. */
     public CallContext.Builder context() {
+        return CallContext.newBuilder().setCatalog(catalog).setTimeZone(timeZone());
+    }
+
+    /** Paimon reads times in the JVM's zone, not in the session's. Java's "GMT+08:00" is sent as "+08:00". */
+    static String timeZone() {
         ZoneId zone = ZoneId.systemDefault().normalized();
-        return CallContext.newBuilder()
-                .setCatalog(catalog)
-                .setTimeZone(zone.equals(ZoneOffset.UTC) ? "UTC" : zone.getId());
+        return zone.equals(ZoneOffset.UTC) ? "UTC" : zone.getId();
     }
 
     boolean usesTls() {
-        return "https".equals(endpoint.getScheme());
+        return endpoint.startsWith("https:");
+    }
+
+    String hostAndPort() {
+        return endpoint.substring(endpoint.lastIndexOf('/') + 1);
     }
 
     /** A token file is read for each request, so that the token can be rotated. */
@@ -98,7 +117,7 @@ public final class Settings implements Serializable {
 
     @Override
     public String toString() {
-        return endpoint.toString();
+        return endpoint;
     }
 
     // gRPC logs a header that it cannot send, value and all.
@@ -108,18 +127,13 @@ public final class Settings implements Serializable {
         return token;
     }
 
-    // The message leaves out the text, which may hold a password.
-    private static URI endpoint(String text) {
-        String advice = "'" + ENDPOINT.key() + "' must be the sidecar's address, as http://HOST:PORT or https://HOST:PORT.";
-        try {
-            URI uri = new URI(text.strip());
-            require(uri.toString().matches("https?://[^/?#@]+/?") && uri.getHost() != null && uri.getPort() <= 0xffff,
-                    advice);
-            int port = uri.getPort() >= 0 ? uri.getPort() : "https".equals(uri.getScheme()) ? 443 : 80;
-            return new URI(uri.getScheme() + "://" + uri.getHost() + ":" + port);
-        } catch (URISyntaxException malformed) {
-            throw new ValidationException(advice);
-        }
+    /** The endpoint with its port. The error leaves out the text, which may hold a password. */
+    private static String endpoint(String text) {
+        Matcher url = URL.matcher(text.strip());
+        require(url.matches() && (url.group("port") == null || Integer.parseInt(url.group("port")) <= MAX_PORT),
+                "'%s' must be the sidecar's address, as http://HOST:PORT or https://HOST:PORT.", ENDPOINT.key());
+        String port = Optional.ofNullable(url.group("port")).orElse(url.group("tls") == null ? "80" : "443");
+        return url.group("base") + ":" + port;
     }
 
     private static void refuseUnknown(Set<String> keys) {

@@ -37,8 +37,8 @@ public final class Procedures {
     private CallReply send(Request request) {
         String table = request.table();
         try {
-            CallContext context = tables.pin(table, settings.context().setFlink118(ProcedureClasses.FLINK_1_18)).build();
-            CallReply reply = request.send(new Sidecar(settings), context);
+            CallContext.Builder context = settings.context().setFlink118(ProcedureClasses.FLINK_1_18);
+            CallReply reply = request.send(new Sidecar(settings), tables.pin(table, context).build());
             // Paimon's result columns leave no room for these.
             reply.getWarningsList().forEach(warning -> LOG.warn("{}: {}", table, warning));
             return reply;

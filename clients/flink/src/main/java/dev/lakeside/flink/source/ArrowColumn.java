@@ -47,8 +47,9 @@ final class ArrowColumn {
     }
 
     static DataType rowType(List<Field> fields) {
-        return DataTypes.ROW(
-                fields.stream().map(field -> DataTypes.FIELD(field.getName(), of(field).type)).toArray(DataTypes.Field[]::new));
+        return DataTypes.ROW(fields.stream()
+                .map(field -> DataTypes.FIELD(field.getName(), of(field).type))
+                .toArray(DataTypes.Field[]::new));
     }
 
     static ArrowColumn of(Field field) {
@@ -100,8 +101,9 @@ final class ArrowColumn {
             case STRUCT:
                 return struct(field.getChildren());
             default:
-                throw new ValidationException("The column `" + field.getName() + "` has the Arrow type " + field.getType()
-                        + ", which Flink cannot read. Declare a table with 'connector' = 'lakeside' that leaves it out.");
+                throw new ValidationException("The column `" + field.getName() + "` has the Arrow type "
+                        + field.getType() + ", which the plug-in cannot read. Declare a table with "
+                        + "'connector' = 'lakeside' that leaves it out.");
         }
     }
 

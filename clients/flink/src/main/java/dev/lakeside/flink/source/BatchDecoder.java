@@ -4,7 +4,6 @@ import java.io.IOException;
 import java.nio.Buffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Collectors;
 import org.apache.arrow.flatbuf.Message;
 import org.apache.arrow.flatbuf.MessageHeader;
 import org.apache.arrow.flight.impl.Flight.FlightData;
@@ -91,7 +90,7 @@ final class BatchDecoder implements AutoCloseable {
     private ArrowColumn column(RowType.RowField declared) {
         Field field = schema.getFields().stream().filter(sent -> sent.getName().equals(declared.getName())).findFirst()
                 .orElseThrow(() -> new ValidationException("The sidecar sends no column `" + declared.getName()
-                        + "`, only: " + schema.getFields().stream().map(Field::getName).collect(Collectors.joining(", "))));
+                        + "`, only: " + ArrowColumn.rowType(schema.getFields())));
         ArrowColumn column = ArrowColumn.of(field);
         LogicalType sent = column.type.getLogicalType();
         if (!LogicalTypeCasts.supportsAvoidingCast(sent, declared.getType())) {

@@ -13,7 +13,6 @@ import java.io.UncheckedIOException;
 import java.nio.channels.Channels;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Stream;
 import org.apache.arrow.flight.impl.Flight.FlightDescriptor;
 import org.apache.arrow.flight.impl.Flight.FlightEndpoint;
 import org.apache.arrow.flight.impl.FlightServiceGrpc;
@@ -33,11 +32,14 @@ public final class FlightQuery implements Serializable {
         this.descriptor = descriptor;
     }
 
-    /** {@code table} is empty for a listing of the database itself. */
+    /** {@code table} is empty for the list of tables, and {@code database} too for that of every database. */
     public static FlightQuery listing(Settings settings, String database, String table, String listing) {
         FlightDescriptor.Builder path = FlightDescriptor.newBuilder().setType(FlightDescriptor.DescriptorType.PATH);
-        Stream.of(settings.catalog(), database, table, listing).filter(part -> !part.isEmpty()).forEach(path::addPath);
-        return new FlightQuery(settings, path.build());
+        path.addPath(settings.catalog()).addPath(database);
+        if (!table.isEmpty()) {
+            path.addPath(table);
+        }
+        return new FlightQuery(settings, path.addPath(listing).build());
     }
 
     public static FlightQuery call(Settings settings, ProcedureCall call, boolean matchingRows) {

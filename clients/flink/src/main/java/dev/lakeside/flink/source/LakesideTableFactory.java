@@ -11,7 +11,7 @@ import org.apache.flink.table.connector.source.DynamicTableSource;
 import org.apache.flink.table.factories.DynamicTableSourceFactory;
 import org.apache.flink.table.factories.FactoryUtil;
 
-/** {@code CREATE TEMPORARY TABLE ... WITH ('connector' = 'lakeside', ...)}: a listing or a call's text, in any catalog. */
+/** A table with {@code 'connector' = 'lakeside'}: a listing, or what the text of a call would delete. */
 public final class LakesideTableFactory implements DynamicTableSourceFactory {
     private static final ConfigOption<String> CALL = ConfigOptions.key("call").stringType().noDefaultValue();
     private static final ConfigOption<Boolean> MATCHING_ROWS =
@@ -51,8 +51,7 @@ public final class LakesideTableFactory implements DynamicTableSourceFactory {
         if (options.get(CALL) != null && options.get(LISTING) == null && database.isEmpty() && table.isEmpty()) {
             return FlightQuery.statement(settings, options.get(CALL), options.get(MATCHING_ROWS));
         }
-        if (options.get(LISTING) != null && !database.isEmpty() && options.get(CALL) == null
-                && !options.get(MATCHING_ROWS)) {
+        if (options.get(LISTING) != null && options.get(CALL) == null && !options.get(MATCHING_ROWS)) {
             return FlightQuery.listing(settings, database, table, options.get(LISTING));
         }
         throw new ValidationException(
