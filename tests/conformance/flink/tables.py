@@ -38,6 +38,7 @@ def changelogs(java: JavaPaimon, warehouse: Path) -> None:
         "bucket": "1",
         "changelog-producer": "input",
         "changelog.num-retained.min": "100",
+        "changelog.num-retained.max": "100",
         "num-sorted-run.compaction-trigger": "100",
     }
     table = java.create(warehouse, options, primary_key=["id"])

@@ -5,25 +5,23 @@ import java.util.Arrays;
 import java.util.Optional;
 import java.util.function.Function;
 import org.apache.flink.table.api.ValidationException;
-import org.apache.flink.table.data.StringData;
 
 /** One name under which SQL can set a field of a request, or of its context. */
 final class Argument {
     enum Type {
-        // Flink 1.18 fails on a NULL that it must convert to String, so text arrives in its internal form.
-        STRING(FieldDescriptor.JavaType.STRING, StringData.class, text -> text),
+        STRING(FieldDescriptor.JavaType.STRING, String.class, text -> text),
         INT(FieldDescriptor.JavaType.INT, Integer.class, Integer::valueOf),
         BIGINT(FieldDescriptor.JavaType.LONG, Long.class, Long::valueOf),
         DOUBLE(FieldDescriptor.JavaType.DOUBLE, Double.class, Double::valueOf),
         BOOLEAN(FieldDescriptor.JavaType.BOOLEAN, Boolean.class, Type::parseBoolean);
 
-        final Class<?> flinkClass;
+        final Class<?> javaClass;
         private final FieldDescriptor.JavaType protoType;
         private final Function<String, Object> parser;
 
-        Type(FieldDescriptor.JavaType protoType, Class<?> flinkClass, Function<String, Object> parser) {
+        Type(FieldDescriptor.JavaType protoType, Class<?> javaClass, Function<String, Object> parser) {
             this.protoType = protoType;
-            this.flinkClass = flinkClass;
+            this.javaClass = javaClass;
             this.parser = parser;
         }
 

@@ -12,6 +12,7 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.flink.table.annotation.DataTypeHint;
 import org.apache.flink.table.annotation.ProcedureHint;
+import org.apache.flink.table.data.StringData;
 import org.apache.flink.table.procedure.ProcedureContext;
 import org.apache.flink.table.procedures.Procedure;
 import org.apache.flink.types.Row;
@@ -28,7 +29,7 @@ import org.objectweb.asm.commons.Method;
  *
  * <pre>
  * &#64;ProcedureHint(argument = {&#64;ArgumentHint(name = "table", ...), ...}, output = &#64;DataTypeHint("ROW..."))
- * public Row[] call(ProcedureContext context, StringData table, ...) {
+ * public Row[] call(ProcedureContext context, String table, ...) {
  *     return run(0, new Object[] {context, table, ...});
  * }
  * </pre>
@@ -75,7 +76,7 @@ final class ProcedureClasses {
         Set<Method> written = new HashSet<>();
         for (int form = 0; form < forms.size(); form++) {
             List<Argument> arguments = forms.get(form);
-            Stream<Class<?>> classes = arguments.stream().map(argument -> argument.type.flinkClass);
+            Stream<Class<?>> classes = arguments.stream().map(ProcedureClasses::parameterClass);
             Type[] parameters =
                     Stream.concat(Stream.of(ProcedureContext.class), classes).map(Type::getType).toArray(Type[]::new);
             Method call = new Method("call", ROWS, parameters);
@@ -97,12 +98,12 @@ final class ProcedureClasses {
         AnnotationVisitor inputs = hint.visitArray(FLINK_1_18 ? "input" : "argument");
         for (Argument argument : arguments) {
             if (FLINK_1_18) {
-                writeType(inputs, null, argument.type.name(), argument.type.flinkClass);
+                writeType(inputs, null, argument.type.name(), parameterClass(argument));
             } else {
                 AnnotationVisitor named = inputs.visitAnnotation(null, ARGUMENT_HINT);
                 named.visit("name", argument.name);
                 named.visit("isOptional", argument.optional);
-                writeType(named, "type", argument.type.name(), argument.type.flinkClass);
+                writeType(named, "type", argument.type.name(), parameterClass(argument));
                 named.visitEnd();
             }
         }
@@ -116,6 +117,11 @@ final class ProcedureClasses {
         call.invokeVirtual(BASE, RUN);
         call.returnValue();
         call.endMethod();
+    }
+
+    /** Flink 1.18 fails on a NULL that it must convert to String, so there text arrives in its internal form. */
+    private static Class<?> parameterClass(Argument argument) {
+        return FLINK_1_18 && argument.type == Argument.Type.STRING ? StringData.class : argument.type.javaClass;
     }
 
     private static void writeType(AnnotationVisitor parent, String member, String sqlType, Class<?> javaClass) {
