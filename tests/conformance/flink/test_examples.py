@@ -71,19 +71,22 @@ CASES = [("1.18", *case) for case in POSITIONAL] + [(line, *case) for line in ("
 def test_example(flink_of, templates, warehouse, sidecar, tmp_path, line, call, columns, rows):
     flink = flink_of(line)
     template = templates / ("changelogs" if call.startswith("expire_changelogs") else "history")
-    shutil.copytree(template, warehouse, dirs_exist_ok=True)
-    flink.use(wrapping(sidecar.url, warehouse))
-    assert flink.result(f"CALL sys.{call}") == (columns, rows)
-
-    if line == "2.2" or (line == "1.18" and call.startswith(JUDGED_ON_1_18)):
-        twin = shutil.copytree(template, tmp_path / "twin")
-        flink.use({"type": "paimon", "warehouse": twin})
+    judged = line == "2.2" or (line == "1.18" and call.startswith(JUDGED_ON_1_18))
+    twin = tmp_path / "twin"
+    if judged:
+        flink.use({"type": "paimon", "warehouse": shutil.copytree(template, twin)})
         if call == REFUSED_BY_PAIMON:
             with pytest.raises(JavaError, match="must not be less than retainMin"):
                 flink.sql(f"CALL sys.{call}")
+            flink.sql(f"CALL sys.expire_snapshots({T}, retain_max => 2, retain_min => 2)")
         else:
             assert flink.result(f"CALL sys.{call}") == (columns, rows)
-            assert roots(warehouse / "default.db/T") == roots(twin / "default.db/T")
+
+    shutil.copytree(template, warehouse, dirs_exist_ok=True)
+    flink.use(wrapping(sidecar.url, warehouse))
+    assert flink.result(f"CALL sys.{call}") == (columns, rows)
+    if judged:
+        assert roots(warehouse / "default.db/T") == roots(twin / "default.db/T")
 
 
 def test_a_tag_is_read_through_iceberg(flink_of, warehouse, sidecar):
