@@ -11,6 +11,7 @@ pub mod clock;
 pub mod config;
 pub mod engine;
 pub mod error;
+pub mod iceberg;
 pub mod invocation;
 pub mod paimon;
 pub mod report;

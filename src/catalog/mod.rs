@@ -1,5 +1,6 @@
 //! From a name to a table.
 
+mod hadoop;
 mod name;
 mod warehouse;
 
@@ -11,25 +12,28 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     Error, Result,
     config::{Config, DEFAULT_CATALOG, TableFormat},
-    paimon,
+    iceberg, paimon,
     storage::{Layer, Location},
 };
 
 #[derive(Debug, Clone)]
 pub enum Table {
     Paimon(paimon::Table),
+    Iceberg(iceberg::Table),
 }
 
 impl Table {
     pub fn location(&self) -> &Location {
         match self {
             Self::Paimon(table) => &table.location,
+            Self::Iceberg(table) => &table.location,
         }
     }
 
     pub fn format(&self) -> TableFormat {
         match self {
             Self::Paimon(_) => TableFormat::Paimon,
+            Self::Iceberg(_) => TableFormat::Iceberg,
         }
     }
 }

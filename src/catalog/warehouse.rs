@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Table, TableName, name::check_part};
+use super::{Table, TableName, hadoop::HadoopTable, name::check_part};
 use crate::{
     Error, Result,
     config::{CatalogConfig, TableFormat},
     error::did_you_mean,
+    iceberg::{self, MAIN_BRANCH},
     paimon,
     storage::{Layer, Location, Storage},
 };
@@ -43,9 +44,18 @@ impl Catalog {
     }
 
     pub async fn table(&self, name: &TableName) -> Result<Table> {
-        match self.paimon_table(name).await? {
-            Some(table) => Ok(Table::Paimon(table)),
-            None => Err(self.no_such_table(name).await),
+        match futures::try_join!(self.paimon_table(name), self.iceberg_table(name))? {
+            (Some(table), None) => Ok(Table::Paimon(table)),
+            (None, Some(table)) => Ok(Table::Iceberg(table)),
+            (None, None) => Err(self.no_such_table(name).await),
+            (Some(paimon), Some(iceberg)) => Err(Error::precondition(
+                "AMBIGUOUS_TABLE",
+                format!(
+                    "{name} is both the Paimon table {} and the Iceberg table {}; choose one with \
+                     format = \"paimon\" or format = \"iceberg\" in the catalog's configuration",
+                    paimon.location, iceberg.location
+                ),
+            )),
         }
     }
 
@@ -53,6 +63,7 @@ impl Catalog {
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
         let mut tables = self.paimon_tables(database).await?;
+        tables.extend(self.iceberg_tables(database).await?);
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
     }
@@ -89,6 +100,50 @@ impl Catalog {
         }
         stream::iter(candidates)
             .map(|table| async move { Ok(paimon::Table::exists(&self.storage, &table.2).await?.then_some(table)) })
+            .buffer_unordered(self.storage.concurrency(&self.warehouse))
+            .try_filter_map(|table| async { Ok(table) })
+            .try_collect()
+            .await
+    }
+
+    async fn iceberg_table(&self, name: &TableName) -> Result<Option<iceberg::Table>> {
+        if !self.holds(TableFormat::Iceberg) {
+            return Ok(None);
+        }
+        let location = self.warehouse.child(&name.database)?.child(&name.table)?;
+        let catalog = Arc::new(HadoopTable::new(&self.storage, location.clone(), self.config.metastore));
+        Ok(catalog.find().await?.map(|metadata| iceberg::Table {
+            name: name.qualified(),
+            branch: name.branch.as_deref().unwrap_or(MAIN_BRANCH).to_owned(),
+            location,
+            storage: self.storage.clone(),
+            metadata: Arc::new(metadata),
+            catalog,
+        }))
+    }
+
+    async fn iceberg_tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
+        if !self.holds(TableFormat::Iceberg) {
+            return Ok(Vec::new());
+        }
+        let databases = match database {
+            Some(name) => vec![self.warehouse.child(name)?],
+            None => self.storage.list(&self.warehouse).await?.directories,
+        };
+        let mut candidates = Vec::new();
+        // The metadata inside a Paimon table's directory is its Iceberg view, not a table of its own.
+        for directory in databases.iter().filter(|directory| !directory.name().ends_with(".db")) {
+            for location in self.storage.list(directory).await?.directories {
+                if let Ok(name @ TableName { branch: None, .. }) = TableName::new(directory.name(), location.name()) {
+                    candidates.push((name, TableFormat::Iceberg, location));
+                }
+            }
+        }
+        stream::iter(candidates)
+            .map(|table| async move {
+                let exists = HadoopTable::new(&self.storage, table.2.clone(), self.config.metastore).exists().await?;
+                Ok(exists.then_some(table))
+            })
             .buffer_unordered(self.storage.concurrency(&self.warehouse))
             .try_filter_map(|table| async { Ok(table) })
             .try_collect()

@@ -7,6 +7,7 @@ use crate::{
     api::Procedure,
     catalog::Table,
     config::TableFormat,
+    iceberg,
     invocation::Invocation,
     paimon,
     report::{Dataset, Report},
@@ -15,14 +16,15 @@ use crate::{
 pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
     match table {
         Table::Paimon(table) => paimon::run(table, procedure, call).await,
+        Table::Iceberg(table) => iceberg::run(table, procedure, call).await,
     }
 }
 
 /// The rows that a row delete would remove.
 pub async fn matching_rows(table: Table, procedure: &Procedure, _call: &Invocation) -> Result<Dataset> {
     match table {
-        Table::Paimon(_) => Err(Error::invalid(format!(
-            "matching_rows needs a row delete on an Iceberg table, not {} on a Paimon table",
+        Table::Paimon(_) | Table::Iceberg(_) => Err(Error::invalid(format!(
+            "matching_rows needs a row delete on an Iceberg table, not {}",
             procedure.envelope().procedure
         ))),
     }
@@ -31,6 +33,7 @@ pub async fn matching_rows(table: Table, procedure: &Procedure, _call: &Invocati
 pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
     match table {
         Table::Paimon(table) => paimon::list(table, listing, zone).await,
+        Table::Iceberg(_) => Err(Error::unsupported(format!("an Iceberg table has no listing {listing:?}"))),
     }
 }
 

@@ -1,0 +1,41 @@
+//! What a catalog does for one table: say what it is now, and change it atomically.
+
+use std::fmt::Debug;
+
+use ::iceberg::{TableRequirement, TableUpdate};
+use async_trait::async_trait;
+
+use super::Metadata;
+use crate::{Error, Result};
+
+/// One atomic change, in the terms of the REST specification.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub requirements: Vec<TableRequirement>,
+    pub updates: Vec<TableUpdate>,
+    /// Milliseconds since the epoch.
+    pub at: i64,
+}
+
+#[must_use]
+#[derive(Debug)]
+pub enum CommitOutcome {
+    Landed(Box<Metadata>),
+    /// Someone else committed first, and this change will never land. Load the table again.
+    Conflict,
+    /// The change may have landed, or may yet. Every file that it names must stay.
+    Unknown(Error),
+}
+
+#[async_trait]
+pub trait TableCatalog: Debug + Send + Sync {
+    async fn load(&self) -> Result<Metadata>;
+
+    /// Refuses a table that this catalog must not commit to. Procedures ask before any work.
+    async fn check_writable(&self, _current: &Metadata) -> Result<()> {
+        Ok(())
+    }
+
+    /// Publishes a change that was planned on `base`. An error means that it has not landed and never will.
+    async fn commit(&self, base: &Metadata, change: &Change) -> Result<CommitOutcome>;
+}

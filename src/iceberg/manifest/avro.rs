@@ -1,0 +1,233 @@
+//! Avro files whose fields have Iceberg ids.
+//!
+//! `apache-avro` sees each schema without its logical types, because it guesses at the encoding of some and
+//! drops the attributes of others. The file's header holds the full schema.
+
+use std::{collections::HashMap, io::Read};
+
+use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, from_avro_datum, to_avro_datum, types::Value};
+use serde_json::{Value as Json, json};
+
+use crate::{Error, Result};
+
+const MAGIC: &[u8] = b"Obj\x01";
+const SCHEMA_KEY: &str = "avro.schema";
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("not a sound Avro file: {error}"))
+}
+
+/// The ids of a record's fields, in order, each with the layout of the record that it holds, if any.
+#[derive(Debug, Default)]
+pub struct Layout(Vec<(Option<i64>, Layout)>);
+
+impl Layout {
+    fn of(schema: &Json) -> Self {
+        if let Some(union) = schema.as_array() {
+            return union.iter().find(|branch| branch.is_object()).map(Self::of).unwrap_or_default();
+        }
+        if let Some(items) = schema.get("items") {
+            return Self::of(items);
+        }
+        let fields = schema.get("fields").and_then(Json::as_array).into_iter().flatten();
+        let inner = |field: &Json| field.get("type").map(Self::of).unwrap_or_default();
+        Self(fields.map(|field| (field.get("field-id").and_then(Json::as_i64), inner(field))).collect())
+    }
+}
+
+/// A record whose fields are taken out by id.
+pub struct Record<'a> {
+    layout: &'a Layout,
+    fields: Vec<(String, Value)>,
+}
+
+impl<'a> Record<'a> {
+    fn new(layout: &'a Layout, value: Value) -> Result<Self> {
+        match value {
+            Value::Record(fields) => Ok(Self { layout, fields }),
+            _ => Err(unreadable("a record was expected")),
+        }
+    }
+
+    fn position(&self, id: i32) -> Option<usize> {
+        self.layout.0.iter().position(|(field, _)| *field == Some(id.into()))
+    }
+
+    pub fn has(&self, id: i32) -> bool {
+        self.position(id).is_some()
+    }
+
+    fn take_nested(&mut self, id: i32) -> Option<(&'a Layout, Value)> {
+        let position = self.position(id)?;
+        let value = match std::mem::replace(&mut self.fields.get_mut(position)?.1, Value::Null) {
+            Value::Union(_, inner) => *inner,
+            plain => plain,
+        };
+        Some((&self.layout.0.get(position)?.1, value)).filter(|(_, value)| !matches!(value, Value::Null))
+    }
+
+    /// `None` if the field is absent or null.
+    pub fn take(&mut self, id: i32) -> Option<Value> {
+        self.take_nested(id).map(|(_, value)| value)
+    }
+
+    pub fn optional<T: FromAvro>(&mut self, id: i32) -> Result<Option<T>> {
+        let wrong = || unreadable(format!("field {id} has the wrong type"));
+        self.take(id).map(|value| T::from_avro(value).ok_or_else(wrong)).transpose()
+    }
+
+    pub fn required<T: FromAvro>(&mut self, id: i32) -> Result<T> {
+        self.optional(id)?.ok_or_else(|| unreadable(format!("field {id} is missing")))
+    }
+
+    pub fn record(&mut self, id: i32) -> Result<Record<'a>> {
+        let (layout, value) = self.take_nested(id).ok_or_else(|| unreadable(format!("field {id} is missing")))?;
+        Record::new(layout, value)
+    }
+
+    pub fn records(&mut self, id: i32) -> Result<Option<Vec<Record<'a>>>> {
+        match self.take_nested(id) {
+            None => Ok(None),
+            Some((layout, Value::Array(items))) => {
+                items.into_iter().map(|item| Record::new(layout, item).map(Some)).collect()
+            }
+            Some(_) => Err(unreadable(format!("field {id} is no list"))),
+        }
+    }
+}
+
+pub trait FromAvro: Sized {
+    fn from_avro(value: Value) -> Option<Self>;
+}
+
+macro_rules! integers_from_avro {
+    ($($integer:ty),*) => {$(
+        impl FromAvro for $integer {
+            fn from_avro(value: Value) -> Option<Self> {
+                let wide: i128 = match value {
+                    Value::Int(value) => value.into(),
+                    Value::Long(value) => value.into(),
+                    _ => return None,
+                };
+                wide.try_into().ok()
+            }
+        }
+    )*};
+}
+
+integers_from_avro!(i32, i64, u32, u64);
+
+impl FromAvro for bool {
+    fn from_avro(value: Value) -> Option<Self> {
+        if let Value::Boolean(value) = value { Some(value) } else { None }
+    }
+}
+
+impl FromAvro for String {
+    fn from_avro(value: Value) -> Option<Self> {
+        if let Value::String(text) = value { Some(text) } else { None }
+    }
+}
+
+impl FromAvro for Vec<u8> {
+    fn from_avro(value: Value) -> Option<Self> {
+        if let Value::Bytes(bytes) = value { Some(bytes) } else { None }
+    }
+}
+
+pub struct List<T>(pub Vec<T>);
+
+impl<T: FromAvro> FromAvro for List<T> {
+    fn from_avro(value: Value) -> Option<Self> {
+        let Value::Array(items) = value else { return None };
+        items.into_iter().map(T::from_avro).collect::<Option<_>>().map(List)
+    }
+}
+
+fn without_logical_types(schema: &Json) -> Json {
+    match schema {
+        Json::Array(items) => items.iter().map(without_logical_types).collect(),
+        Json::Object(object) => {
+            let kept = object.iter().filter(|(key, _)| *key != "logicalType");
+            Json::Object(kept.map(|(key, value)| (key.clone(), without_logical_types(value))).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
+    Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries))?].concat())
+}
+
+pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
+    let mut body = file.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
+    let Value::Map(mut entries) = from_avro_datum(&Schema::map(Schema::Bytes), &mut body, None).map_err(unreadable)?
+    else {
+        return Err(unreadable("it has no header"));
+    };
+    let Some(Value::Bytes(text)) = entries.get_mut(SCHEMA_KEY) else {
+        return Err(unreadable("it has no schema"));
+    };
+    let schema: Json = serde_json::from_slice(text).map_err(unreadable)?;
+    *text = without_logical_types(&schema).to_string().into_bytes();
+    let (layout, header) = (Layout::of(&schema), header(entries).map_err(unreadable)?);
+    // The reader takes a file that ends inside a block's header for complete.
+    if body.first_chunk::<16>().is_none_or(|marker| !body.ends_with(marker)) {
+        return Err(unreadable("it is cut short"));
+    }
+    let records = Reader::new(header.as_slice().chain(body)).map_err(unreadable)?;
+    records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect()
+}
+
+/// One field of a record that is being written.
+pub struct Column<T> {
+    schema: Json,
+    name: String,
+    value: Box<dyn Fn(&T) -> Value>,
+}
+
+impl<T: 'static> Column<T> {
+    pub fn required<V: Into<Value>>(
+        id: i32,
+        name: &str,
+        kind: impl Into<Json>,
+        get: impl Fn(&T) -> V + 'static,
+    ) -> Self {
+        let schema = json!({"name": name, "type": kind.into(), "field-id": id});
+        Self { schema, name: name.to_owned(), value: Box::new(move |row| get(row).into()) }
+    }
+
+    pub fn optional<V: Into<Value>>(
+        id: i32,
+        name: &str,
+        kind: impl Into<Json>,
+        get: impl Fn(&T) -> Option<V> + 'static,
+    ) -> Self {
+        let schema = json!({"name": name, "type": ["null", kind.into()], "default": null, "field-id": id});
+        Self { schema, name: name.to_owned(), value: Box::new(move |row| get(row).into()) }
+    }
+}
+
+pub fn record_schema<T>(name: &str, columns: &[Column<T>]) -> Json {
+    json!({"type": "record", "name": name, "fields": columns.iter().map(|column| &column.schema).collect::<Vec<_>>()})
+}
+
+pub fn record<T>(columns: &[Column<T>], row: &T) -> Value {
+    Value::Record(columns.iter().map(|column| (column.name.clone(), (column.value)(row))).collect())
+}
+
+pub fn write<T>(name: &str, columns: &[Column<T>], rows: &[T], properties: Vec<(&str, String)>) -> Result<Vec<u8>> {
+    let schema = record_schema(name, columns);
+    let own = [(SCHEMA_KEY, schema.to_string()), ("avro.codec", "deflate".to_owned())];
+    let entries = own.into_iter().chain(properties).map(|(key, text)| (key.to_owned(), Value::Bytes(text.into())));
+    let encode = || {
+        let marker = uuid::Uuid::new_v4().into_bytes();
+        let start = [header(entries.collect())?.as_slice(), &marker].concat();
+        let plain = Schema::parse(&without_logical_types(&schema))?;
+        let mut writer =
+            Writer::append_to_with_codec(&plain, start, Codec::Deflate(DeflateSettings::default()), marker);
+        writer.extend(rows.iter().map(|row| record(columns, row)))?;
+        writer.into_inner()
+    };
+    encode().map_err(|error| Error::internal(format!("cannot encode a {name}: {error}")))
+}

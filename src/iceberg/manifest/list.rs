@@ -1,0 +1,99 @@
+//! A manifest list's bytes and its rows. The numbers are the field ids of the Iceberg specification.
+
+use ::iceberg::spec::{FieldSummary, FormatVersion, Snapshot};
+use apache_avro::types::Value;
+use serde_json::json;
+
+use super::{
+    ManifestContentType, ManifestFile,
+    avro::{self, Column, Record},
+};
+use crate::Result;
+
+pub fn decode_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
+    avro::read(bytes, |mut record| {
+        let summaries = record.records(507)?.map(|summaries| summaries.into_iter().map(decode_summary).collect());
+        Ok(ManifestFile {
+            manifest_path: record.required(500)?,
+            manifest_length: record.required(501)?,
+            partition_spec_id: record.required(502)?,
+            content: ManifestContentType::try_from(record.optional::<i32>(517)?.unwrap_or(0))?,
+            sequence_number: record.optional(515)?.unwrap_or(0),
+            min_sequence_number: record.optional(516)?.unwrap_or(0),
+            added_snapshot_id: record.required(503)?,
+            added_files_count: record.optional(504)?,
+            existing_files_count: record.optional(505)?,
+            deleted_files_count: record.optional(506)?,
+            added_rows_count: record.optional(512)?,
+            existing_rows_count: record.optional(513)?,
+            deleted_rows_count: record.optional(514)?,
+            partitions: summaries.transpose()?,
+            key_metadata: record.optional(519)?,
+            first_row_id: record.optional(520)?,
+        })
+    })
+}
+
+fn decode_summary(mut record: Record<'_>) -> Result<FieldSummary> {
+    Ok(FieldSummary {
+        contains_null: record.required(509)?,
+        contains_nan: record.optional(518)?,
+        lower_bound: record.optional::<Vec<u8>>(510)?.map(Into::into),
+        upper_bound: record.optional::<Vec<u8>>(511)?.map(Into::into),
+    })
+}
+
+/// From version 2 on, every manifest must have its counts.
+pub fn encode_list(version: FormatVersion, snapshot: &Snapshot, manifests: &[ManifestFile]) -> Result<Vec<u8>> {
+    let mut properties = vec![
+        ("snapshot-id", snapshot.snapshot_id().to_string()),
+        ("parent-snapshot-id", json!(snapshot.parent_snapshot_id()).to_string()),
+        ("sequence-number", snapshot.sequence_number().to_string()),
+        ("format-version", (version as u8).to_string()),
+    ];
+    properties.extend(snapshot.first_row_id().map(|id| ("first-row-id", id.to_string())));
+    avro::write("manifest_file", &columns(version), manifests, properties)
+}
+
+fn columns(version: FormatVersion) -> Vec<Column<ManifestFile>> {
+    type C = Column<ManifestFile>;
+    let count = |id, name, kind, get: Box<dyn Fn(&ManifestFile) -> Option<Value>>| match version {
+        FormatVersion::V1 => C::optional(id, name, kind, get),
+        _ => C::required(id, name, kind, move |manifest| get(manifest).unwrap_or(Value::Null)),
+    };
+    let files = |id, name, get: fn(&ManifestFile) -> Option<u32>| {
+        count(id, name, "int", Box::new(move |manifest| get(manifest).map(|files| Value::Int(files as i32))))
+    };
+    let rows = |id, name, get: fn(&ManifestFile) -> Option<u64>| {
+        count(id, name, "long", Box::new(move |manifest| get(manifest).map(|rows| Value::Long(rows as i64))))
+    };
+    let summary: [Column<FieldSummary>; 4] = [
+        Column::required(509, "contains_null", "boolean", |field: &FieldSummary| field.contains_null),
+        Column::optional(518, "contains_nan", "boolean", |field: &FieldSummary| field.contains_nan),
+        Column::optional(510, "lower_bound", "bytes", |field: &FieldSummary| field.lower_bound.as_deref().cloned()),
+        Column::optional(511, "upper_bound", "bytes", |field: &FieldSummary| field.upper_bound.as_deref().cloned()),
+    ];
+    let summaries = json!({"type": "array", "items": avro::record_schema("r508", &summary), "element-id": 508});
+    let partitions = C::optional(507, "partitions", summaries, move |manifest| {
+        Some(Value::Array(manifest.partitions.as_ref()?.iter().map(|field| avro::record(&summary, field)).collect()))
+    });
+    let columns = [
+        (1, C::required(500, "manifest_path", "string", |manifest| manifest.manifest_path.clone())),
+        (1, C::required(501, "manifest_length", "long", |manifest| manifest.manifest_length)),
+        (1, C::required(502, "partition_spec_id", "int", |manifest| manifest.partition_spec_id)),
+        (2, C::required(517, "content", "int", |manifest| manifest.content as i32)),
+        (2, C::required(515, "sequence_number", "long", |manifest| manifest.sequence_number)),
+        (2, C::required(516, "min_sequence_number", "long", |manifest| manifest.min_sequence_number)),
+        (1, C::required(503, "added_snapshot_id", "long", |manifest| manifest.added_snapshot_id)),
+        (1, files(504, "added_files_count", |manifest| manifest.added_files_count)),
+        (1, files(505, "existing_files_count", |manifest| manifest.existing_files_count)),
+        (1, files(506, "deleted_files_count", |manifest| manifest.deleted_files_count)),
+        (1, rows(512, "added_rows_count", |manifest| manifest.added_rows_count)),
+        (1, rows(513, "existing_rows_count", |manifest| manifest.existing_rows_count)),
+        (1, rows(514, "deleted_rows_count", |manifest| manifest.deleted_rows_count)),
+        (1, partitions),
+        (1, C::optional(519, "key_metadata", "bytes", |manifest| manifest.key_metadata.clone())),
+        (3, C::optional(520, "first_row_id", "long", |manifest| manifest.first_row_id.map(|id| id as i64))),
+    ];
+    columns.into_iter().filter(|(since, _)| *since <= version as u8).map(|(_, column)| column).collect()
+}

@@ -1,0 +1,272 @@
+//! One version of a table's metadata, and the next version after a change.
+//!
+//! Changes are made to the JSON itself. Passing it through the crate's types would drop the fields that they
+//! do not know, among them every tag and branch of a version 1 table.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{Read, Write},
+    ops::Deref,
+    str::FromStr,
+};
+
+use ::iceberg::{
+    TableRequirement, TableUpdate,
+    spec::{FormatVersion, NestedFieldRef, Snapshot, SnapshotReference, SnapshotRetention, TableMetadata},
+};
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Change, MAIN_BRANCH};
+use crate::{Error, Result};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    /// Where this version is stored.
+    pub file: String,
+    /// Every branch and tag, `main` included.
+    pub refs: BTreeMap<String, SnapshotReference>,
+    parsed: TableMetadata,
+    document: Map<String, Value>,
+}
+
+impl Deref for Metadata {
+    type Target = TableMetadata;
+
+    fn deref(&self) -> &TableMetadata {
+        &self.parsed
+    }
+}
+
+impl PartialEq for Metadata {
+    fn eq(&self, other: &Self) -> bool {
+        self.file == other.file && self.document == other.document
+    }
+}
+
+impl Metadata {
+    /// Reads a metadata file, gzipped or plain.
+    pub fn parse(file: String, bytes: &[u8]) -> Result<Self> {
+        let unreadable = |error: &dyn std::fmt::Display| Error::corrupt(format!("cannot read {file}: {error}"));
+        let mut unzipped = Vec::new();
+        if bytes.starts_with(&GZIP_MAGIC) {
+            MultiGzDecoder::new(bytes).read_to_end(&mut unzipped).map_err(|error| unreadable(&error))?;
+        }
+        let text = if unzipped.is_empty() { bytes } else { &unzipped };
+        let document = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
+        Self::from_json(file, document)
+    }
+
+    pub fn from_json(file: String, json: Value) -> Result<Self> {
+        let version = json.get("format-version").and_then(Value::as_i64).unwrap_or(1);
+        if version > 3 {
+            return Err(Error::unsupported(format!("{file} has format version {version}; 1 to 3 are supported")));
+        }
+        let unreadable = |error| {
+            Error::corrupt(format!("cannot read {file} as Iceberg metadata: {error}"))
+                .advise("The column types geometry, geography and unknown are not supported")
+        };
+        let parsed = TableMetadata::deserialize(&json).map_err(unreadable)?;
+        let refs = json.get("refs").map(Option::<BTreeMap<String, SnapshotReference>>::deserialize);
+        let mut refs = refs.transpose().map_err(unreadable)?.flatten().unwrap_or_default();
+        if let Some(current) = parsed.current_snapshot_id() {
+            let main = SnapshotReference::new(current, SnapshotRetention::branch(None, None, None));
+            refs.entry(MAIN_BRANCH.to_owned()).or_insert(main);
+        }
+        if let Some((name, _)) = refs.iter().find(|(_, to)| parsed.snapshot_by_id(to.snapshot_id).is_none()) {
+            return Err(Error::corrupt(format!("in {file}, {name:?} refers to a snapshot that is not listed")));
+        }
+        let Value::Object(document) = json else {
+            return Err(Error::corrupt(format!("{file} holds no JSON object")));
+        };
+        Ok(Self { file, refs, parsed, document })
+    }
+
+    /// The file's content, gzipped if the table asks for that.
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let text = serde_json::to_vec(&self.document).map_err(|error| Error::internal(error.to_string()))?;
+        if !self.is_gzipped() {
+            return Ok(text);
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(&text).and_then(|()| encoder.finish()).map_err(|error| Error::internal(error.to_string()))
+    }
+
+    pub fn is_gzipped(&self) -> bool {
+        self.text_property("write.metadata.compression-codec").is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"))
+    }
+
+    pub fn text_property(&self, key: &str) -> Option<&str> {
+        self.properties().get(key).map(|value| value.trim())
+    }
+
+    /// A table property that is a number or a boolean.
+    pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        let unreadable = |value| Error::precondition("BAD_PROPERTY", format!("cannot read {key} = {value:?}"));
+        self.text_property(key).map(|value| value.to_lowercase().parse().map_err(|_| unreadable(value))).transpose()
+    }
+
+    /// A field as the current schema has it or, if it was dropped, as the newest schema that had it.
+    pub fn field(&self, id: i32) -> Option<&NestedFieldRef> {
+        self.current_schema().field_by_id(id).or_else(|| {
+            let holders = self.schemas_iter().filter(|schema| schema.field_by_id(id).is_some());
+            holders.max_by_key(|schema| schema.schema_id())?.field_by_id(id)
+        })
+    }
+
+    pub fn satisfies(&self, requirements: &[TableRequirement]) -> bool {
+        requirements.iter().all(|requirement| match requirement {
+            TableRequirement::RefSnapshotIdMatch { r#ref, snapshot_id } => {
+                self.refs.get(r#ref).map(|reference| reference.snapshot_id) == *snapshot_id
+            }
+            other => other.check(Some(&self.parsed)).is_ok(),
+        })
+    }
+
+    /// The version after a change, to be stored as `file`. For catalogs that keep no metadata of their own.
+    pub fn apply(&self, change: &Change, file: String) -> Result<Self> {
+        let at = change.at.max(self.last_updated_ms());
+        let mut next = Draft { document: self.document.clone(), version: self.format_version(), at };
+        for update in &change.updates {
+            next.apply(update)?;
+        }
+        let kept = self.property::<usize>("write.metadata.previous-versions-max")?.unwrap_or(100).max(1);
+        next.edit_list("metadata-log", |log| {
+            log.push(json!({"timestamp-ms": self.last_updated_ms(), "metadata-file": self.file}));
+            log.drain(..log.len().saturating_sub(kept));
+        });
+        next.set("last-updated-ms", at);
+        Self::from_json(file, Value::Object(next.document))
+    }
+}
+
+struct Draft {
+    document: Map<String, Value>,
+    version: FormatVersion,
+    at: i64,
+}
+
+impl Draft {
+    fn apply(&mut self, update: &TableUpdate) -> Result<()> {
+        match update {
+            TableUpdate::AddSnapshot { snapshot } => self.add_snapshot(snapshot),
+            TableUpdate::SetSnapshotRef { ref_name, reference } => {
+                let (id, at) = (reference.snapshot_id, self.at);
+                self.edit_map("refs", |refs| drop(refs.insert(ref_name.clone(), json!(reference))));
+                if ref_name == MAIN_BRANCH && self.document.get("current-snapshot-id") != Some(&json!(id)) {
+                    self.set("current-snapshot-id", id);
+                    self.edit_list("snapshot-log", |log| log.push(json!({"timestamp-ms": at, "snapshot-id": id})));
+                }
+            }
+            TableUpdate::RemoveSnapshotRef { ref_name } if ref_name != MAIN_BRANCH => {
+                self.edit_map("refs", |refs| drop(refs.shift_remove(ref_name)));
+            }
+            TableUpdate::RemoveSnapshots { snapshot_ids } => {
+                let ids = snapshot_ids.iter().copied().collect();
+                for list in ["snapshots", "statistics", "partition-statistics"] {
+                    self.remove_from(list, &ids);
+                }
+                self.edit_map("refs", |refs| refs.retain(|_, reference| !names_one_of(reference, &ids)));
+                // A gap in the log would make time travel answer with the wrong snapshot, so all before it goes.
+                self.edit_list("snapshot-log", |log| {
+                    log.drain(..log.iter().rposition(|entry| names_one_of(entry, &ids)).map_or(0, |last| last + 1));
+                });
+            }
+            TableUpdate::RemoveStatistics { snapshot_id } => self.remove_from("statistics", &[*snapshot_id].into()),
+            TableUpdate::RemovePartitionStatistics { snapshot_id } => {
+                self.remove_from("partition-statistics", &[*snapshot_id].into());
+            }
+            other => return Err(Error::internal(format!("no procedure should make the update {other:?}"))),
+        }
+        Ok(())
+    }
+
+    fn add_snapshot(&mut self, snapshot: &Snapshot) {
+        let mut summary = Map::from_iter([("operation".to_owned(), json!(snapshot.summary().operation))]);
+        let sorted: BTreeMap<_, _> = snapshot.summary().additional_properties.iter().collect();
+        summary.extend(sorted.into_iter().map(|(key, value)| (key.clone(), json!(value))));
+        let sequence_number = (self.version != FormatVersion::V1).then_some(snapshot.sequence_number());
+        let fields = [
+            ("sequence-number", json!(sequence_number)),
+            ("snapshot-id", json!(snapshot.snapshot_id())),
+            ("parent-snapshot-id", json!(snapshot.parent_snapshot_id())),
+            ("timestamp-ms", json!(snapshot.timestamp_ms())),
+            ("summary", Value::Object(summary)),
+            ("manifest-list", json!(snapshot.manifest_list())),
+            ("schema-id", json!(snapshot.schema_id())),
+            ("first-row-id", json!(snapshot.first_row_id())),
+            ("added-rows", json!(snapshot.added_rows_count())),
+        ];
+        let present = fields.into_iter().filter(|(_, value)| !value.is_null());
+        let entry = present.map(|(key, value)| (key.to_owned(), value)).collect();
+        self.edit_list("snapshots", |snapshots| snapshots.push(Value::Object(entry)));
+        if let Some(number) = sequence_number {
+            self.set("last-sequence-number", number);
+        }
+        if let Some((first, added)) = snapshot.row_range() {
+            self.set("next-row-id", first.saturating_add(added));
+        }
+    }
+
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.document.insert(key.to_owned(), value.into());
+    }
+
+    fn remove_from(&mut self, list: &str, ids: &HashSet<i64>) {
+        self.edit_list(list, |entries| entries.retain(|entry| !names_one_of(entry, ids)));
+    }
+
+    fn edit_list(&mut self, key: &str, edit: impl FnOnce(&mut Vec<Value>)) {
+        let mut list = self.document.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        edit(&mut list);
+        self.set(key, list);
+    }
+
+    fn edit_map(&mut self, key: &str, edit: impl FnOnce(&mut Map<String, Value>)) {
+        let mut map = self.document.get_mut(key).and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
+        edit(&mut map);
+        self.set(key, map);
+    }
+}
+
+fn names_one_of(entry: &Value, ids: &HashSet<i64>) -> bool {
+    entry.get("snapshot-id").and_then(Value::as_i64).is_some_and(|id| ids.contains(&id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version_1() -> Metadata {
+        let snapshot = |id: i64| json!({"snapshot-id": id, "timestamp-ms": id, "manifest-list": "/t/list"});
+        let log = |id: i64| json!({"snapshot-id": id, "timestamp-ms": id});
+        let document = json!({
+            "format-version": 1, "location": "/t", "last-updated-ms": 3, "last-column-id": 0, "vendor-field": 7,
+            "schema": {"type": "struct", "fields": []}, "partition-spec": [], "current-snapshot-id": 3,
+            "refs": {"first": {"snapshot-id": 1, "type": "tag"}},
+            "snapshots": [snapshot(1), snapshot(2), snapshot(3)], "snapshot-log": [log(1), log(2), log(3)],
+        });
+        Metadata::from_json("/t/v1".into(), document).unwrap()
+    }
+
+    #[test]
+    fn a_change_keeps_tags_and_unknown_fields_and_leaves_no_gap_in_the_log() {
+        let updates = vec![TableUpdate::RemoveSnapshots { snapshot_ids: vec![2] }];
+        let next = version_1().apply(&Change { requirements: vec![], updates, at: 9 }, "/t/v2".into()).unwrap();
+        let next = Metadata::parse(next.file.clone(), &next.encode().unwrap()).unwrap();
+        assert_eq!(next.refs.keys().collect::<Vec<_>>(), ["first", "main"]);
+        assert_eq!(next.document["vendor-field"], 7);
+        assert_eq!(next.history().iter().map(|entry| entry.snapshot_id).collect::<Vec<_>>(), [3]);
+        assert_eq!(next.metadata_log()[0].metadata_file, "/t/v1");
+    }
+
+    #[test]
+    fn requirements_see_the_tags_of_a_version_1_table() {
+        let tag_at = |snapshot_id| [TableRequirement::RefSnapshotIdMatch { r#ref: "first".into(), snapshot_id }];
+        assert!(version_1().satisfies(&tag_at(Some(1))));
+        assert!(!version_1().satisfies(&tag_at(None)));
+    }
+}

@@ -1,0 +1,27 @@
+//! Apache Iceberg tables.
+//!
+//! The `iceberg` crate supplies the types of the specification: metadata, schemas, transforms, updates and
+//! requirements. Files are read and written here, by field id and without losing what we do not understand.
+
+mod commit;
+pub mod manifest;
+mod metadata;
+mod procedures;
+mod table;
+pub mod value;
+
+pub use commit::{Change, CommitOutcome, TableCatalog};
+pub use metadata::Metadata;
+pub use procedures::run;
+pub use table::{MAIN_BRANCH, Table};
+
+use crate::Error;
+
+impl From<::iceberg::Error> for Error {
+    fn from(error: ::iceberg::Error) -> Self {
+        match error.kind() {
+            ::iceberg::ErrorKind::FeatureUnsupported => Self::unsupported(error.message()),
+            _ => Self::corrupt(error.to_string()),
+        }
+    }
+}
