@@ -37,18 +37,13 @@ pub struct Options(BTreeMap<String, String>);
 /// The limits of one kind of history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Retention {
-    /// Unset: 10, or the maximum if that is lower.
     pub min: Option<i32>,
     pub max: i32,
     pub time: Duration,
 }
 
 impl Retention {
-    const DEFAULT_MIN: i32 = 10;
-
-    pub fn effective_min(&self) -> i32 {
-        self.min.unwrap_or(Self::DEFAULT_MIN.min(self.max))
-    }
+    pub const DEFAULT_MIN: i32 = 10;
 }
 
 impl Options {

@@ -1,0 +1,250 @@
+//! Finds and removes old files that no root of any branch names.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::{
+    Doom,
+    candidates::{Candidate, Candidates},
+    census::Census,
+    judge::{Verdict, judge},
+    reach::{Files, Reach},
+    sweep::{Doomed, allowed_external_locations, is_within},
+};
+use crate::{
+    Error, Result,
+    invocation::Invocation,
+    paimon::{
+        Table,
+        roots::{EARLIEST, LATEST, Root, RootKind},
+        survey::Survey,
+        table::declared_external_paths,
+    },
+    report::{FileKind, Report},
+    storage::{FileInfo, Location},
+};
+
+const DATA_PATHS: [&str; 1] = ["data-file.external-paths"];
+
+pub struct Orphans {
+    pub report: Report,
+    /// Unreferenced files that are too young to go, if they were asked for.
+    pub too_young: usize,
+}
+
+/// What counts as an orphan.
+#[derive(Default)]
+pub struct Search<'a> {
+    /// Only files last modified strictly before this go.
+    pub cutoff: i64,
+    /// For the dry run of a call that first removes roots: that removal, and the files that it takes itself.
+    pub after: Option<(&'a Doom, &'a foldhash::HashSet<String>)>,
+    pub count_young: bool,
+}
+
+/// Lists the files before it reads the roots, so that a commit in between is seen to use what it wrote.
+pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation) -> Result<Orphans> {
+    let mut report = Report::default();
+    call.control.begin("listing files", 0);
+    let mut listed = Listed { candidates: Candidates::default(), is_old: Vec::new(), search: &search };
+    listed.metadata(table).await?;
+    listed.data(table, &table.layout.data).await?;
+    for directory in external_data_directories(table, &mut report).await? {
+        listed.data(table, &directory).await?;
+    }
+
+    let is_old = listed.is_old;
+    let mut census = Census::of_listed(listed.candidates);
+    let choose = |survey: &Survey, _: &Census| match search.after {
+        Some((doom, _)) => everything_named(&doom.applied_to(survey)),
+        None => everything_named(survey),
+    };
+    let mut verdict: Verdict = judge(table, &mut census, None, choose, &call.control).await?;
+    if !call.dry_run {
+        // The first look can take minutes, in which a restore or an undo may have published old files again.
+        verdict = judge(table, &mut census, None, choose, &call.control).await?;
+    }
+
+    let is_orphan = |candidate| verdict.held.by(candidate).is_none();
+    let reason = |candidate| (is_orphan(candidate) && is_old.get(candidate as usize) == Some(&true)).then_some(0);
+    let mut doomed =
+        Doomed::new(census.candidates.clone(), vec!["no snapshot, tag or changelog refers to it".to_owned()], reason);
+    if !call.dry_run {
+        doomed.delete(table, &call.control).await?;
+        doomed.remove_empty_directories(table).await;
+    }
+    report.add_deleted(Arc::new(doomed));
+    let too_young = (0..).zip(&is_old).filter(|(candidate, is_old)| !**is_old && is_orphan(*candidate)).count();
+    Ok(Orphans { report, too_young })
+}
+
+/// Like Java, this keeps whatever any root still names, even in a DELETE entry or a list that it no longer needs.
+fn everything_named(survey: &Survey) -> Result<Vec<(Root, Reach)>> {
+    let mut roots = Vec::new();
+    for branch in &survey.branches {
+        if branch.options.is_none() && branch.roots().next().is_some() {
+            return Err(Error::precondition(
+                "BRANCH_WITHOUT_SCHEMA",
+                format!("branch {} has no schema; wait until it is made, or delete what is left of it", branch.name),
+            ));
+        }
+        for series in [&branch.snapshots, &branch.changelogs, &branch.tags] {
+            let first = series.iter().find(|root| !root.hidden).map(Root::id);
+            roots.extend(series.iter().map(|root| {
+                let needed = Reach::of(root, branch.options.as_ref());
+                // A series can start with a copy of a tag, whose changelog went with its snapshot.
+                let changelog_must_be_whole = root.kind != RootKind::Tag && Some(root.id()) > first;
+                let named = Reach {
+                    tree: true,
+                    files: Files::Named,
+                    indexes: true,
+                    changelog: true,
+                    changelog_must_be_whole,
+                    ..needed
+                };
+                (root.clone(), named)
+            }));
+        }
+    }
+    Ok(roots)
+}
+
+struct Listed<'a> {
+    candidates: Candidates,
+    /// For each candidate.
+    is_old: Vec<bool>,
+    search: &'a Search<'a>,
+}
+
+impl Listed<'_> {
+    fn add(&mut self, file: &FileInfo, kind: FileKind) -> Result<()> {
+        let is_old = file.modified < self.search.cutoff;
+        let is_taken = self.search.after.is_some_and(|(_, taken)| taken.contains(&file.location.to_string()));
+        if let Some(directory) = file.location.parent().filter(|_| (is_old || self.search.count_young) && !is_taken) {
+            let directory = self.candidates.add_directory(&directory);
+            self.candidates.add(Candidate {
+                directory,
+                name: file.location.name().into(),
+                kind,
+                size: Some(file.size),
+            })?;
+            self.is_old.resize(self.candidates.files.len(), is_old);
+        }
+        Ok(())
+    }
+
+    async fn metadata(&mut self, table: &Table) -> Result<()> {
+        let layout = &table.layout;
+        for (directory, kind) in [
+            (&layout.manifests, None),
+            (&layout.indexes, Some(FileKind::Index)),
+            (&layout.statistics, Some(FileKind::Statistics)),
+        ] {
+            for file in table.storage.list(directory).await?.files {
+                self.add(&file, kind.unwrap_or_else(|| manifest_kind(file.location.name())))?;
+            }
+        }
+        for branch in table.branches().await? {
+            for kind in [RootKind::Snapshot, RootKind::Changelog] {
+                let prefix = format!("{}-", kind.name());
+                for file in table.storage.list(&table.root_directory(&branch, kind)?).await?.files {
+                    let name = file.location.name();
+                    if !name.starts_with(&prefix) && ![EARLIEST, LATEST].contains(&name) {
+                        self.add(&file, FileKind::Other)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the files directly inside `bucket-*` directories at the depth of the partition keys, and those of a
+    /// partition that has no bucket left.
+    async fn data(&mut self, table: &Table, root: &Location) -> Result<()> {
+        let mut level = vec![root.clone()];
+        let list = |table: Table, directory: Location| async move { table.storage.list(&directory).await };
+        for _ in &table.layout.partition_keys {
+            let below = table.all(level, list).await?.into_iter().flat_map(|listing| listing.directories);
+            level = below.filter(|directory| directory.name().contains('=')).collect();
+        }
+        let mut buckets = Vec::new();
+        let mut partitions = table.each(level, list);
+        while let Some(mut partition) = partitions.try_next().await? {
+            if partition.directories.is_empty() && !table.layout.partition_keys.is_empty() {
+                partition.files.iter().try_for_each(|file| self.add_data(file))?;
+            }
+            partition.directories.retain(|directory| directory.name().starts_with("bucket-"));
+            buckets.extend(partition.directories);
+        }
+        let mut buckets = table.each(buckets, list);
+        while let Some(bucket) = buckets.try_next().await? {
+            bucket.files.iter().try_for_each(|file| self.add_data(file))?;
+        }
+        Ok(())
+    }
+
+    fn add_data(&mut self, file: &FileInfo) -> Result<()> {
+        let name = file.location.name();
+        // Packs of blobs are named only inside data files, which we do not read.
+        if name.ends_with(".managed.blob") {
+            return Ok(());
+        }
+        self.add(file, if name.contains("changelog-") { FileKind::ChangelogData } else { FileKind::Data })
+    }
+}
+
+fn manifest_kind(name: &str) -> FileKind {
+    match name {
+        _ if name.ends_with(".sidecar") || name.ends_with(".reassign-plan") => FileKind::ManifestExtra,
+        _ if name.starts_with("manifest-list-") => FileKind::ManifestList,
+        _ if name.starts_with("manifest-") => FileKind::Manifest,
+        _ if name.starts_with("index-manifest-") => FileKind::IndexManifest,
+        _ => FileKind::Other,
+    }
+}
+
+/// Paimon adds no table name below an external path, so another table's files there would look like our orphans.
+async fn external_data_directories(table: &Table, report: &mut Report) -> Result<Vec<Location>> {
+    let declared: Vec<&str> = DATA_PATHS.iter().flat_map(|key| table.options().external_paths(key)).collect();
+    if declared.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (allowed, neighbours) = tokio::try_join!(allowed_external_locations(table), neighbours(table))?;
+    let mut directories = Vec::new();
+    for text in declared {
+        let path = Location::parse(text).map_err(|error| Error::unsupported(error.message).at(DATA_PATHS[0]))?;
+        let overlaps = |other: &Location| *other == path || other.is_inside(&path) || path.is_inside(other);
+        if let Some((neighbour, _)) = neighbours.iter().find(|(_, paths)| paths.iter().any(overlaps)) {
+            report.warn(format!(
+                "{path} was not searched for orphans, because the table at {neighbour} keeps files there too"
+            ));
+        } else if !is_within(&path, &allowed) {
+            report.warn(format!(
+                "{path} was not searched for orphans, because the catalog's `external_locations` do not include it"
+            ));
+        } else {
+            let below = table.layout.data.relative_to(&table.location);
+            directories.push(below.map_or(Ok(path.clone()), |below| path.join(below))?);
+        }
+    }
+    Ok(directories)
+}
+
+/// Every other table of the warehouse, with the places where it keeps data.
+async fn neighbours(table: &Table) -> Result<Vec<(Location, Vec<Location>)>> {
+    let Some(warehouse) = table.location.parent().and_then(|database| database.parent()) else { return Ok(Vec::new()) };
+    let mut tables = Vec::new();
+    for database in table.storage.list(&warehouse).await?.directories {
+        if database.name().ends_with(".db") {
+            tables.extend(table.storage.list(&database).await?.directories);
+        }
+    }
+    tables.retain(|location| *location != table.location);
+    let places = |table: Table, location: Location| async move {
+        let mut paths = declared_external_paths(&table.storage, &location, &DATA_PATHS).await?;
+        paths.push(location.clone());
+        Ok((location, paths))
+    };
+    table.all(tables, places).await
+}

@@ -1,0 +1,103 @@
+//! The `files` listing: the live data files of the latest snapshot, streamed a few manifests to a part.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::columns::Columns;
+use crate::{
+    Result,
+    paimon::{
+        Table,
+        format::{layout::stored_name, manifest::Entry, manifest_list::ManifestMeta},
+        state::{Deleted, State},
+    },
+    report::{Batches, Dataset, Part},
+};
+
+const PART_FILES: u64 = 32_768;
+const BATCH_ROWS: usize = 4096;
+
+/// Shared by a run of entries: the partition's bytes, the bucket, the partition's path and the bucket's directory.
+type Place = Arc<(Vec<u8>, i64, String, String)>;
+
+struct File {
+    place: Place,
+    name: String,
+    external_path: Option<String>,
+    level: i64,
+    schema_id: i64,
+    rows: i64,
+    size: u64,
+    creation_time: Option<i64>,
+}
+
+pub async fn list(table: &Table) -> Result<Dataset> {
+    let empty = Dataset::from_batch(batch(&[])?);
+    let Some(latest) = table.latest().await? else { return Ok(empty) };
+    let state = State::of(table, &latest).await?;
+    let deleted = state.deleted(table).await?;
+
+    let mut shares: Vec<Vec<Arc<ManifestMeta>>> = Vec::new();
+    for manifest in state.manifests {
+        match shares.last_mut() {
+            Some(share)
+                if share.iter().fold(manifest.added, |sum, meta| sum.saturating_add(meta.added)) <= PART_FILES =>
+            {
+                share.push(manifest)
+            }
+            _ => shares.push(vec![manifest]),
+        }
+    }
+    let part = |manifests| -> Part {
+        let (table, state, deleted) = (table.clone(), State { root: latest.clone(), manifests }, deleted.clone());
+        Arc::new(move || read(&table, &state, &deleted))
+    };
+    Ok(if shares.is_empty() {
+        empty
+    } else {
+        Dataset { parts: shares.into_iter().map(part).collect(), rows: None, ..empty }
+    })
+}
+
+fn read(table: &Table, state: &State, deleted: &Deleted) -> Batches {
+    let layout = table.layout.clone();
+    let visit = move |files: &mut Vec<File>, entry: &Entry<'_>| {
+        let place = match files.last().map(|file| &file.place) {
+            Some(place) if (&place.0[..], place.1) == (entry.partition, entry.bucket) => place.clone(),
+            _ => {
+                let directory = layout.bucket_directory(entry.partition, entry.bucket)?.to_string();
+                Arc::new((entry.partition.to_vec(), entry.bucket, layout.partition_path(entry.partition)?, directory))
+            }
+        };
+        files.push(File {
+            place,
+            name: stored_name(entry.name, entry.external_path).to_owned(),
+            external_path: entry.external_path.map(str::to_owned),
+            level: entry.level,
+            schema_id: entry.schema_id,
+            rows: entry.rows,
+            size: entry.size,
+            creation_time: entry.creation_time,
+        });
+        Ok(())
+    };
+    let batches = |files: Vec<File>| stream::iter(files.chunks(BATCH_ROWS).map(batch).collect::<Vec<_>>());
+    state.fold_live(table, deleted, visit).map_ok(batches).try_flatten().boxed()
+}
+
+fn batch(files: &[File]) -> Result<RecordBatch> {
+    Columns::of(files)
+        .text("partition", |file| &file.place.2)
+        .long("bucket", |file| file.place.1)
+        .text("file_path", |file| {
+            file.external_path.clone().unwrap_or_else(|| format!("{}/{}", file.place.3, file.name))
+        })
+        .long("schema_id", |file| file.schema_id)
+        .long("level", |file| file.level)
+        .long("record_count", |file| file.rows)
+        .long("file_size_in_bytes", |file| file.size as i64)
+        .wall_clock("creation_time", |file| file.creation_time)
+        .finish()
+}

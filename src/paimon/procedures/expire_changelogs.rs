@@ -1,0 +1,95 @@
+//! `expire_changelogs`: removes changelogs that outlived their snapshots, and the files that only they needed.
+//!
+//! It chooses them as Java's `ExpireChangelogImpl` does, and like Java's procedure it reads no table option.
+
+use super::limits::{Keep, Limits};
+use crate::{
+    Result,
+    api::ExpireChangelogsRequest,
+    clock,
+    invocation::Invocation,
+    paimon::{
+        Table,
+        collector::{Doom, collect},
+        roots::{RootKind, Series},
+    },
+    report::{FileKind, Report},
+};
+
+pub async fn run(table: Table, request: &ExpireChangelogsRequest, call: &Invocation) -> Result<Report> {
+    let limits = Limits::new(
+        request.retain_min.unwrap_or(1),
+        request.retain_max.unwrap_or(i32::MAX),
+        request.max_deletes.unwrap_or(i32::MAX),
+    )?;
+    let cutoff = request.older_than.as_deref().map(|text| clock::parse_local_time(text, &call.zone));
+    let cutoff = cutoff.transpose().map_err(|error| error.at("older_than"))?;
+    table.options().cleans_empty_directories()?;
+
+    let (snapshots, changelogs) =
+        tokio::try_join!(table.snapshots(), table.series(&table.branch, RootKind::Changelog))?;
+    call.check_latest(snapshots.latest())?;
+    let mut report = Report { snapshot_id: snapshots.latest(), ..Report::default() };
+    let doom = match (request.delete_all, snapshots.latest()) {
+        (Some(false), _) if call.context.flink_1_18 => {
+            report.set_result("deleteAll is false, do nothing.");
+            return Ok(report);
+        }
+        (_, None) => Doom::default(),
+        (Some(true), _) => every_changelog(&table, &changelogs, &mut report).await?,
+        (_, Some(latest)) => due(&table, &changelogs, latest, limits, cutoff, &mut report).await?,
+    };
+    cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
+
+    let collected = collect(&table, Doom { fate: "expired", ..doom }, call).await?;
+    match request.delete_all {
+        Some(true) => report.set_result("Delete all separated changelogs success."),
+        _ => report.set_result(collected.removed.len()),
+    }
+    report.absorb(collected.report);
+    Ok(report)
+}
+
+async fn every_changelog(table: &Table, changelogs: &Series, report: &mut Report) -> Result<Doom> {
+    for consumer in table.consumers(&table.branch).await? {
+        if Some(consumer.next_snapshot) <= changelogs.latest() {
+            report.warn(format!(
+                "consumer {} has yet to read changelog {}, which goes",
+                consumer.id, consumer.next_snapshot
+            ));
+        }
+    }
+    let attachments = changelogs.hints.iter().map(|hint| (hint.clone(), FileKind::Other)).collect();
+    Ok(Doom { dying: table.load(changelogs, |_| true).await?, attachments, ..Doom::default() })
+}
+
+async fn due(
+    table: &Table,
+    changelogs: &Series,
+    latest_snapshot: i64,
+    limits: Limits,
+    cutoff: Option<i64>,
+    report: &mut Report,
+) -> Result<Doom> {
+    let Some(newest) = changelogs.latest() else { return Ok(Doom::default()) };
+    let consumers = table.consumers(&table.branch).await?;
+    let ceiling = limits.ceiling(latest_snapshot, &consumers).at_most(newest, Keep::NewestChangelog);
+    let from = limits.age_counts_from(latest_snapshot);
+    let young = match cutoff {
+        Some(cutoff) => {
+            let aging = table.load(changelogs, |id| (from..ceiling.id).contains(&id)).await?;
+            aging.iter().find(|root| root.snapshot.time_millis >= cutoff).map_or(i64::MAX, |root| root.id())
+        }
+        None => from,
+    };
+    let (end, still_due) = limits.capped(ceiling.at_most(young, Keep::TooYoung), changelogs.ids());
+
+    let oldest = changelogs.ids().find(|id| *id >= end.id).unwrap_or(newest);
+    report.detail("oldest_kept", format!("changelog {oldest} stays: {}", end.keep));
+    if still_due > 0 {
+        report.detail("remaining", still_due);
+        report.warn(format!("{still_due} more changelogs are due; call again, or raise max_deletes"));
+    }
+    let dying = table.load(changelogs, |id| id < oldest).await?;
+    Ok(Doom { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Doom::default() })
+}

@@ -1,0 +1,121 @@
+//! `expire_snapshots`: removes the oldest snapshots, and the files that no root of any branch needs without them.
+//!
+//! It chooses snapshots as Java's `ExpireSnapshotsImpl` does. On a table whose changelogs outlive their snapshots it
+//! publishes each as a changelog, as a writer's own expiry does.
+
+use super::{
+    given,
+    limits::{End, Keep, Limits},
+};
+use crate::{
+    Result,
+    api::ExpireSnapshotsRequest,
+    clock,
+    invocation::Invocation,
+    paimon::{
+        Table,
+        collector::{Doom, collect, move_hints, stale_plan},
+        format::options::Retention,
+        roots::{Root, RootKind, Series},
+    },
+    report::{Report, sample},
+};
+
+const DEFAULT_MAX_DELETES: i32 = 50;
+
+pub async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+    let table = table.with_options(request.options.as_deref()).await?;
+    let (limits, cutoff) = limits(&table, request, call)?;
+    let decoupled = table.options().is_decoupled()?;
+    table.options().cleans_empty_directories()?;
+
+    let (series, consumers) = tokio::try_join!(table.snapshots(), table.consumers(&table.branch))?;
+    call.check_latest(series.latest())?;
+    let mut report = Report { snapshot_id: series.latest(), ..Report::default() };
+    let mut doom = Doom { fate: "expired", routine: !request.full_check, ..Doom::default() };
+    if let Some(latest) = series.latest() {
+        let end =
+            old_enough(&table, &series, limits.age_counts_from(latest), limits.ceiling(latest, &consumers), cutoff)
+                .await?;
+        let (end, still_due) = limits.capped(end, series.ids());
+        let oldest = series.ids().find(|id| *id >= end.id).unwrap_or(latest);
+        explain(&mut report, &series, oldest, &end, still_due);
+        cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
+
+        if series.ids().next() < Some(oldest) {
+            doom.dying = table.load(&series, |id| id <= oldest).await?;
+            let anchor = doom.dying.pop().filter(|root| root.id() == oldest);
+            doom.anchor = Some(anchor.ok_or_else(|| stale_plan(format!("snapshot {oldest} was removed meanwhile")))?);
+            doom.consumer_floor = Some(end.id);
+        }
+    }
+    if decoupled {
+        // A hidden snapshot got its changelog before it was hidden, or belongs to another line.
+        let changelog = |root: &Root| table.root(&root.branch, RootKind::Changelog, root.id(), root.snapshot.clone());
+        doom.born = doom.dying.iter().filter(|root| !root.hidden).map(changelog).collect::<Result<_>>()?;
+        report.detail("changelogs_published", doom.born.len());
+    }
+
+    let is_idle = doom.dying.is_empty();
+    let collected = collect(&table, doom, call).await?;
+    if is_idle && !call.dry_run {
+        move_hints(&table, &series, &[]).await?;
+    }
+    report.set_result(collected.removed.len());
+    report.absorb(collected.report);
+    Ok(report)
+}
+
+/// The limits, and the cut-off if age counts.
+fn limits(table: &Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<(Limits, Option<i64>)> {
+    let older_than = given(&request.older_than).map(|text| clock::parse_local_time(text, &call.zone));
+    let older_than = older_than.transpose().map_err(|error| error.at("older_than"))?;
+    let retention = table.options().snapshot_retention()?;
+    let retain_max = request.retain_max.unwrap_or(retention.max);
+    if call.context.flink_1_18 {
+        return Ok((
+            Limits::new(request.retain_min.unwrap_or(1), retain_max, request.max_deletes.unwrap_or(i32::MAX))?,
+            older_than,
+        ));
+    }
+    // A minimum that nobody set follows the maximum, so that `retain_max => 2` works by itself.
+    let retain_min = request.retain_min.or(retention.min).unwrap_or(Retention::DEFAULT_MIN.min(retain_max));
+    let max_deletes =
+        request.max_deletes.or(table.options().integer("snapshot.expire.limit")?).unwrap_or(DEFAULT_MAX_DELETES);
+    let cutoff = older_than.unwrap_or(call.now().saturating_sub(clock::millis(retention.time)));
+    Ok((Limits::new(retain_min, retain_max, max_deletes)?, Some(cutoff)))
+}
+
+/// Stops at the first snapshot from `from` on that was still the latest at the cut-off.
+async fn old_enough(table: &Table, series: &Series, from: i64, ceiling: End, cutoff: Option<i64>) -> Result<End> {
+    let Some(cutoff) = cutoff else { return Ok(ceiling.at_most(from, Keep::TooYoung)) };
+    let steps: Vec<(i64, i64)> =
+        series.ids().zip(series.ids().skip(1)).filter(|(id, _)| (from..ceiling.id).contains(id)).collect();
+    // Usually little is due, so read a little first.
+    let (mut rest, mut count) = (&steps[..], 1);
+    while let (Some((first, _)), (batch, later)) = (rest.first(), rest.split_at(count.min(rest.len()))) {
+        let last = batch.last().map_or(*first, |(_, successor)| *successor);
+        let successors = table.load(series, |id| *first < id && id <= last).await?;
+        let young = successors.iter().find(|root| root.snapshot.time_millis >= cutoff);
+        if let Some((id, _)) = young.and_then(|young| batch.iter().find(|(_, successor)| *successor == young.id())) {
+            return Ok(ceiling.at_most(*id, Keep::TooYoung));
+        }
+        (rest, count) = (later, count.saturating_mul(16));
+    }
+    Ok(ceiling)
+}
+
+fn explain(report: &mut Report, series: &Series, oldest: i64, end: &End, still_due: usize) {
+    report.detail("oldest_kept", format!("snapshot {oldest} stays: {}", end.keep));
+    if still_due > 0 {
+        report.detail("remaining", still_due);
+        report.warn(format!("{still_due} more snapshots are due; call again, or raise max_deletes"));
+    }
+    let holes = series.holes();
+    if !holes.is_empty() {
+        let range =
+            |(first, last): (i64, i64)| if first == last { first.to_string() } else { format!("{first} to {last}") };
+        report
+            .warn(format!("there is a hole in the snapshot ids, which lack {}", sample(holes.into_iter().map(range))));
+    }
+}
