@@ -138,6 +138,12 @@ pub fn describe(millis: i64, zone: &TimeZone) -> String {
     instant(millis).to_zoned(zone.clone()).to_string()
 }
 
+/// [`describe`] for a wall clock of `zone` that is counted as if it were UTC.
+pub fn describe_wall_clock(wall_millis: i64, zone: &TimeZone) -> String {
+    let local = wall_clock(wall_millis);
+    zone.to_zoned(local).map_or_else(|_| local.to_string(), |zoned| zoned.to_string())
+}
+
 /// Reads a duration as Paimon does: digits and an optional unit, milliseconds by default.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let unparsable = || {

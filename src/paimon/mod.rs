@@ -1,12 +1,14 @@
 //! Apache Paimon tables.
 
 pub mod collector;
+pub mod commit;
 pub mod format;
 pub mod gate;
 mod listings;
 mod procedures;
 pub mod reader;
 pub mod records;
+mod rollback;
 pub mod roots;
 pub mod state;
 pub mod survey;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{MAIN_BRANCH, Table, format::snapshot::Snapshot, reader::numbered};
 use crate::{
     Error, Result,
-    report::FileKind,
+    report::{FileKind, FileRow},
     storage::{FileInfo, Location},
 };
 
@@ -54,6 +54,12 @@ impl Root {
     /// The same file with the same commit in it. Names and ids are both reused.
     pub fn is_same(&self, other: &Root) -> bool {
         self.location == other.location && self.snapshot.is_same_commit(&other.snapshot)
+    }
+
+    /// The root's own file among a call's deletions. `fate` is as "expired".
+    pub fn file_row(&self, fate: &str) -> FileRow {
+        let (path, size_bytes) = (self.location.to_string(), self.snapshot.json.len() as u64);
+        FileRow { path, kind: self.kind.file_kind(), size_bytes, reason: format!("{self} is {fate}") }
     }
 }
 

@@ -3,6 +3,7 @@
 //! It plans, records the dying roots, unpublishes them, looks at the living roots again, and deletes in waves. So
 //! whatever is listed is readable at every moment, and repeating an interrupted call finishes it without a leak.
 
+mod audit;
 mod candidates;
 mod census;
 mod judge;
@@ -15,6 +16,7 @@ mod sweep;
 mod tally;
 mod unpublish;
 
+pub use audit::{check_whole, missing_files};
 pub use pending::Hold;
 pub use unpublish::move_hints;
 
@@ -271,12 +273,7 @@ impl Plan {
     fn conclude(mut self, doomed: Doomed, removed: Vec<Root>) -> Collected {
         self.explain_spared();
         let fate = self.doom.fate;
-        let roots = removed.iter().map(|root| FileRow {
-            path: root.location.to_string(),
-            kind: root.kind.file_kind(),
-            size_bytes: root.snapshot.json.len() as u64,
-            reason: format!("{root} is {fate}"),
-        });
+        let roots = removed.iter().map(|root| root.file_row(fate));
         let attachments = self.doom.attachments.iter().map(|(file, kind)| FileRow {
             path: file.location.to_string(),
             kind: *kind,

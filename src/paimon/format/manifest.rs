@@ -1,8 +1,10 @@
 //! A manifest: the data or changelog files that a commit added and deleted.
 
+use std::sync::Arc;
+
 use sha2::{Digest, Sha256};
 
-use super::avro::{Container, Cursor, Malformed, Shape, select};
+use super::avro::{Container, Cursor, Encoding, Malformed, Shape, select};
 use crate::{Error, Result};
 
 const VERSION: i64 = 2;
@@ -31,6 +33,8 @@ pub struct Entry<'a> {
     pub external_path: Option<&'a str>,
     /// The whole record, in its file's schema.
     pub raw: &'a [u8],
+    /// The schema and codec of the entry's file.
+    pub encoding: Option<&'a Arc<Encoding>>,
     /// Where in `raw` the kind lies.
     kind_span: (usize, usize),
 }
@@ -40,6 +44,11 @@ pub type Identity = u128;
 
 impl Entry<'_> {
     pub fn identity(&self) -> Identity {
+        self.identity_at(self.level)
+    }
+
+    /// The identity that this entry would have at another level.
+    pub fn identity_at(&self, level: i64) -> Identity {
         let mut digest = Sha256::new();
         let mut part = |bytes: &[u8]| {
             digest.update((bytes.len() as u32).to_le_bytes());
@@ -47,7 +56,7 @@ impl Entry<'_> {
         };
         part(self.partition);
         part(&self.bucket.to_le_bytes());
-        part(&self.level.to_le_bytes());
+        part(&level.to_le_bytes());
         part(self.name.as_bytes());
         part(self.embedded_index.unwrap_or_default());
         part(self.external_path.unwrap_or_default().as_bytes());
@@ -142,8 +151,7 @@ pub fn each_entry(file: &Container<'_>, mut visit: impl FnMut(&Entry<'_>) -> Res
                 None => cursor.skip(shape)?,
             }
         }
-        entry.raw = cursor.since(start);
-        visit(&entry)
+        visit(&Entry { raw: cursor.since(start), encoding: Some(&file.encoding), ..entry })
     })
 }
 

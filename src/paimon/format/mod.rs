@@ -10,3 +10,4 @@ pub mod partition_text;
 pub mod row;
 pub mod schema;
 pub mod snapshot;
+pub mod time_pattern;

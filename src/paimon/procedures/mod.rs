@@ -1,8 +1,16 @@
 //! Paimon's procedures, one to a file. Each reads top down: arguments, plan, apply, report.
 
 mod expire_changelogs;
+mod expire_partitions;
 mod expire_snapshots;
 mod limits;
+mod partition_age;
+mod purge_files;
+mod remove_orphan_files;
+mod rollback_to;
+mod rollback_to_as_latest;
+mod target;
+mod undo_rollback;
 
 use std::time::Duration;
 
@@ -11,12 +19,17 @@ use backon::{ExponentialBuilder, Retryable};
 use super::{Table, collector::STALE_PLAN, gate};
 use crate::{Error, Result, api::Procedure, invocation::Invocation, report::Report};
 
-/// Runs a procedure, and starts it again if the table changed under its plan before anything was written.
 pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
     gate::check_maintainable(&table)?;
     let table = table.in_zone(&call.zone)?;
+    replanning(|| dispatch(table.clone(), procedure, call)).await
+}
+
+/// Starts `work` again while the table changes under its plan before anything is written.
+async fn replanning<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -> Result<T> {
     let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_times(7).with_jitter();
-    (|| dispatch(table.clone(), procedure, call)).retry(backoff).when(|error| error.reason == STALE_PLAN).await
+    let outcome = work.retry(backoff).when(|error| error.reason == STALE_PLAN).await;
+    outcome.map_err(|error| if error.reason == STALE_PLAN { Error::conflict(error.message) } else { error })
 }
 
 async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
@@ -24,6 +37,15 @@ async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Res
     match procedure {
         Procedure::ExpireSnapshots(request) => expire_snapshots::run(table, request, call).await,
         Procedure::ExpireChangelogs(request) => expire_changelogs::run(table, request, call).await,
+        Procedure::ExpirePartitions(request) => expire_partitions::run(table, request, call).await,
+        Procedure::RollbackTo(request) => rollback_to::by_name(table, request, call).await,
+        Procedure::RollbackToTimestamp(request) => rollback_to::by_timestamp(table, request, call).await,
+        Procedure::RollbackToWatermark(request) => rollback_to::by_watermark(table, request, call).await,
+        Procedure::RollbackToAsLatest(request) => rollback_to_as_latest::run(table, request, call).await,
+        Procedure::UndoRollback(_) => undo_rollback::run(table, call).await,
+        Procedure::PurgeFiles(_) => purge_files::run(table, call).await,
+        Procedure::RemoveOrphanFiles(request) => remove_orphan_files::run(table, request, call).await,
+        #[allow(unreachable_patterns)]
         other => Err(Error::unsupported(format!("{} is not available on Paimon tables", other.envelope().procedure))),
     }
 }

@@ -1,0 +1,72 @@
+//! Checks that the files which roots need are really there.
+
+use foldhash::HashSet;
+
+use super::{
+    census::Census,
+    reach::{Files, Outline, Reach},
+    tally::tally,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    invocation::Control,
+    paimon::{
+        Table,
+        roots::{Root, RootKind},
+    },
+    report::{FileKind, sample},
+    storage::Location,
+};
+
+/// The files without which a reader of one of `roots` would fail. It lists directories, not files.
+pub async fn missing_files(table: &Table, roots: &[Root], control: &Control) -> Result<Vec<Location>> {
+    let reach = |root: &Root| match root.kind {
+        RootKind::Changelog => Reach { changelog: true, ..Reach::default() },
+        _ => Reach { tree: true, files: Files::Live, indexes: true, ..Reach::default() },
+    };
+    let outlines = Outline::load_all(table, roots.iter().map(|root| (root.clone(), reach(root))).collect()).await?;
+    let census = Census::gather(table, &outlines, &[], control).await?;
+    let mut missing = census.missing.iter().map(|name| table.manifest_location(name)).collect::<Result<Vec<_>>>()?;
+    let reached = tally(table, &census, &outlines)?;
+
+    // Metadata has just been read. An index of unknown size has two possible places.
+    let is_checked = |kind, size: Option<u64>| match kind {
+        FileKind::Index => size.is_some(),
+        _ => matches!(kind, FileKind::Data | FileKind::DataExtra | FileKind::ChangelogData),
+    };
+    let candidates = census.candidates;
+    let needed =
+        (0..).zip(&candidates.files).filter(|(id, file)| reached.by(*id).is_some() && is_checked(file.kind, file.size));
+    let needed: Vec<_> = needed.collect();
+    let directories: HashSet<Location> =
+        needed.iter().filter_map(|(_, file)| candidates.directory_of(file)).cloned().collect();
+    let shared = candidates.clone();
+    let present = table.all(directories.into_iter().collect(), move |table, directory: Location| {
+        let candidates = shared.clone();
+        async move {
+            let files = table.storage.list(&directory).await?.files;
+            Ok(files.iter().filter_map(|file| candidates.find(&directory, file.location.name())).collect::<Vec<_>>())
+        }
+    });
+    let present: HashSet<_> = present.await?.into_iter().flatten().collect();
+    missing.extend(
+        needed.iter().filter(|(id, _)| !present.contains(id)).filter_map(|(_, file)| candidates.location(file)),
+    );
+    Ok(missing)
+}
+
+/// Refuses to publish roots that could not be read. `what` names them.
+pub async fn check_whole(table: &Table, roots: &[Root], what: &str, control: &Control) -> Result<()> {
+    match &missing_files(table, roots, control).await?[..] {
+        [] => Ok(()),
+        missing => Err(Error::new(
+            ErrorKind::FailedPrecondition,
+            "FILES_GONE",
+            format!(
+                "{what} can no longer be read, because {} of the files are gone: {}",
+                missing.len(),
+                sample(missing.iter().take(3))
+            ),
+        )),
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes a snapshot that Java Paimon reads and builds on.
+
+mod draft;
+mod manifests;
+mod overwrite;
+mod restore;
+
+pub use draft::Draft;
+pub use overwrite::{Dropped, overwrite};
+pub use restore::{Restore, restore};
+
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use super::{
+    Table, gate,
+    roots::{LATEST, Root},
+};
+use crate::{Error, ErrorKind, Result, invocation::Invocation, report::Report, storage::Creation};
+
+/// A commit whose outcome is unknown is an error of the kind `Unknown`.
+#[must_use]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Landed,
+    /// Somebody else committed first. Nothing of ours is left.
+    Lost,
+}
+
+/// On a disk our link cannot replace a writer's snapshot and the window for the reverse is tiny. On an object store
+/// Java checks and then writes without a condition, so it can replace ours.
+pub fn check_writers(table: &Table, latest: Option<&Root>, call: &Invocation, report: &mut Report) -> Result<()> {
+    const RISK: &str =
+        "Java writers do not use conditional puts, so one that commits at the same moment can replace this snapshot";
+    if table.location.is_local() { Ok(()) } else { gate::check_quiet(table, latest, RISK, call, report) }
+}
+
+pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &mut Report) -> Result<Outcome> {
+    call.control.checkpoint()?;
+    call.control.begin("committing", 0);
+    let outcome = match write(table, draft).await {
+        Ok(Outcome::Landed) => {
+            let directory = table.root_directory(&table.branch, draft.root.kind)?;
+            if let Err(error) = table.write_hint(&directory, LATEST, draft.root.id()).await {
+                report.warn(format!("{} is committed, and readers will find it by listing: {error}", draft.root));
+            }
+            return Ok(Outcome::Landed);
+        }
+        Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
+        lost_or_failed => lost_or_failed,
+    };
+    let files = draft.files.iter().map(|(name, _)| table.manifest_location(name)).collect::<Result<Vec<_>>>()?;
+    if let Err(error) = table.storage.delete_all(files, &Default::default()).await.complete() {
+        report.warn(format!("manifests of a commit that did not land are left for remove_orphan_files: {error}"));
+    }
+    outcome
+}
+
+async fn write(table: &Table, draft: &Draft) -> Result<Outcome> {
+    // Each write runs to its end even if another fails, so that none lands after the cleaning up.
+    let written = table.all(draft.files.clone(), |table, (name, bytes)| async move {
+        Ok(table.storage.put(&table.manifest_location(&name)?, bytes).await)
+    });
+    written.await?.into_iter().collect::<Result<()>>()?;
+    // After a rollback or an expiry, our id can be free although the parent is no longer the head.
+    if let Some(parent) = &draft.parent
+        && !table.is_published(parent).await?
+    {
+        return Ok(Outcome::Lost);
+    }
+    match table.storage.create(&draft.root.location, draft.root.snapshot.json.clone()).await {
+        Ok(Creation::Created) => Ok(Outcome::Landed),
+        Ok(Creation::Taken) => Ok(Outcome::Lost),
+        Err(error) => resolve(table, &draft.root, error).await,
+    }
+}
+
+/// Looks for a snapshot whose write reported an error.
+async fn resolve(table: &Table, root: &Root, error: Error) -> Result<Outcome> {
+    for wait in [0, 100, 400] {
+        tokio::time::sleep(Duration::from_millis(wait)).await;
+        match table.read_root(&root.location).await {
+            Ok(Some(found)) if found.is_same_commit(&root.snapshot) => return Ok(Outcome::Landed),
+            Ok(Some(_)) => return Ok(Outcome::Lost),
+            // A request to an object store that timed out may still be on its way.
+            Ok(None) if table.location.is_local() || error.kind == ErrorKind::PermissionDenied => return Err(error),
+            Ok(None) | Err(_) => {}
+        }
+    }
+    Err(Error::new(
+        ErrorKind::Unknown,
+        "COMMIT_UNKNOWN",
+        format!(
+            "{root} may or may not be committed, so its files were kept; list the snapshots before you call again: {error}"
+        ),
+    ))
+}
+
+/// The waits between attempts to commit, by the table's `commit.*` options.
+pub struct Retries {
+    waits: ExponentialBackoff,
+    deadline: Option<Instant>,
+}
+
+impl Retries {
+    pub fn new(table: &Table) -> Result<Self> {
+        const LONGEST: Duration = Duration::from_secs(3600);
+        let options = table.options();
+        let wait = |key, default| Ok::<_, Error>(options.duration(key)?.unwrap_or(default).min(LONGEST));
+        let waits = ExponentialBuilder::new()
+            .with_min_delay(wait("commit.min-retry-wait", Duration::from_millis(10))?)
+            .with_max_delay(wait("commit.max-retry-wait", Duration::from_secs(10))?)
+            .with_max_times(options.integer("commit.max-retries")?.unwrap_or(10).max(0) as usize)
+            .with_jitter();
+        let deadline = options.duration("commit.timeout")?.and_then(|timeout| Instant::now().checked_add(timeout));
+        Ok(Self { waits: waits.build(), deadline })
+    }
+
+    /// Waits after a lost race, or gives up.
+    pub async fn wait(&mut self, call: &Invocation) -> Result<()> {
+        let wait = self.waits.next().filter(|_| self.deadline.is_none_or(|deadline| Instant::now() < deadline));
+        let wait = wait.ok_or_else(|| {
+            Error::conflict(
+                "another writer kept committing first; call again, or raise the option `commit.max-retries`",
+            )
+        })?;
+        call.control.cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+        call.control.checkpoint()
+    }
+}

@@ -1,0 +1,162 @@
+//! `purge_files`: empties a table. One empty snapshot and the schemas stay.
+//!
+//! It commits the truncation, collects every other root, and then removes orphans. An interrupted purge is finished by
+//! the next. Unreferenced files younger than a day stay, because a writer may be about to commit them.
+
+use foldhash::HashSet;
+use futures::TryStreamExt;
+
+use super::replanning;
+use crate::{
+    Error, Result,
+    clock::DAY_MILLIS,
+    invocation::Invocation,
+    paimon::{
+        MAIN_BRANCH, Table,
+        collector::{
+            Doom, collect,
+            orphans::{Search, remove_orphans},
+        },
+        commit::{self, Draft, Dropped, Outcome, Retries},
+        gate,
+        roots::{Root, RootKind},
+        survey::Survey,
+    },
+    report::{FileKind, Report},
+    storage::FileInfo,
+};
+
+pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
+    if &*table.branch != MAIN_BRANCH {
+        return Err(Error::invalid(
+            "purge_files empties a whole table, with all its branches; name the table without a branch",
+        ));
+    }
+    gate::check_commit(&table)?;
+    gate::check_tag_change(&table)?;
+    let mut retries = Retries::new(&table)?;
+    let mut report = Report::default();
+    report.set_result("Success");
+
+    let mut draft = truncation(&table, call, &mut report).await?;
+    gate::check_quiet(
+        &table,
+        draft.parent.as_ref(),
+        "its next commit could fail or bring rows back",
+        call,
+        &mut report,
+    )?;
+    commit::check_writers(&table, draft.parent.as_ref(), call, &mut report)?;
+    // A real run previews too, so that whatever would stop the collector does so before the commit.
+    draft.show_to(&table);
+    let preview = Invocation { dry_run: true, ..call.clone() };
+    let previewed = remove_history(&table, &draft.root, vec![draft.root.clone()], &preview).await?;
+    if call.dry_run {
+        report.absorb(previewed);
+        return Ok(report);
+    }
+
+    while commit::publish(&table, &draft, call, &mut report).await? == Outcome::Lost {
+        retries.wait(call).await?;
+        draft = truncation(&table, call, &mut report).await?;
+    }
+    report.detail("committed_snapshot", draft.root.id());
+    let removed = replanning(|| remove_history(&table, &draft.root, Vec::new(), call)).await;
+    report.absorb(removed.map_err(|error| {
+        error.at(format!("the table is empty as of {}, but its history is not all gone", draft.root))
+    })?);
+    Ok(report)
+}
+
+async fn truncation(table: &Table, call: &Invocation, report: &mut Report) -> Result<Draft> {
+    let latest = table.latest().await?;
+    report.snapshot_id = latest.as_ref().map(Root::id);
+    call.check_latest(report.snapshot_id)?;
+    commit::overwrite(table, latest.as_ref(), &Dropped::Everything, call).await
+}
+
+/// Removes everything older than `empty`, which is among `born` if it is not committed yet.
+async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Invocation) -> Result<Report> {
+    let survey = Survey::take(table).await?;
+    let stays = |root: &Root| root.branch == table.branch && root.kind == RootKind::Snapshot && root.id() >= empty.id();
+    let dying: Vec<Root> = survey.roots().filter(|root| !stays(root)).cloned().collect();
+    let attachments = attachments(table, &dying).await?;
+    let mut report = Report::default();
+    describe(table, &survey, &attachments, &mut report);
+
+    let doom = Doom { dying, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Doom::default() };
+    report.absorb(collect(table, doom.clone(), call).await?.report);
+    let mut taken = HashSet::default();
+    if call.dry_run {
+        taken.extend(
+            report
+                .files
+                .iter()
+                .flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)))
+                .map(|row| row.path),
+        );
+    } else {
+        remove_directories(table).await?;
+    }
+
+    let search =
+        Search { cutoff: call.now() - DAY_MILLIS, after: call.dry_run.then_some((&doom, &taken)), count_young: true };
+    let orphans = remove_orphans(table, search, call).await?;
+    report.absorb(orphans.report);
+    if orphans.too_young > 0 {
+        report.warn(format!(
+            "{} unreferenced files younger than a day stay, since a writer may still commit them; remove_orphan_files takes them later",
+            orphans.too_young
+        ));
+    }
+    Ok(report)
+}
+
+/// The files of branches, changelogs, consumers and tags that are not roots.
+async fn attachments(table: &Table, roots: &[Root]) -> Result<Vec<(FileInfo, FileKind)>> {
+    let roots: HashSet<_> = roots.iter().map(|root| &root.location).collect();
+    let mut files: Vec<FileInfo> = Vec::new();
+    for directory in ["branch", "changelog", "consumer", "tag/tag-success-file"] {
+        files.extend(table.storage.list_recursively(&table.location.join(directory)?)?.try_collect::<Vec<_>>().await?);
+    }
+    files.retain(|file| !roots.contains(&file.location));
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    let kind = |file: &FileInfo| match file.location.name().split_once('-') {
+        Some(("schema", _)) => FileKind::Schema,
+        Some(("consumer", _)) => FileKind::Consumer,
+        _ => FileKind::Other,
+    };
+    Ok(files.into_iter().map(|file| (file.clone(), kind(&file))).collect())
+}
+
+fn describe(table: &Table, survey: &Survey, attachments: &[(FileInfo, FileKind)], report: &mut Report) {
+    let names = |kind| {
+        survey.roots().filter(|root| root.branch == table.branch && root.kind == kind).map(|root| &*root.name).collect()
+    };
+    let consumers = attachments
+        .iter()
+        .filter_map(|(file, _)| file.location.relative_to(&table.location)?.strip_prefix("consumer/consumer-"));
+    let lost: [(&str, Vec<&str>); 4] = [
+        ("tags_lost", names(RootKind::Tag)),
+        ("branches_lost", survey.branches.iter().skip(1).map(|branch| &*branch.name).collect()),
+        ("consumers_lost", consumers.collect()),
+        ("changelogs_lost", names(RootKind::Changelog)),
+    ];
+    for (name, names) in lost.into_iter().filter(|(_, names)| !names.is_empty()) {
+        report.detail(name, if name == "changelogs_lost" { crate::report::sample(names) } else { names.join(", ") });
+    }
+}
+
+/// On a disk, Java takes an empty directory for a branch.
+async fn remove_directories(table: &Table) -> Result<()> {
+    let mut directories = vec![table.location.join("branch")?, table.location.join("changelog")?];
+    let mut next = 0;
+    while let Some(directory) = directories.get(next).filter(|directory| directory.is_local()) {
+        directories.extend(table.storage.list(directory).await?.directories);
+        next += 1;
+    }
+    for directory in directories.iter().rev() {
+        table.storage.remove_empty_directory(directory).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! `undo_rollback`: publishes again what the branch's last rollback withdrew. Repeating an interrupted undo finishes it.
+
+use std::sync::Arc;
+
+use super::target;
+use crate::{
+    Error, Result,
+    invocation::Invocation,
+    paimon::{
+        Table,
+        collector::{Hold, check_whole},
+        gate,
+        rollback::Rollback,
+        roots::{Root, RootKind},
+    },
+    report::{Report, sample},
+};
+
+pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
+    gate::check_no_iceberg_view(&table)?;
+    let nothing =
+        || Error::precondition("NOTHING_TO_UNDO", "Lakeside has no rollback on record for this table and branch");
+    let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;
+    let latest = target::latest(&table).await?;
+    call.check_latest(Some(latest.id()))?;
+    if !rollback.withdrawn.iter().chain([&rollback.target]).any(|root| root.is_same(&latest)) {
+        return Err(Error::precondition(
+            "COMMITTED_SINCE",
+            format!(
+                "the rollback to {} cannot be undone: the table has changed since, and its head is now {latest}",
+                rollback.target
+            ),
+        ));
+    }
+    check_whole(&table, &rollback.withdrawn, "what the rollback withdrew", &call.control).await?;
+
+    let mut report = Report { snapshot_id: Some(latest.id()), ..Report::default() };
+    report.detail("published_again", sample(&rollback.withdrawn));
+    if rollback.undo_removes_target() && table.is_published(&rollback.target).await? {
+        report.add_deleted(Arc::new(vec![
+            rollback.target.file_row("withdrawn again, since the rollback made it from a tag"),
+        ]));
+    }
+    if !call.dry_run {
+        call.control.checkpoint()?;
+        let hold = Hold::take(&table, "rollback", &latest, call).await?;
+        let undone = rollback.undo(&table).await;
+        for tag in hold.release(&table, undone).await? {
+            report.warn(format!("{tag} was not put back on snapshot {}: its name has been used again", tag.id()));
+        }
+    }
+    let head = rollback.of_kind(RootKind::Snapshot).next_back().map_or(latest.id(), Root::id);
+    report.set_integers(&[("previous_snapshot_id", latest.id()), ("current_snapshot_id", head)]);
+    Ok(report)
+}

@@ -1,0 +1,208 @@
+//! Withdraws what came after a snapshot, and puts it back.
+//!
+//! A rollback deletes no data or manifest, because a writer may be about to commit on what it abandons. It saves the
+//! JSON of what it withdraws in `<table>/_lakeside/undo/<branch>.json`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Table,
+    records::SavedRoot,
+    roots::{EARLIEST, LATEST, Root, RootKind},
+};
+use crate::{
+    Error, Result,
+    storage::{Creation, Location},
+};
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    target: SavedRoot,
+    target_is_new: bool,
+    becomes_earliest: bool,
+    earliest: Option<i64>,
+    withdrawn: Vec<SavedRoot>,
+    finished: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Rollback {
+    /// The snapshot that is the head afterwards.
+    pub target: Root,
+    /// It comes from a tag: its file was absent or held another commit.
+    pub target_is_new: bool,
+    /// Nothing below it is known to be its ancestor.
+    becomes_earliest: bool,
+    /// The first visible snapshot before the rollback.
+    earliest: Option<i64>,
+    /// Snapshots by id, then changelogs, then tags.
+    pub withdrawn: Vec<Root>,
+    /// Snapshots above the target that readers could not see. They are not put back.
+    pub hidden: Vec<Root>,
+    finished: bool,
+}
+
+fn record(table: &Table) -> Result<Location> {
+    table.record_directory("undo")?.child(&format!("{}.json", table.branch))
+}
+
+impl Rollback {
+    /// `source` is a snapshot or a tag.
+    pub async fn plan(table: &Table, source: &Root) -> Result<Self> {
+        let target =
+            table.root(&table.branch, RootKind::Snapshot, source.id(), Arc::new(source.snapshot.untagged()?))?;
+        let (snapshots, changelogs) =
+            tokio::try_join!(table.snapshots(), table.series(&table.branch, RootKind::Changelog))?;
+        let mut later = table.load(&snapshots, |id| id >= target.id()).await?;
+        let existing = later.iter().position(|root| root.is_same(&target)).map(|position| later.remove(position));
+        let (hidden, mut withdrawn): (Vec<_>, Vec<_>) = later.into_iter().partition(|root| root.hidden);
+        withdrawn.extend(table.load(&changelogs, |id| id > target.id()).await?);
+        withdrawn.extend(table.tags().await?.into_iter().filter(|tag| tag.id() > target.id()));
+        Ok(Self {
+            target,
+            target_is_new: existing.is_none(),
+            becomes_earliest: existing.is_none_or(|existing| existing.hidden),
+            earliest: snapshots.earliest(),
+            withdrawn,
+            hidden,
+            finished: false,
+        })
+    }
+
+    /// The last rollback of the table's branch.
+    pub async fn saved(table: &Table) -> Result<Option<Self>> {
+        let Some(saved) = table.read_record::<Saved>(&record(table)?).await? else { return Ok(None) };
+        Ok(Some(Self {
+            target: saved.target.restore(table)?,
+            target_is_new: saved.target_is_new,
+            becomes_earliest: saved.becomes_earliest,
+            earliest: saved.earliest,
+            withdrawn: saved.withdrawn.iter().map(|root| root.restore(table)).collect::<Result<_>>()?,
+            hidden: Vec::new(),
+            finished: saved.finished,
+        }))
+    }
+
+    async fn save(&self, table: &Table) -> Result<()> {
+        let saved = Saved {
+            target: SavedRoot::of(&self.target),
+            target_is_new: self.target_is_new,
+            becomes_earliest: self.becomes_earliest,
+            earliest: self.earliest,
+            withdrawn: self.withdrawn.iter().map(SavedRoot::of).collect(),
+            finished: self.finished,
+        };
+        table.write_record(&record(table)?, &saved).await
+    }
+
+    pub fn of_kind(&self, kind: RootKind) -> impl DoubleEndedIterator<Item = &Root> {
+        self.withdrawn.iter().filter(move |root| root.kind == kind)
+    }
+
+    /// The whole of an interrupted rollback that this one continues, or else this one. `None` if there is nothing to do.
+    async fn whole(&self, table: &Table) -> Result<Option<Self>> {
+        // A record that cannot be read must not stand in the way of a rollback, which replaces it.
+        let earlier = Self::saved(table)
+            .await
+            .or_else(|error| if error.kind == crate::ErrorKind::Unavailable { Err(error) } else { Ok(None) })?;
+        let Some(mut earlier) = earlier.filter(|earlier| !earlier.finished && earlier.target.is_same(&self.target))
+        else {
+            let is_idle = self.withdrawn.is_empty() && self.hidden.is_empty() && !self.becomes_earliest;
+            return Ok((!is_idle).then(|| self.clone()));
+        };
+        earlier.withdrawn.retain(|old| self.withdrawn.iter().all(|new| new.location != old.location));
+        earlier.withdrawn.extend(self.withdrawn.iter().cloned());
+        earlier.withdrawn.sort_by_key(|root| (root.kind, root.id()));
+        Ok(Some(earlier))
+    }
+
+    /// At every step readers find a whole snapshot: the target is written first, and the head goes back one at a time.
+    pub async fn apply(&self, table: &Table) -> Result<()> {
+        let Some(mut whole) = self.whole(table).await? else { return Ok(()) };
+        whole.save(table).await?;
+        let (storage, id) = (&table.storage, self.target.id());
+        let directory = table.root_directory(&table.branch, RootKind::Snapshot)?;
+        if self.of_kind(RootKind::Snapshot).any(|root| root.id() == id) {
+            table.write_hint(&directory, EARLIEST, id).await?;
+        }
+        if self.target_is_new {
+            storage.put(&self.target.location, self.target.snapshot.json.clone()).await?;
+        }
+        storage.delete(&directory.child(LATEST)?).await?;
+        for root in self.hidden.iter().chain(self.of_kind(RootKind::Snapshot).rev()).filter(|root| root.id() > id) {
+            storage.delete(&root.location).await?;
+        }
+        if whole.becomes_earliest {
+            table.write_hint(&directory, EARLIEST, id).await?;
+        }
+        table.write_hint(&directory, LATEST, id).await?;
+        if let Some(newer) = table.snapshots().await?.latest().filter(|latest| *latest != id) {
+            // With the hint in place, the writer's snapshot would be out of sight and its rows lost.
+            storage.delete(&directory.child(LATEST)?).await?;
+            return Err(Error::conflict(format!(
+                "a writer committed snapshot {newer} during the rollback, so that is the head now; stop the writer"
+            )));
+        }
+
+        if self.of_kind(RootKind::Changelog).next().is_some() {
+            let changelogs = table.series(&table.branch, RootKind::Changelog).await?;
+            let last = changelogs.ids().rfind(|other| *other <= id).unwrap_or(-1);
+            table.write_hint(&changelogs.directory, LATEST, last).await?;
+        }
+        for root in self.of_kind(RootKind::Changelog).rev().chain(self.of_kind(RootKind::Tag)) {
+            storage.delete(&root.location).await?;
+        }
+        whole.finished = true;
+        whole.save(table).await
+    }
+
+    /// Publishes the withdrawn roots again, oldest first. Returns the tags whose names have been taken since.
+    pub async fn undo(&self, table: &Table) -> Result<Vec<Root>> {
+        let storage = &table.storage;
+        let directory = table.root_directory(&table.branch, RootKind::Snapshot)?;
+        storage.delete(&directory.child(LATEST)?).await?;
+        let mut taken = Vec::new();
+        for root in &self.withdrawn {
+            let json = root.snapshot.json.clone();
+            if root.location == self.target.location || root.kind == RootKind::Changelog {
+                storage.put(&root.location, json).await?;
+            } else if storage.create(&root.location, json).await? == Creation::Taken
+                && !table.is_published(root).await?
+            {
+                if root.kind == RootKind::Snapshot {
+                    return Err(Error::conflict(format!(
+                        "a writer committed {root} during the undo, which cannot go on"
+                    )));
+                }
+                taken.push(root.clone());
+            }
+        }
+
+        let snapshots = table.snapshots().await?;
+        if let Some(earliest) = self.earliest.filter(|earliest| self.becomes_earliest && snapshots.contains(*earliest))
+        {
+            table.write_hint(&directory, EARLIEST, earliest).await?;
+        }
+        if self.undo_removes_target() {
+            storage.delete(&self.target.location).await?;
+        }
+        for kind in [RootKind::Snapshot, RootKind::Changelog]
+            .into_iter()
+            .filter(|kind| *kind == RootKind::Snapshot || self.of_kind(*kind).next().is_some())
+        {
+            let series = table.series(&table.branch, kind).await?;
+            if let Some(latest) = series.latest() {
+                table.write_hint(&series.directory, LATEST, latest).await?;
+            }
+        }
+        storage.delete(&record(table)?).await?;
+        Ok(taken)
+    }
+
+    /// Whether the rollback made the target's file from a tag, and withdrew snapshots that take its place as the head.
+    pub fn undo_removes_target(&self) -> bool {
+        self.target_is_new && self.of_kind(RootKind::Snapshot).next().is_some_and(|first| first.id() > self.target.id())
+    }
+}
