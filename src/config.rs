@@ -4,7 +4,7 @@ mod service;
 
 pub use service::{Access, Limits, LogConfig, LogFormat, ServerConfig, TlsConfig, TokenConfig};
 
-use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
+use std::{collections::BTreeMap, fmt, num::NonZeroU32, path::Path, time::Duration};
 
 use serde::{Deserialize, Deserializer};
 
@@ -50,6 +50,8 @@ pub struct CatalogConfig {
     pub ambient_credentials: bool,
     /// The most storage requests under way at once.
     pub max_concurrent_requests: Option<usize>,
+    /// The most storage requests begun in a second. Unset: no cap.
+    pub max_requests_per_second: Option<NonZeroU32>,
     /// Keys of `object_store`'s S3, GCS and Azure clients.
     pub storage: BTreeMap<String, Secret>,
 }

@@ -15,7 +15,7 @@ mod signals;
 mod target;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -69,7 +69,7 @@ impl Command {
 
 /// Exits with 0 when done, 2 for a bad command line and 1 for any other failure.
 pub fn main() -> ExitCode {
-    let CommandLine { command, log } = CommandLine::parse();
+    let CommandLine { command, log } = CommandLine::parse_from(std::env::args_os().map(shield_comment));
     let runtime =
         tokio::runtime::Builder::new_multi_thread().thread_stack_size(WORKER_STACK_BYTES).enable_all().build();
     let outcome = runtime.map_err(|error| Error::internal(format!("cannot start: {error}"))).and_then(|runtime| {
@@ -86,6 +86,13 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A statement may open with a `--` comment, which a leading space keeps from being read as an option.
+fn shield_comment(argument: OsString) -> OsString {
+    let is_comment =
+        |text: &&str| text.starts_with("--") && text.split('=').next().is_some_and(|name| name.contains([' ', '\n']));
+    argument.to_str().filter(is_comment).map(|text| format!(" {text}").into()).unwrap_or(argument)
 }
 
 #[cfg(test)]

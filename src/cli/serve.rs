@@ -5,16 +5,26 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::{logging::LogArgs, signals, target::LocalTarget, terminal};
-use crate::{Result, engine::Engine, server::Server};
+use crate::{
+    Result,
+    engine::Engine,
+    server::{Server, Setup},
+};
 
 #[derive(Args)]
 pub struct ServeArgs {
     /// Port 0 takes any free port [default: 127.0.0.1:50051]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Offer Prometheus metrics at http://HOST:PORT/metrics, without a token
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_listen: Option<String>,
     /// Listen beyond loopback although no token is set
     #[arg(long)]
     allow_unauthenticated: bool,
+    /// Check the settings and exit, without listening or reaching storage
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     target: LocalTarget,
 }
@@ -23,17 +33,26 @@ impl ServeArgs {
     pub async fn run(self, log: &LogArgs) -> Result<()> {
         let mut config = self.target.config()?;
         config.server.listen = self.listen.unwrap_or(config.server.listen);
+        config.server.metrics_listen = self.metrics_listen.or(config.server.metrics_listen);
         config.server.allow_unauthenticated |= self.allow_unauthenticated;
         log.start_for_server(&config)?;
         if config.catalogs.is_empty() {
             tracing::warn!("no catalog is set up, so every call will fail; give --warehouse or --config");
         }
+        let engine = Arc::new(Engine::new(&config)?);
+        if self.check {
+            Setup::new(engine, &config).await?;
+            return terminal::print_line("the settings are sound");
+        }
         let stop = signals::stop_requested()?;
-        let server = Server::bind(Arc::new(Engine::new(&config)?), &config).await?;
+        let server = Server::bind(engine, &config).await?;
         let address = server.address()?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, tls = config.server.tls.is_some(), "serving");
         // Scripts read the port from this line. A sidecar whose output nobody reads goes on.
         let _ = terminal::print_line(&format!("listening on {address}"));
+        if let Some(address) = server.metrics_address() {
+            let _ = terminal::print_line(&format!("metrics on {address}"));
+        }
         server.run(stop).await
     }
 }

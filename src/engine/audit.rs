@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Caller, request};
+use super::{Caller, json};
 use crate::{Result, api::Procedure, report::Report};
 
 /// The log target of audit lines.
@@ -14,7 +14,14 @@ fn clipped(text: &str) -> String {
     text.chars().take(MAX_FIELD_CHARS).collect()
 }
 
-pub fn record(caller: &Caller, catalog: &str, procedure: &Procedure, outcome: &Result<Report>, elapsed: Duration) {
+pub fn record(
+    caller: &Caller,
+    catalog: &str,
+    procedure: &Procedure,
+    outcome: &Result<Report>,
+    replayed: bool,
+    elapsed: Duration,
+) {
     let envelope = procedure.envelope();
     if envelope.dry_run {
         return;
@@ -27,9 +34,9 @@ pub fn record(caller: &Caller, catalog: &str, procedure: &Procedure, outcome: &R
         catalog = clipped(catalog),
         table = clipped(&envelope.table),
         procedure = envelope.procedure,
-        arguments = clipped(&request::arguments(procedure).map(|json| json.to_string()).unwrap_or_default()),
+        arguments = clipped(&json::arguments(procedure).map(|json| json.to_string()).unwrap_or_default()),
         request_id = clipped(&envelope.request_id),
-        outcome = outcome.as_ref().map_or_else(|error| error.reason, |_| "OK"),
+        outcome = outcome.as_ref().map_or_else(|error| error.reason, |_| if replayed { "REPLAYED" } else { "OK" }),
         error = outcome.as_ref().err().map(|error| clipped(&error.message)),
         deleted_files = report.map(|report| report.deleted.files()),
         deleted_bytes = report.map(|report| report.deleted.bytes()),

@@ -67,7 +67,11 @@ impl Engine {
         invocation.dry_run = dry_run;
         invocation.context.expected_location.clear();
         let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
-        self.run_on_table(&Call { procedure: &procedure, invocation, ..*call }, name).await
+        self.run_on_table(
+            &Call { procedure: &procedure, invocation, catalog: call.catalog, replayed: call.replayed.clone() },
+            name,
+        )
+        .await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::records::Head;
 use crate::{
     Error, Result,
     api::Procedure,
@@ -35,6 +36,16 @@ pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Datase
         Table::Paimon(table) => paimon::list(table, listing, zone).await,
         Table::Iceberg(_) => Err(Error::unsupported(format!("an Iceberg table has no listing {listing:?}"))),
     }
+}
+
+pub async fn head(table: &Table) -> Result<Head> {
+    Ok(match table {
+        Table::Paimon(table) => table
+            .latest()
+            .await?
+            .map_or(Head::Empty, |root| Head::Snapshot { id: root.id(), time_millis: root.snapshot.time_millis }),
+        Table::Iceberg(table) => Head::MetadataFile(table.metadata.file.clone()),
+    })
 }
 
 /// The listings that tables of a format have.

@@ -4,10 +4,13 @@ mod audit;
 mod database;
 mod dispatch;
 mod guards;
+mod json;
 mod listing;
+mod metrics;
 mod operations;
 mod queue;
-mod request;
+mod records;
+mod replay;
 mod secrets;
 
 pub use audit::AUDIT;
@@ -16,7 +19,13 @@ pub use listing::{Listing, TABLES};
 pub use operations::Operations;
 pub use secrets::Secrets;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
 
 use jiff::tz::TimeZone;
 
@@ -30,8 +39,10 @@ use crate::{
     report::{Dataset, Report},
     storage::Layer,
 };
+use metrics::Metrics;
 use operations::Registration;
 use queue::Queues;
+use replay::RecentIds;
 
 pub struct Engine {
     catalogs: Catalogs,
@@ -40,6 +51,8 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     queues: Queues,
     operations: Operations,
+    recent_ids: RecentIds,
+    metrics: Metrics,
     secrets: Secrets,
 }
 
@@ -48,9 +61,16 @@ struct Call<'a> {
     catalog: &'a Catalog,
     procedure: &'a Procedure,
     invocation: Invocation,
+    /// Set when the answer came from the record of an earlier attempt.
+    replayed: Arc<AtomicBool>,
 }
 
 impl Call<'_> {
+    /// A dry run does nothing that could be done twice, so its id only names it.
+    fn request_id(&self) -> Option<String> {
+        Some(self.procedure.envelope().request_id).filter(|id| !id.is_empty() && !self.invocation.dry_run)
+    }
+
     async fn open(&self, name: &TableName) -> Result<Table> {
         let table = self.catalog.table(name).await?;
         guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
@@ -68,19 +88,28 @@ impl Engine {
         for (name, catalog) in &config.catalogs {
             guards::check_denied_names(catalog).map_err(|error| error.at(format!("catalog {name}")))?;
         }
-        let secrets = Secrets::of(config);
+        let (secrets, metrics) = (Secrets::of(config), Metrics::new());
+        let counting = config.server.metrics_listen.as_ref().map(|_| metrics.storage_layer());
+        let layers: Vec<_> = layers.iter().cloned().chain(counting).collect();
         Ok(Self {
-            catalogs: Catalogs::new(config, layers).map_err(|error| secrets.scrub(error))?,
+            catalogs: Catalogs::new(config, &layers).map_err(|error| secrets.scrub(error))?,
             zone: config.time_zone.as_deref().map(clock::parse_zone).transpose()?,
             clock,
             queues: Queues::default(),
             operations: Operations::new(config.limits.max_concurrent_calls)?,
+            recent_ids: RecentIds::default(),
+            metrics,
             secrets,
         })
     }
 
     pub fn operations(&self) -> &Operations {
         &self.operations
+    }
+
+    /// The metrics as OpenMetrics text.
+    pub fn metrics(&self) -> Result<String> {
+        self.metrics.encode(self.operations.list(false).len())
     }
 
     /// Runs a call for the user of this process. To stop it, use `control`: dropping the future is like a crash.
@@ -102,17 +131,21 @@ impl Engine {
 
     async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
         let started = Instant::now();
-        let (outcome, registration) = match self.admit(caller, &procedure, control) {
-            Ok((call, registration)) => (Box::pin(self.run(&call)).await, Some(registration)),
-            Err(refusal) => (Err(refusal), None),
+        let (outcome, replayed, registration) = match self.admit(caller, &procedure, control) {
+            Ok((call, registration)) => {
+                (Box::pin(self.run(&call)).await, call.replayed.load(Ordering::Relaxed), Some(registration))
+            }
+            Err(refusal) => (Err(refusal), false, None),
         };
         let outcome = outcome.map_err(|error| self.secrets.scrub(error)).map(|mut report| {
             report.warnings = report.warnings.into_iter().map(|warning| self.secrets.hide(warning)).collect();
             report
         });
-        let asked = procedure.envelope().context.catalog;
-        let catalog = self.catalogs.get(&asked).map_or(&asked, |catalog| &catalog.name);
-        audit::record(caller, catalog, &procedure, &outcome, started.elapsed());
+        let envelope = procedure.envelope();
+        let asked = &envelope.context.catalog;
+        let catalog = self.catalogs.get(asked).map_or(asked, |catalog| &catalog.name);
+        audit::record(caller, catalog, &procedure, &outcome, replayed, started.elapsed());
+        self.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
         if let Some(registration) = registration {
             registration.finish(outcome.as_ref().map(drop).map_err(Clone::clone));
         }
@@ -165,10 +198,21 @@ impl Engine {
             clock: self.clock.clone(),
             control,
         };
-        Ok((Call { catalog, procedure, invocation }, registration))
+        Ok((Call { catalog, procedure, invocation, replayed: Arc::default() }, registration))
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Report> {
+        let Some(id) = call.request_id() else { return self.run_on_tables(call).await };
+        let is_new = self.recent_ids.claim(&id, call)?;
+        let outcome = self.run_on_tables(call).await;
+        // A corrected call may use the id again, unless the table holds a record of it.
+        if is_new && outcome.is_err() {
+            self.recent_ids.release(&id);
+        }
+        outcome
+    }
+
+    async fn run_on_tables(&self, call: &Call<'_>) -> Result<Report> {
         let table = call.procedure.envelope().table;
         match (call.procedure, table.strip_suffix(".*")) {
             (Procedure::RemoveOrphanFiles(request), Some(database)) => {
@@ -187,7 +231,20 @@ impl Engine {
             Some(self.queues.turn(table, &call.invocation.control).await?)
         };
         let table = call.open(name).await?;
-        Box::pin(dispatch::run(table, call.procedure, &call.invocation)).await.map_err(|error| error.at(name))
+        let outcome = match call.request_id() {
+            Some(_) => self.run_once(call, name, table).await,
+            None => self.apply(call, name, table).await,
+        };
+        outcome.map_err(|error| error.at(name))
+    }
+
+    async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
+        let report = Box::pin(dispatch::run(table, call.procedure, &call.invocation)).await?;
+        if !call.invocation.dry_run {
+            let procedure = call.procedure.envelope().procedure;
+            self.metrics.table_maintained(&call.catalog.name, name, procedure, &report, self.clock.now());
+        }
+        Ok(report)
     }
 
     /// An empty name means the configured zone.

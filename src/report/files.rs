@@ -14,7 +14,8 @@ use crate::Result;
 const BATCH_ROWS: usize = 4096;
 const PART_ROWS: usize = 4 * BATCH_ROWS;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FileKind {
     Data,
     /// Rows of a change stream.

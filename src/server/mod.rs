@@ -3,6 +3,7 @@
 mod auth;
 mod flight;
 mod grpc;
+mod metrics;
 mod status;
 mod tickets;
 
@@ -15,6 +16,7 @@ use std::{
 };
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::{
@@ -49,18 +51,19 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 /// Pings find a client that vanished without closing its connection.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// A sidecar that holds its port and has not yet begun to answer.
-pub struct Server {
+/// Settings that were found sound. No port is taken yet.
+pub struct Setup {
     engine: Arc<Engine>,
-    listener: TcpListener,
+    address: SocketAddr,
+    metrics_address: Option<SocketAddr>,
     transport: transport::Server,
     routes: Routes,
     health: HealthReporter,
     tickets: Arc<Tickets>,
 }
 
-impl Server {
-    pub async fn bind(engine: Arc<Engine>, config: &Config) -> Result<Self> {
+impl Setup {
+    pub async fn new(engine: Arc<Engine>, config: &Config) -> Result<Self> {
         let mut transport = transport::Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
         if let Some(tls) = &config.server.tls {
             let unusable = |error| Error::invalid(format!("cannot use [server.tls]: {}", with_causes(&error)));
@@ -71,35 +74,59 @@ impl Server {
         let routes = guarded_routes(&engine, &tickets, config)?.add_service(health_service);
         let address = resolve(&config.server.listen).await?;
         auth::check_exposure(&config.server, address)?;
-        Ok(Self { engine, listener: listen(address).await?, transport, routes, health, tickets })
+        let metrics_address =
+            OptionFuture::from(config.server.metrics_listen.as_deref().map(resolve)).await.transpose()?;
+        Ok(Self { engine, address, metrics_address, transport, routes, health, tickets })
+    }
+}
+
+/// A sidecar that holds its ports and has not yet begun to answer.
+pub struct Server {
+    setup: Setup,
+    listener: TcpListener,
+    metrics_listener: Option<TcpListener>,
+}
+
+impl Server {
+    pub async fn bind(engine: Arc<Engine>, config: &Config) -> Result<Self> {
+        let setup = Setup::new(engine, config).await?;
+        let listener = listen(setup.address).await?;
+        let metrics_listener = OptionFuture::from(setup.metrics_address.map(listen)).await.transpose()?;
+        Ok(Self { setup, listener, metrics_listener })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
         self.listener.local_addr().map_err(|error| Error::internal(error.to_string()))
     }
 
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_listener.as_ref()?.local_addr().ok()
+    }
+
     /// Answers until `stop`, then lets every running call reach a safe step.
-    pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
-        report_health(&self.health, ServingStatus::Serving).await;
+    pub async fn run(self, stop: CancellationToken) -> Result<()> {
+        let Setup { engine, mut transport, routes, health, tickets, .. } = self.setup;
+        report_health(&health, ServingStatus::Serving).await;
         let calls_stopped = CancellationToken::new();
         let incoming = TcpIncoming::from(self.listener).with_nodelay(Some(true));
-        let router = self.transport.add_routes(self.routes);
+        let router = transport.add_routes(routes);
         let serving = router.serve_with_incoming_shutdown(incoming, calls_stopped.cancelled());
         let supervising = async {
             while stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(60))).await.is_some() {
-                self.tickets.sweep(Instant::now());
+                tickets.sweep(Instant::now());
             }
             tracing::info!("stopping");
-            report_health(&self.health, ServingStatus::NotServing).await;
-            self.engine.operations().stop().await;
+            report_health(&health, ServingStatus::NotServing).await;
+            engine.operations().stop().await;
             calls_stopped.cancel();
             tokio::time::sleep(DRAIN_TIME).await;
         };
         let outcome = tokio::select! {
             served = serving => served.map_err(|error| Error::internal(with_causes(&error))),
+            failure = metrics::serve(self.metrics_listener, engine.clone()) => Err(failure),
             () = supervising => Ok(()),
         };
-        self.engine.operations().stop().await;
+        engine.operations().stop().await;
         outcome
     }
 }

@@ -4,9 +4,11 @@ mod cloud;
 mod delete;
 mod disk;
 mod location;
+mod observe;
 
 pub use delete::Deletion;
 pub use location::{Backend, Location, StoreId};
+pub use observe::{Observer, observe};
 
 use std::{
     collections::HashMap,
@@ -75,7 +77,9 @@ impl Storage {
         if !(1..=65_536).contains(&max_requests) {
             return Err(Error::invalid("max_concurrent_requests must be between 1 and 65536"));
         }
-        Ok(Self { settings: Arc::new(settings), max_requests, layers: layers.to_vec(), stores: Arc::default() })
+        let rate_cap = config.max_requests_per_second.map(|rate| observe(Arc::new(observe::RateCap::per_second(rate))));
+        let layers = layers.iter().cloned().chain(rate_cap).collect();
+        Ok(Self { settings: Arc::new(settings), max_requests, layers, stores: Arc::default() })
     }
 
     /// The store that holds a location. Its key there is [`Location::key`].

@@ -1,7 +1,7 @@
 //! Messages as JSON, for the audit log and for records.
 
 use prost::Message;
-use prost_reflect::SerializeOptions;
+use prost_reflect::{DeserializeOptions, DynamicMessage, ReflectMessage, SerializeOptions};
 use serde_json::Value;
 
 use crate::{
@@ -13,6 +13,13 @@ pub fn to_json(type_name: &str, message: &impl Message) -> Result<Value> {
     let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
     let json = api::reflect(type_name, message)?.serialize_with_options(serde_json::value::Serializer, &options);
     json.map_err(|error| Error::internal(error.to_string()))
+}
+
+pub fn from_json<M: Message + Default>(type_name: &str, json: Value) -> Result<M> {
+    let unreadable = |error: &dyn std::error::Error| Error::corrupt(format!("a recorded {type_name}: {error}"));
+    let options = DeserializeOptions::new().deny_unknown_fields(false);
+    let reflected = DynamicMessage::deserialize_with_options(api::dynamic(type_name)?.descriptor(), json, &options);
+    reflected.map_err(|error| unreadable(&error))?.transcode_to().map_err(|error| unreadable(&error))
 }
 
 /// The fields of a request that say what it does to its table.

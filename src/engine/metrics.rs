@@ -1,0 +1,150 @@
+//! What the engine counts for Prometheus.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+use crate::{
+    Error, ErrorKind, Result,
+    api::Envelope,
+    catalog::TableName,
+    report::Report,
+    storage::{self, Layer, Observer},
+};
+
+/// The detail in which a procedure says how much a limit left undone.
+const BACKLOG_DETAIL: &str = "remaining";
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// Labels whose values come from outside, and went through [`label`].
+type Names<const N: usize> = [(&'static str, String); N];
+
+pub struct Metrics {
+    registry: Registry,
+    calls: Family<Labels<3>, Counter>,
+    durations: Family<Labels<2>, Histogram>,
+    conflicts: Family<Labels<1>, Counter>,
+    under_way: Gauge,
+    deleted_files: Family<Names<2>, Counter>,
+    deleted_bytes: Family<Names<2>, Counter>,
+    last_success: Family<Names<3>, Gauge>,
+    backlog: Family<Names<3>, Gauge>,
+    storage: Arc<StorageMetrics>,
+}
+
+#[derive(Debug)]
+struct StorageMetrics {
+    requests: Family<Labels<1>, Counter>,
+    errors: Family<Labels<2>, Counter>,
+}
+
+#[async_trait]
+impl Observer for StorageMetrics {
+    async fn begin(&self, operation: &'static str) {
+        self.requests.get_or_create(&[("operation", operation)]).inc();
+    }
+
+    fn failed(&self, operation: &'static str, error: &object_store::Error) {
+        use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Precondition, Unauthenticated};
+        let cause = match error {
+            // Looking for a file that need not exist is routine.
+            NotFound { .. } => return,
+            AlreadyExists { .. } | Precondition { .. } => "conflict",
+            PermissionDenied { .. } | Unauthenticated { .. } => "denied",
+            _ => "failed",
+        };
+        self.errors.get_or_create(&[("operation", operation), ("cause", cause)]).inc();
+    }
+}
+
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+/// The encoder writes label values as they are.
+fn label(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("lakeside");
+        let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 3.0, 13));
+        let durations = Family::new_with_constructor(buckets);
+        registry.register("call_duration_seconds", "Time from request to reply, queueing included", durations.clone());
+        let all = &mut registry;
+        Self {
+            calls: register(all, "calls", "Calls that ended, by OK or the error's reason"),
+            durations,
+            conflicts: register(all, "conflicts", "Calls that gave up because someone else changed the table"),
+            under_way: register(all, "calls_under_way", "Calls that are waiting or running"),
+            deleted_files: register(all, "deleted_files", "Files that successful calls deleted"),
+            deleted_bytes: register(all, "deleted_bytes", "Bytes that successful calls deleted"),
+            last_success: register(all, "table_last_success_timestamp_seconds", "When a procedure last ran to its end"),
+            backlog: register(all, "table_backlog", "What a limit left undone in that run"),
+            storage: Arc::new(StorageMetrics {
+                requests: register(all, "storage_requests", "Requests to storage"),
+                errors: register(all, "storage_errors", "Requests that storage refused or failed, after retries"),
+            }),
+            registry,
+        }
+    }
+
+    pub fn storage_layer(&self) -> Layer {
+        storage::observe(self.storage.clone())
+    }
+
+    pub fn call_ended(&self, envelope: &Envelope, error: Option<&Error>, elapsed: Duration) {
+        let procedure = ("procedure", envelope.procedure);
+        let dry_run = ("dry_run", if envelope.dry_run { "true" } else { "false" });
+        self.calls.get_or_create(&[procedure, dry_run, ("outcome", error.map_or("OK", |error| error.reason))]).inc();
+        self.durations.get_or_create(&[procedure, dry_run]).observe(elapsed.as_secs_f64());
+        let conflicted = error.is_some_and(|error| error.kind == ErrorKind::Aborted);
+        self.conflicts.get_or_create(&[procedure]).inc_by(conflicted.into());
+    }
+
+    /// Counts a procedure that really ran, and succeeded, at `now` in milliseconds since the epoch.
+    pub fn table_maintained(&self, catalog: &str, table: &TableName, procedure: &str, report: &Report, now: i64) {
+        for (kind, files, bytes) in report.deleted.iter() {
+            let labels = [("catalog", label(catalog)), ("kind", label(kind.name()))];
+            self.deleted_files.get_or_create(&labels).inc_by(files);
+            self.deleted_bytes.get_or_create(&labels).inc_by(bytes);
+        }
+        let labels =
+            [("catalog", label(catalog)), ("table", label(&table.to_string())), ("procedure", label(procedure))];
+        let remaining = report.details.iter().filter(|detail| detail.name == BACKLOG_DETAIL);
+        self.backlog.get_or_create(&labels).set(remaining.filter_map(|detail| detail.value.parse::<i64>().ok()).sum());
+        self.last_success.get_or_create(&labels).set(now / 1000);
+    }
+
+    /// The OpenMetrics text.
+    pub fn encode(&self, calls_under_way: usize) -> Result<String> {
+        self.under_way.set(calls_under_way.try_into().unwrap_or(i64::MAX));
+        let mut text = String::new();
+        let encoded = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        encoded.map(|()| text).map_err(|error| Error::internal(format!("cannot encode the metrics: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tables_name_cannot_end_its_label() {
+        let metrics = Metrics::new();
+        metrics.table_maintained("c", &TableName::new("d", "t\"} 9").unwrap(), "p", &Report::default(), 0);
+        assert!(metrics.encode(0).unwrap().contains(r#"backlog{catalog="c",table="d.t\"} 9",procedure="p"} 0"#));
+    }
+}

@@ -1,0 +1,155 @@
+//! Makes a call that is sent again with its request id return the first result, and do nothing twice.
+
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
+};
+
+use super::{
+    Call, Engine, dispatch, json,
+    records::{self, Record, RecordFile, State},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    api::{CallReply, Procedure},
+    catalog::{Table, TableName},
+    report::{FileKind, Report},
+    storage::Creation,
+};
+
+const RECENT_IDS: usize = 4096;
+
+/// These only enforce a retention rule, so running one again finishes its work and can do no harm.
+fn is_safe_to_repeat(procedure: &Procedure) -> bool {
+    use Procedure::{ExpireChangelogs, ExpirePartitions, ExpireSnapshots, RemoveOrphanFiles};
+    matches!(procedure, ExpireSnapshots(_) | ExpireChangelogs(_) | ExpirePartitions(_) | RemoveOrphanFiles(_))
+}
+
+/// Errors of these kinds come before any write.
+fn is_refusal(error: &Error) -> bool {
+    use ErrorKind::{AlreadyExists, FailedPrecondition, InvalidArgument, NotFound};
+    matches!(error.kind, InvalidArgument | NotFound | AlreadyExists | FailedPrecondition)
+}
+
+fn fingerprint(procedure: &Procedure) -> Result<String> {
+    let envelope = procedure.envelope();
+    Ok(records::digest(&format!(
+        "{} {} {}",
+        envelope.procedure,
+        json::arguments(procedure)?,
+        envelope.context.time_zone
+    )))
+}
+
+fn id_reused(request_id: &str) -> Error {
+    let message = format!("the request id {request_id:?} was used for a call with other arguments; choose a new one");
+    Error::new(ErrorKind::InvalidArgument, "REQUEST_ID_REUSED", message)
+}
+
+/// Records belong to one table. This catches an id that is used again on another, while the process lives.
+#[derive(Default)]
+pub struct RecentIds(Mutex<VecDeque<(String, String)>>);
+
+impl RecentIds {
+    fn entries(&self) -> MutexGuard<'_, VecDeque<(String, String)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the id is new.
+    pub(super) fn claim(&self, request_id: &str, call: &Call<'_>) -> Result<bool> {
+        let purpose = format!("{} {}", call.catalog.name, fingerprint(call.procedure)?);
+        let mut entries = self.entries();
+        if let Some((_, earlier)) = entries.iter().find(|(id, _)| id == request_id) {
+            return if *earlier == purpose { Ok(false) } else { Err(id_reused(request_id)) };
+        }
+        entries.truncate(RECENT_IDS - 1);
+        entries.push_front((request_id.to_owned(), purpose));
+        Ok(true)
+    }
+
+    pub fn release(&self, request_id: &str) {
+        self.entries().retain(|(id, _)| id != request_id);
+    }
+}
+
+impl Engine {
+    /// The caller holds the table's turn, so a retry sees how the attempt before it ended.
+    pub(super) async fn run_once(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
+        let envelope = call.procedure.envelope();
+        let (request_id, fingerprint) = (envelope.request_id, fingerprint(call.procedure)?);
+        let file = RecordFile::new(&call.catalog.storage, table.location(), &request_id)?;
+        let record = |state| Record {
+            version: records::VERSION,
+            request_id: request_id.clone(),
+            procedure: envelope.procedure.to_owned(),
+            fingerprint: fingerprint.clone(),
+            state,
+        };
+
+        let mut announced = false;
+        match file.read().await? {
+            Some(earlier) if earlier.fingerprint != fingerprint => return Err(id_reused(&request_id)),
+            Some(Record { state: State::Finished { reply }, .. }) => {
+                call.replayed.store(true, Ordering::Relaxed);
+                return json::from_json("CallReply", reply).map(restore);
+            }
+            Some(Record { state: State::Started { head }, .. }) => {
+                if !dispatch::head(&table).await?.has_no_commit_since(&head) {
+                    return Err(outcome_unknown(&request_id));
+                }
+            }
+            None if is_safe_to_repeat(call.procedure) => {}
+            // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
+            None => {
+                let started = record(State::Started { head: dispatch::head(&table).await? });
+                if file.create(&started).await? == Creation::Taken {
+                    return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
+                }
+                announced = true;
+            }
+        }
+
+        let mut report = match self.apply(call, name, table).await {
+            Ok(report) => report,
+            Err(error) => {
+                if announced && is_refusal(&error) {
+                    file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
+                } else if announced {
+                    prune(&file, call).await;
+                }
+                return Err(error);
+            }
+        };
+        let reply = json::to_json("CallReply", &report.reply(false))?;
+        if let Err(error) = file.replace(&record(State::Finished { reply })).await {
+            report.warn(format!("the call is done, but its request id will not return this result again: {error}"));
+        }
+        prune(&file, call).await;
+        Ok(report)
+    }
+}
+
+async fn prune(file: &RecordFile<'_>, call: &Call<'_>) {
+    if let Err(error) = file.prune_others(call.invocation.now()).await {
+        tracing::warn!("old records of requests stay until the next call: {error}");
+    }
+}
+
+fn outcome_unknown(request_id: &str) -> Error {
+    let message = format!(
+        "the request {request_id:?} was started before and left no result, and the table has had a commit since, so \
+         repeating it could undo newer work. Look at the table's snapshots; if the call is still needed, send it \
+         with a new request id"
+    );
+    Error::new(ErrorKind::Unknown, "OUTCOME_UNKNOWN", message)
+}
+
+fn restore(reply: CallReply) -> Report {
+    let CallReply { columns, rows, warnings, details, snapshot_id, deleted_by_kind, .. } = reply;
+    let mut report = Report { columns, rows, warnings, details, snapshot_id, ..Report::default() };
+    for total in deleted_by_kind {
+        let kind = serde_json::from_value(total.kind.into()).unwrap_or(FileKind::Other);
+        report.deleted.add(kind, total.files, total.bytes);
+    }
+    report
+}
