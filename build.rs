@@ -4,6 +4,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
+    // `lakeside demo` embeds this directory, and the compiler does not notice a new file in it.
+    println!("cargo:rerun-if-changed=tests/fixtures/warehouse");
     let mut files = fs::read_dir("proto/lakeside/v1")?
         .map(|entry| entry.map(|entry| entry.path()))
         .collect::<Result<Vec<_>, _>>()?;
