@@ -200,7 +200,15 @@ impl Census {
     }
 
     fn may_name_a_candidate(&self, table: &Table, source: &Source) -> bool {
-        let (Source::Manifest(meta, _), Some(scope)) = (source, &self.scope) else { return true };
+        match source {
+            Source::Manifest(meta, _) => self.overlaps(table, meta),
+            Source::Index(_) => true,
+        }
+    }
+
+    /// Whether a manifest's bounds leave room for a candidate.
+    pub fn overlaps(&self, table: &Table, meta: &ManifestMeta) -> bool {
+        let Some(scope) = &self.scope else { return true };
         let bounds = table.layout.bounds(meta);
         let overlaps = |(partition, buckets): &(Vec<Value>, Vec<i64>)| {
             bounds.may_hold(partition) && buckets.iter().any(|bucket| bounds.may_hold_bucket(*bucket))

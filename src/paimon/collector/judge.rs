@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     census::Census,
     reach::{Outline, Reach},
+    shortcut,
     tally::{Reached, tally},
 };
 use crate::{
@@ -59,7 +60,8 @@ async fn examine(
     roots: Vec<(Root, Reach)>,
     control: &Control,
 ) -> Result<Vec<Outline>> {
-    let living = Outline::load_all(table, roots).await?;
+    let mut living = Outline::load_all(table, roots).await?;
+    shortcut::widen_where_unproven(table, census, &mut living);
     census.search(table, &living, control).await?;
     check_ends(table, census, &living).await?;
     Ok(living)

@@ -44,6 +44,8 @@ pub struct Reach {
     pub must_be_whole: bool,
     /// So does a missing part of the changelog. It is normal for a snapshot that was copied from a tag.
     pub changelog_must_be_whole: bool,
+    /// Parts were left out because this snapshot is taken for the child of the one before.
+    pub trusts_parent: bool,
 }
 
 impl Reach {

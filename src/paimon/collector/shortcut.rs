@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::{
     candidates::Id,
     census::Census,
@@ -22,6 +24,11 @@ use crate::{
         survey::Survey,
     },
 };
+
+/// The lists of this many living snapshots are read, to prove that each extends its parent's.
+const PROVEN_SNAPSHOTS: i64 = 64;
+/// Where that proof fails, manifests of up to this size in all are searched.
+const UNPROVEN_MANIFEST_BYTES: u64 = 2 << 20;
 
 /// Whether each snapshot looks like the child of the one before. A `fast_forward` can splice two lines together.
 fn is_one_line<'a>(roots: impl Iterator<Item = &'a Root> + Clone) -> bool {
@@ -142,9 +149,14 @@ pub fn narrow(
         };
         let reach = match root.kind {
             _ if root.branch != table.branch => full,
-            RootKind::Snapshot if root.id() == end.id() => Reach { files: Files::None, ..full },
-            RootKind::Snapshot if root.snapshot.may_restore_files() => Reach { files: Files::Added, ..full },
-            RootKind::Snapshot => Reach { tree: root.id() == latest, must_be_whole: true, ..Reach::default() },
+            RootKind::Snapshot if root.id() == end.id() => Reach { files: Files::None, trusts_parent: true, ..full },
+            RootKind::Snapshot if root.snapshot.may_restore_files() => {
+                Reach { files: Files::Added, trusts_parent: true, ..full }
+            }
+            RootKind::Snapshot => {
+                let tree = root.id() == latest || root.id() - end.id() < PROVEN_SNAPSHOTS;
+                Reach { tree, must_be_whole: true, trusts_parent: true, ..Reach::default() }
+            }
             RootKind::Tag if is_living_snapshot(&root) => Reach::default(),
             RootKind::Tag if Some(root.id()) != nearest_tag && predates_candidates(&root) => {
                 Reach { files: Files::None, ..full }
@@ -155,4 +167,24 @@ pub fn narrow(
         (root, reach)
     });
     Some(narrowed.collect())
+}
+
+/// Counts can agree by chance across a splice, above all in a small table. So a snapshot whose base is not simply its
+/// parent's manifests, which is also the case after a manifest merge, is searched in full as long as that is cheap.
+pub fn widen_where_unproven(table: &Table, census: &Census, living: &mut [Outline]) {
+    let (mut searched, mut bytes) = (HashSet::<Arc<ManifestMeta>>::default(), 0u64);
+    let mut parent: Option<&Outline> = None;
+    for outline in living.iter_mut().filter(|outline| outline.reach.trusts_parent) {
+        let name = |meta: &Arc<ManifestMeta>| meta.name.clone();
+        if !parent.is_some_and(|parent| parent.tree().map(name).eq(manifests_of(&outline.base).map(name))) {
+            let more = outline.tree().filter(|meta| !searched.contains(*meta) && census.overlaps(table, meta));
+            let more: Vec<_> = more.cloned().collect();
+            let total = more.iter().fold(bytes, |sum, meta| sum.saturating_add(meta.size));
+            if total <= UNPROVEN_MANIFEST_BYTES {
+                (outline.reach.files, outline.reach.indexes, bytes) = (Files::Live, true, total);
+                searched.extend(more);
+            }
+        }
+        parent = Some(outline);
+    }
 }
