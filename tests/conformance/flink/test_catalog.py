@@ -1,5 +1,6 @@
 """The catalog: what goes to the sidecar, what goes to the wrapped catalog, and what is refused."""
 
+import random
 import re
 import shutil
 import zipfile
@@ -161,3 +162,17 @@ def test_a_bad_option_is_named_and_the_token_is_not(flink, options, advice):
     with pytest.raises(JavaError, match=advice) as failure:
         flink.use({"type": "lakeside", "lakeside.endpoint": NOBODY, "lakeside.token": "hunter2", **options})
     assert "hunter2" not in str(failure.value)
+
+
+@pytest.mark.parametrize("line", ["1.20", "2.2"])
+def test_named_arguments_mean_the_same_in_any_order(flink_of, history, warehouse, sidecar, line):
+    flink = flink_of(line)
+    flink.use(wrapping(sidecar.url, warehouse))
+    arguments = ["`table` => 'default.T'", "retain_max => 2", "max_deletes => 7", "expected_snapshot_id => 25"]
+    arguments += ["dry_run => true", "order_than => '2024-01-01'", "options => CAST(NULL AS STRING)"]
+    for seed in range(5):
+        random.Random(seed).shuffle(arguments)
+        assert flink.sql(f"CALL sys.expire_snapshots({', '.join(arguments)})") == [["7"]], arguments
+    with pytest.raises(JavaError, match="SQL validation failed"):
+        flink.sql("CALL sys.expire_snapshots('default.T', 2, dry_run => true)")
+    assert len(roots(history)) == 25
