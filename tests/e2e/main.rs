@@ -1,0 +1,12 @@
+//! End-to-end tests over the tables in `tests/fixtures`. They are one binary, because each binary links everything.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod cli;
+mod flight;
+mod grpc;
+mod observability;
+mod operations;
+mod replay;
+mod security;
+mod support;
