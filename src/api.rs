@@ -63,6 +63,13 @@ macro_rules! with_procedures {
             UndoRollback(UndoRollbackRequest) undo_rollback,
             PurgeFiles(PurgeFilesRequest) purge_files,
             RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files,
+            CreateTag(CreateTagRequest) create_tag,
+            CreateTagFromTimestamp(CreateTagFromTimestampRequest) create_tag_from_timestamp,
+            CreateTagFromWatermark(CreateTagFromWatermarkRequest) create_tag_from_watermark,
+            ReplaceTag(ReplaceTagRequest) replace_tag,
+            RenameTag(RenameTagRequest) rename_tag,
+            DeleteTag(DeleteTagRequest) delete_tag,
+            ExpireTags(ExpireTagsRequest) expire_tags,
         }
     };
 }

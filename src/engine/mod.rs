@@ -91,6 +91,7 @@ impl Engine {
         let (secrets, metrics) = (Secrets::of(config), Metrics::new());
         let counting = config.server.metrics_listen.as_ref().map(|_| metrics.storage_layer());
         let layers: Vec<_> = layers.iter().cloned().chain(counting).collect();
+        crate::paimon::view::allow_any_avro_field_name();
         Ok(Self {
             catalogs: Catalogs::new(config, &layers).map_err(|error| secrets.scrub(error))?,
             zone: config.time_zone.as_deref().map(clock::parse_zone).transpose()?,

@@ -39,18 +39,7 @@ pub fn check_commit(table: &Table) -> Result<()> {
         }
     }
     refuse_if_set(table, "commit.callbacks", "Java classes that must hear of each commit")?;
-    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")?;
-    check_no_iceberg_view(table)
-}
-
-/// For procedures that move the head, which Iceberg readers would not see.
-pub fn check_no_iceberg_view(table: &Table) -> Result<()> {
-    match table.options().get("metadata.iceberg.storage") {
-        Some(storage) if !storage.eq_ignore_ascii_case("disabled") => {
-            Err(needs_metastore("its option `metadata.iceberg.storage` is set, and its Iceberg readers would go stale"))
-        }
-        _ => Ok(()),
-    }
+    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
 }
 
 /// For procedures that make or delete tags as Paimon's tag procedures do.

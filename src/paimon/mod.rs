@@ -13,6 +13,7 @@ pub mod roots;
 pub mod state;
 pub mod survey;
 mod table;
+pub mod view;
 
 pub use listings::{LISTINGS, list};
 pub use procedures::run;

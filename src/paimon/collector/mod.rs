@@ -36,6 +36,7 @@ use super::{
     Table,
     roots::{Root, RootKind},
     survey::Survey,
+    view::{self, Change},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -117,7 +118,10 @@ pub async fn collect(table: &Table, doom: Doom, call: &Invocation) -> Result<Col
     match Plan::new(table, doom, call).await? {
         Ok(plan) if call.dry_run => plan.preview().await,
         Ok(plan) => plan.apply(call).await,
-        Err(report) => Ok(Collected { report, removed: Vec::new() }),
+        Err(mut report) => {
+            view::update(table, Change::default(), call, &mut report).await?;
+            Ok(Collected { report, removed: Vec::new() })
+        }
     }
 }
 
@@ -203,8 +207,10 @@ impl Plan {
         let choose = |survey: &Survey, census: &Census| living(table, &doom.applied_to(survey), &doom, narrow, census);
         let verdict = judge(table, &mut census, Some(survey.clone()), choose, control).await?;
         let mourned = outlines.into_iter().map(|outline| outline.root).collect();
-        let plan = Self { table: table.clone(), doom, records, census, mourned, reached, narrow, verdict, report };
+        let mut plan = Self { table: table.clone(), doom, records, census, mourned, reached, narrow, verdict, report };
         plan.doomed().check_confined(table).await?;
+        let change = Change { dying: &plan.doom.dying, born: &plan.doom.born, frees_files: true };
+        view::prepare(table, change, call, &mut plan.report).await.map(drop)?;
         Ok(plan)
     }
 
@@ -228,7 +234,11 @@ impl Plan {
             true => None,
             false => Some(Record::of_collection(&table, &self.doom.dying, call).await?),
         };
-        let confirmed = match unpublish::confirm(&table, &self.doom, call).await {
+        let confirmed = async {
+            let confirmed = unpublish::confirm(&table, &self.doom, call).await?;
+            view::withdraw(&table, &self.doom.dying, call, &mut self.report).await.map(|()| confirmed)
+        };
+        let confirmed = match confirmed.await {
             Ok(confirmed) => confirmed,
             Err(error) => {
                 table.storage.delete_all(record, &Default::default()).await.complete()?;
@@ -237,6 +247,8 @@ impl Plan {
         };
         let swept = async {
             unpublish::unpublish(&table, &self.doom, &confirmed, call).await?;
+            // Another call may have overwritten the first edit while the roots were still there.
+            view::withdraw(&table, &[], call, &mut self.report).await?;
             self.sweep(record, call).await
         };
         let doomed = swept.await.map_err(|error| match error.kind {

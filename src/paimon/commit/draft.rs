@@ -16,7 +16,9 @@ use crate::{
         },
         reader::missing_part,
         roots::{Root, RootKind},
+        view::{self, Change, Prepared},
     },
+    report::Report,
 };
 
 pub struct Draft {
@@ -31,6 +33,12 @@ impl Draft {
     /// Lets a plan read the commit's files as if they were written.
     pub fn show_to(&self, table: &Table) {
         self.files.iter().for_each(|(name, bytes)| table.add_draft(name, bytes.clone()));
+    }
+
+    /// The matching Iceberg snapshot, to be published as soon as this commit has landed.
+    pub async fn prepare_view(&self, table: &Table, call: &Invocation, report: &mut Report) -> Result<Prepared> {
+        self.show_to(table);
+        view::prepare(table, Change { born: std::slice::from_ref(&self.root), ..Change::default() }, call, report).await
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         Table,
         format::{
             manifest::{Entry, Identity},
-            snapshot::Snapshot,
+            snapshot::{RESTORE, Snapshot},
         },
         roots::Root,
         state::{Deleted, State},
@@ -73,7 +73,7 @@ pub async fn restore(table: &Table, parent: &Root, target: &Root, call: &Invocat
     let fields = Snapshot {
         schema_id: old.schema_id,
         index_manifest: old.index_manifest.clone(),
-        commit_user: format!("rollback-to-as-latest-{}", uuid::Uuid::new_v4()),
+        commit_user: format!("{RESTORE}{}", uuid::Uuid::new_v4()),
         total_record_count: old.total_record_count,
         delta_record_count: Some(rows(&adds).saturating_sub(rows(&delta))),
         watermark: old.watermark,

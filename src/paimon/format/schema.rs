@@ -24,6 +24,7 @@ pub struct SchemaField {
     /// SQL text, or an object for a nested type.
     #[serde(rename = "type")]
     pub data_type: serde_json::Value,
+    pub description: Option<String>,
 }
 
 impl Schema {

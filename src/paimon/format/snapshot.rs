@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 pub const VERSION: i64 = 3;
 pub const OVERWRITE: &str = "OVERWRITE";
+/// Starts the commit user of a restore, and the name of the tag that protects it.
+pub const RESTORE: &str = "rollback-to-as-latest-";
 const TAG_FIELDS: [&str; 2] = ["tagCreateTime", "tagTimeRetained"];
 
 /// The fields that we use. A copy is made from `json`, so that the others survive.
@@ -83,6 +85,10 @@ impl Snapshot {
     /// The kinds that we know never bring back a deleted file.
     pub fn may_restore_files(&self) -> bool {
         !matches!(self.commit_kind.as_str(), "APPEND" | "COMPACT" | "ANALYZE")
+    }
+
+    pub fn is_restore(&self) -> bool {
+        self.commit_user.starts_with(RESTORE)
     }
 
     /// Flink writes the least long for "none".

@@ -3,11 +3,19 @@
 mod columns;
 mod files;
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, Int64Array, RecordBatch, StringArray};
 use jiff::tz::TimeZone;
 
 use self::columns::Columns;
-use super::{Table, format::snapshot::Snapshot, roots::RootKind, state::State};
+use super::{
+    Table,
+    format::snapshot::Snapshot,
+    roots::RootKind,
+    state::State,
+    view::{self, Visibility},
+};
 use crate::{Error, Result, clock, error::did_you_mean, report::Dataset};
 
 /// The names that [`list`] takes.
@@ -62,6 +70,10 @@ async fn commits(table: &Table, kind: RootKind, zone: &TimeZone) -> Result<Recor
 async fn tags(table: &Table, zone: &TimeZone) -> Result<RecordBatch> {
     let tags = table.tags().await?;
     let iso = |lifetime| jiff::SignedDuration::try_from(lifetime).ok().map(|lifetime| lifetime.to_string());
+    let visibility = view::tag_visibility(table, &tags).await?;
+    let hidden_files: Int64Array = visibility.iter().map(Visibility::hidden_files).collect();
+    let visible: BooleanArray = visibility.iter().map(|visibility| Some(visibility.reason().is_none())).collect();
+    let reasons: StringArray = visibility.iter().map(Visibility::reason).collect();
     Columns::of(&tags)
         .text("tag_name", |tag| &tag.name)
         .long("snapshot_id", |tag| tag.id())
@@ -70,6 +82,9 @@ async fn tags(table: &Table, zone: &TimeZone) -> Result<RecordBatch> {
         .optional_long("record_count", |tag| tag.snapshot.total_record_count)
         .wall_clock("create_time", |tag| tag.snapshot.tag_created().and_then(clock::wall_millis_of))
         .optional_text("time_retained", |tag| tag.snapshot.tag_lifetime().and_then(iso))
+        .column("iceberg_visible", false, Arc::new(visible))
+        .column("iceberg_reason", true, Arc::new(reasons))
+        .column("iceberg_hidden_files", true, Arc::new(hidden_files))
         .finish()
 }
 

@@ -21,6 +21,7 @@ use crate::{
         gate,
         roots::Root,
         state::{PartitionTotals, State},
+        view::{self, Change},
     },
     report::{Report, sample},
 };
@@ -56,7 +57,9 @@ pub async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocat
     let (mut due, undated) = survey(&table, latest.as_ref(), &rules, call).await?;
     explain(&table, &rules, &due, &undated, &mut report);
     due.truncate(rules.max_expires);
-    if !due.is_empty() {
+    if due.is_empty() {
+        view::update(&table, Change::default(), call, &mut report).await?;
+    } else {
         commit::check_writers(&table, latest.as_ref(), call, &mut report)?;
     }
 
@@ -67,13 +70,14 @@ pub async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocat
             Dropped::Partitions(Arc::new(due.iter().take(count).map(|partition| partition.bytes.clone()).collect()));
         let step = async {
             let draft = commit::overwrite(&table, latest.as_ref(), &dropped, call).await?;
+            let view = draft.prepare_view(&table, call, &mut report).await?;
             if call.dry_run || commit::publish(&table, &draft, call, &mut report).await? == Outcome::Landed {
                 if !call.dry_run {
                     report.detail("committed_snapshot", draft.root.id());
                 }
                 expired.extend(due.drain(..count));
                 latest = Some(draft.root);
-                return Ok(());
+                return view.publish(call, &mut report).await;
             }
             retries.wait(call).await?;
             latest = table.latest().await?;

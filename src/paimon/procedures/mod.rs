@@ -1,14 +1,22 @@
 //! Paimon's procedures, one to a file. Each reads top down: arguments, plan, apply, report.
 
+mod create_tag;
+mod create_tag_from_timestamp;
+mod create_tag_from_watermark;
+mod delete_tag;
 mod expire_changelogs;
 mod expire_partitions;
 mod expire_snapshots;
+mod expire_tags;
 mod limits;
 mod partition_age;
 mod purge_files;
 mod remove_orphan_files;
+mod rename_tag;
+mod replace_tag;
 mod rollback_to;
 mod rollback_to_as_latest;
+mod tags;
 mod target;
 mod undo_rollback;
 
@@ -45,6 +53,13 @@ async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Res
         Procedure::UndoRollback(_) => undo_rollback::run(table, call).await,
         Procedure::PurgeFiles(_) => purge_files::run(table, call).await,
         Procedure::RemoveOrphanFiles(request) => remove_orphan_files::run(table, request, call).await,
+        Procedure::CreateTag(request) => create_tag::run(table, request, call).await,
+        Procedure::CreateTagFromTimestamp(request) => create_tag_from_timestamp::run(table, request, call).await,
+        Procedure::CreateTagFromWatermark(request) => create_tag_from_watermark::run(table, request, call).await,
+        Procedure::ReplaceTag(request) => replace_tag::run(table, request, call).await,
+        Procedure::RenameTag(request) => rename_tag::run(table, request, call).await,
+        Procedure::DeleteTag(request) => delete_tag::run(table, request, call).await,
+        Procedure::ExpireTags(request) => expire_tags::run(table, request, call).await,
         #[allow(unreachable_patterns)]
         other => Err(Error::unsupported(format!("{} is not available on Paimon tables", other.envelope().procedure))),
     }

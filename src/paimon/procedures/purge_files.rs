@@ -56,7 +56,11 @@ pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
         return Ok(report);
     }
 
-    while commit::publish(&table, &draft, call, &mut report).await? == Outcome::Lost {
+    loop {
+        let view = draft.prepare_view(&table, call, &mut report).await?;
+        if commit::publish(&table, &draft, call, &mut report).await? == Outcome::Landed {
+            break view.publish(call, &mut report).await?;
+        }
         retries.wait(call).await?;
         draft = truncation(&table, call, &mut report).await?;
     }

@@ -12,6 +12,7 @@ use crate::{
         Table,
         collector::orphans::{Search, remove_orphans},
         rollback::Rollback,
+        view,
     },
     report::Report,
 };
@@ -27,6 +28,7 @@ pub async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invoca
     }
     let undoable = Rollback::saved(&table).await.ok().flatten().filter(|rollback| Some(rollback.target.id()) == latest);
 
+    view::withdraw(&table, &[], call, &mut report).await?;
     report.absorb(remove_orphans(&table, Search { cutoff, ..Search::default() }, call).await?.report);
     if let Some(rollback) = undoable.filter(|_| report.deleted.files() > 0) {
         report.warn(format!("without these files, the rollback to {} may no longer be undone", rollback.target));

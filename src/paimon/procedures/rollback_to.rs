@@ -18,6 +18,7 @@ use crate::{
         gate,
         rollback::Rollback,
         roots::{Root, RootKind},
+        view::{self, Change},
     },
     report::{Report, sample},
 };
@@ -70,7 +71,6 @@ async fn newest(table: &Table, wanted: &str, fits: impl Fn(&Snapshot) -> bool) -
 }
 
 async fn roll_back(table: &Table, source: &Root, call: &Invocation) -> Result<Report> {
-    gate::check_no_iceberg_view(table)?;
     let latest = target::latest(table).await?;
     call.check_latest(Some(latest.id()))?;
     let mut report = Report { snapshot_id: Some(latest.id()), ..Report::default() };
@@ -81,12 +81,16 @@ async fn roll_back(table: &Table, source: &Root, call: &Invocation) -> Result<Re
     let head = rollback.of_kind(RootKind::Snapshot).next_back().map_or(latest.id(), Root::id);
     call.check_latest(Some(head))?;
     describe(table, &rollback, &mut report).await?;
+    let change =
+        Change { dying: &rollback.withdrawn, born: std::slice::from_ref(&rollback.target), frees_files: false };
+    let view = view::prepare(table, change, call, &mut report).await?;
     if !call.dry_run {
         call.control.checkpoint()?;
         let hold = Hold::take(table, "rollback", source, call).await?;
         let applied =
             rollback.apply(table).await.map_err(|error| error.advise("Send the call again to finish the rollback"));
         hold.release(table, applied).await?;
+        view.publish(call, &mut report).await?;
     }
     report.set_integers(&[("previous_snapshot_id", head), ("current_snapshot_id", source.id())]);
     Ok(report)

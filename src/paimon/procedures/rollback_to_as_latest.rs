@@ -14,15 +14,19 @@ use crate::{
         Table,
         collector::{Hold, check_whole},
         commit::{self, Outcome, Restore, Retries},
-        format::index_manifest::{self, DELETION_VECTORS},
+        format::{
+            index_manifest::{self, DELETION_VECTORS},
+            snapshot::RESTORE,
+        },
         gate,
         roots::{Root, RootKind},
+        view::Prepared,
     },
     report::Report,
 };
 
-/// The start of a protective tag's name.
-pub const PROTECTIVE_TAG: &str = "rollback-to-as-latest-";
+/// The commit, and its Iceberg snapshot.
+type Planned = (Restore, Prepared);
 
 pub async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invocation) -> Result<Report> {
     gate::check_commit(&table)?;
@@ -30,19 +34,20 @@ pub async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invoc
     let source = target::tag_or_snapshot(&table, &request.tag, request.snapshot_id).await?;
     check_whole(&table, std::slice::from_ref(&source), &source.to_string(), &call.control).await?;
     let mut report = Report::default();
-    let mut restore = plan(&table, &source, call, &mut report).await?;
+    let (mut restore, mut view) = plan(&table, &source, call, &mut report).await?;
     commit::check_writers(&table, restore.draft.parent.as_ref(), call, &mut report)?;
 
-    let name = format!("{PROTECTIVE_TAG}{}-{}", source.id(), uuid::Uuid::new_v4());
+    let name = format!("{RESTORE}{}-{}", source.id(), uuid::Uuid::new_v4());
     let pin = table.root(&table.branch, RootKind::Tag, name, Arc::new(source.snapshot.untagged()?))?;
     let pin = request.snapshot_id.map(|_| pin);
     if !call.dry_run {
         let hold = Hold::take(&table, "restore", &source, call).await?;
-        let committed = commit_pinned(&table, &source, pin.as_ref(), restore, retries, call, &mut report).await;
-        restore = hold.release(&table, committed).await?;
+        let committed = commit_pinned(&table, &source, pin.as_ref(), (restore, view), retries, call, &mut report).await;
+        (restore, view) = hold.release(&table, committed).await?;
+        view.publish(call, &mut report).await?;
     }
     match pin {
-        Some(pin) if call.dry_run => report.detail("protective_tag", format!("{PROTECTIVE_TAG}{}-<uuid>", pin.id())),
+        Some(pin) if call.dry_run => report.detail("protective_tag", format!("{RESTORE}{}-<uuid>", pin.id())),
         Some(pin) => report.detail("protective_tag", pin.name),
         None => report
             .detail("protected_by", format!("{source}; without it, Java's own expiry can delete the restored files")),
@@ -56,7 +61,7 @@ pub async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invoc
     Ok(report)
 }
 
-async fn plan(table: &Table, source: &Root, call: &Invocation, report: &mut Report) -> Result<Restore> {
+async fn plan(table: &Table, source: &Root, call: &Invocation, report: &mut Report) -> Result<Planned> {
     let latest = target::latest(table).await?;
     call.check_latest(Some(latest.id()))?;
     report.snapshot_id = Some(latest.id());
@@ -66,7 +71,8 @@ async fn plan(table: &Table, source: &Root, call: &Invocation, report: &mut Repo
             "only deletion vectors differ from the latest snapshot, and streaming readers can miss such a change",
         );
     }
-    Ok(restore)
+    let view = restore.draft.prepare_view(table, call, report).await?;
+    Ok((restore, view))
 }
 
 async fn deletion_vectors(table: &Table, root: &Root) -> Result<BTreeSet<String>> {
@@ -87,11 +93,11 @@ async fn commit_pinned(
     table: &Table,
     source: &Root,
     pin: Option<&Root>,
-    mut restore: Restore,
+    mut planned: Planned,
     mut retries: Retries,
     call: &Invocation,
     report: &mut Report,
-) -> Result<Restore> {
+) -> Result<Planned> {
     let committed = async {
         if let Some(pin) = pin {
             table.storage.put(&pin.location, pin.snapshot.json.clone()).await?;
@@ -100,11 +106,11 @@ async fn commit_pinned(
                 return Err(crate::paimon::collector::stale_plan(format!("{source} was removed meanwhile")));
             }
         }
-        while commit::publish(table, &restore.draft, call, report).await? == Outcome::Lost {
+        while commit::publish(table, &planned.0.draft, call, report).await? == Outcome::Lost {
             retries.wait(call).await?;
-            restore = plan(table, source, call, report).await?;
+            planned = plan(table, source, call, report).await?;
         }
-        Ok(restore)
+        Ok(planned)
     };
     match (committed.await, pin) {
         (Err(error), Some(pin)) if error.kind != ErrorKind::Unknown => {

@@ -9,15 +9,14 @@ use crate::{
     paimon::{
         Table,
         collector::{Hold, check_whole},
-        gate,
         rollback::Rollback,
         roots::{Root, RootKind},
+        view::{self, Change},
     },
     report::{Report, sample},
 };
 
 pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
-    gate::check_no_iceberg_view(&table)?;
     let nothing =
         || Error::precondition("NOTHING_TO_UNDO", "Lakeside has no rollback on record for this table and branch");
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;
@@ -41,6 +40,11 @@ pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
             rollback.target.file_row("withdrawn again, since the rollback made it from a tag"),
         ]));
     }
+    // The tags get their refs afterwards, when it is known which names were free.
+    let born: Vec<Root> = rollback.of_kind(RootKind::Snapshot).cloned().collect();
+    let dying = Vec::from_iter(rollback.undo_removes_target().then(|| rollback.target.clone()));
+    let view =
+        view::prepare(&table, Change { dying: &dying, born: &born, frees_files: false }, call, &mut report).await?;
     if !call.dry_run {
         call.control.checkpoint()?;
         let hold = Hold::take(&table, "rollback", &latest, call).await?;
@@ -48,6 +52,7 @@ pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
         for tag in hold.release(&table, undone).await? {
             report.warn(format!("{tag} was not put back on snapshot {}: its name has been used again", tag.id()));
         }
+        view.publish(call, &mut report).await?;
     }
     let head = rollback.of_kind(RootKind::Snapshot).next_back().map_or(latest.id(), Root::id);
     report.set_integers(&[("previous_snapshot_id", latest.id()), ("current_snapshot_id", head)]);

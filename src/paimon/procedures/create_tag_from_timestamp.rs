@@ -1,0 +1,18 @@
+//! `create_tag_from_timestamp`: tags the oldest snapshot, or tagged snapshot, committed at or after a time.
+
+use super::tags;
+use crate::{Error, Result, api::CreateTagFromTimestampRequest, invocation::Invocation, paimon::Table, report::Report};
+
+pub async fn run(table: Table, request: &CreateTagFromTimestampRequest, call: &Invocation) -> Result<Report> {
+    tags::check_name(&request.tag)?;
+    let lifetime = tags::lifetime(&request.time_retained)?;
+    let (series, mut report) = tags::begin(&table, call).await?;
+    let source = tags::first_from(&table, &series, request.timestamp, |root| Some(root.snapshot.time_millis)).await?;
+    let source = source.ok_or_else(|| {
+        let message = format!("Could not find any snapshot whose commit-time later than {}.", request.timestamp);
+        Error::not_found("SNAPSHOT_NOT_FOUND", message)
+    })?;
+    tags::create(&table, &request.tag, &source, lifetime, call, &mut report).await?;
+    tags::set_chosen(&mut report, &request.tag, &source);
+    Ok(report)
+}

@@ -1,0 +1,21 @@
+//! `delete_tag`: deletes tags, and the files that no other root of any branch needs.
+//!
+//! A name that does not exist is no error, so repeating an interrupted call finishes it.
+
+use super::tags;
+use crate::{Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::Report};
+
+pub async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
+    let names: Vec<&str> = request.tag.trim_end_matches(',').split(',').map(str::trim).collect();
+    names.iter().try_for_each(|name| tags::check_name(name))?;
+    let (series, mut report) = tags::begin(&table, call).await?;
+    let mut files = table.tag_files(&table.branch).await?;
+    files.retain(|(name, _)| names.contains(&name.as_str()));
+    let dying = table.load_tags(&table.branch, files).await?;
+    for name in names.iter().filter(|name| !dying.iter().any(|tag| tag.name == **name)) {
+        report.warn(format!("Tag '{name}' doesn't exist."));
+    }
+    tags::delete(&table, &series, dying, "deleted", call, &mut report).await?;
+    report.set_result("Success");
+    Ok(report)
+}

@@ -1,0 +1,66 @@
+//! `expire_tags`: deletes the tags that have outlived their lifetime or are older than a time, as `delete_tag` does.
+//!
+//! It chooses as Java's `TagTimeExpire` does. A tag records a wall clock and no zone, so wall clocks are compared.
+
+use std::collections::HashMap;
+
+use jiff::tz::TimeZone;
+
+use super::{given, tags};
+use crate::{
+    Result,
+    api::ExpireTagsRequest,
+    clock,
+    invocation::Invocation,
+    paimon::{Table, format::snapshot::Snapshot},
+    report::Report,
+};
+
+pub async fn run(table: Table, request: &ExpireTagsRequest, call: &Invocation) -> Result<Report> {
+    let parse =
+        |zone: &TimeZone| given(&request.older_than).map(|text| clock::parse_local_time(text, zone)).transpose();
+    let older_than = parse(&TimeZone::UTC).map_err(|error| error.at("older_than"))?;
+    let (series, mut report) = tags::begin(&table, call).await?;
+    parse(&call.zone)?.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
+
+    let files = table.tag_files(&table.branch).await?;
+    let wall = |millis| clock::wall_millis(millis, &call.zone);
+    let written: HashMap<String, i64> = files.iter().map(|(name, file)| (name.clone(), wall(file.modified))).collect();
+    let mut dying = table.load_tags(&table.branch, files).await?;
+    let now = wall(call.now());
+    dying.retain(|tag| written.get(&tag.name).is_some_and(|written| is_due(&tag.snapshot, *written, now, older_than)));
+
+    let expired = tags::delete(&table, &series, dying, "expired", call, &mut report).await?;
+    let none = expired.is_empty().then(|| "No expired tags.".to_owned());
+    let column = if call.context.flink_1_18 { "result" } else { "expired_tags" };
+    report.set_texts(column, expired.into_iter().map(|tag| tag.name).chain(none));
+    Ok(report)
+}
+
+/// A tag without a lifetime is as old as its file.
+fn is_due(tag: &Snapshot, written: i64, now: i64, older_than: Option<i64>) -> bool {
+    match tag.tag_created().and_then(clock::wall_millis_of).zip(tag.tag_lifetime()) {
+        Some((created, lifetime)) => {
+            now > created.saturating_add(clock::millis(lifetime)) || older_than > Some(created)
+        }
+        None => older_than > Some(written),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn both_limits_are_strict_and_a_lifetime_hides_the_files_age() {
+        let (tag_create_time, tag_time_retained) = (Some(json!([1970, 1, 1, 0, 0, 5])), Some(json!(2.0)));
+        let mortal = Snapshot { tag_create_time, tag_time_retained, ..Snapshot::default() };
+        assert!(!is_due(&mortal, 0, 7000, Some(5000)));
+        assert!(is_due(&mortal, 0, 7001, None) && is_due(&mortal, 0, 0, Some(5001)));
+        let permanent = Snapshot::default();
+        assert!(!is_due(&permanent, 10, i64::MAX, None) && !is_due(&permanent, 10, 0, Some(10)));
+        assert!(is_due(&permanent, 10, 0, Some(11)));
+    }
+}
