@@ -1,6 +1,4 @@
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
+import java.io.File;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
@@ -17,10 +15,10 @@ public final class CrashOnce extends ScalarFunction {
         return Map.of("rows", ROWS.get(), "crashed_at", CRASHED_AT.get());
     }
 
-    public String eval(String checkpoints, Integer afterRows) throws IOException, InterruptedException {
+    public String eval(String checkpoints, Integer afterRows) throws InterruptedException {
         long row = ROWS.incrementAndGet();
         if (row > afterRows && CRASHED_AT.get() == 0) {
-            long completed = newestCompleted(Path.of(checkpoints));
+            long completed = newestCompleted(new File(checkpoints));
             // The next one may have begun before this row.
             AWAITED_CHECKPOINT.compareAndSet(0, completed + 2);
             if (completed >= AWAITED_CHECKPOINT.get() && CRASHED_AT.compareAndSet(0, row)) {
@@ -36,12 +34,16 @@ public final class CrashOnce extends ScalarFunction {
         return false;
     }
 
-    private static long newestCompleted(Path checkpoints) throws IOException {
-        try (Stream<Path> jobs = Files.list(checkpoints); Stream<Path> folders = Files.list(jobs.findAny().get())) {
-            return folders.filter(folder -> Files.exists(folder.resolve("_metadata")))
-                    .mapToLong(folder -> Long.parseLong(folder.getFileName().toString().substring("chk-".length())))
-                    .max()
-                    .orElse(0);
-        }
+    /** Flink makes and removes these folders meanwhile. */
+    private static long newestCompleted(File checkpoints) {
+        return children(checkpoints).flatMap(CrashOnce::children)
+                .filter(folder -> new File(folder, "_metadata").exists())
+                .mapToLong(folder -> Long.parseLong(folder.getName().substring("chk-".length())))
+                .max()
+                .orElse(0);
+    }
+
+    private static Stream<File> children(File folder) {
+        return Stream.ofNullable(folder.listFiles()).flatMap(Stream::of);
     }
 }

@@ -6,8 +6,6 @@ import java.util.stream.IntStream;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.api.TableResult;
-import org.apache.flink.types.Row;
-import org.apache.flink.util.CloseableIterator;
 
 /** Runs a script in a new streaming session, and answers with its last statement's rows once that job has ended. */
 public final class StreamingDriver {
@@ -30,10 +28,9 @@ public final class StreamingDriver {
             result = flink.executeSql(statement.getAsString());
         }
         List<Object[]> rows = new ArrayList<>();
-        try (CloseableIterator<Row> iterator = result.collect()) {
-            iterator.forEachRemaining(
-                    row -> rows.add(IntStream.range(0, row.getArity()).mapToObj(row::getField).toArray()));
-        }
+        // The iterator stays open: closing that of an INSERT fails once its cluster has gone.
+        result.collect().forEachRemaining(
+                row -> rows.add(IntStream.range(0, row.getArity()).mapToObj(row::getField).toArray()));
         return rows;
     }
 }
