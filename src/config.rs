@@ -35,6 +35,23 @@ pub struct CatalogConfig {
     pub format: Option<TableFormat>,
     /// Who owns the tables. Storage cannot show that.
     pub metastore: Metastore,
+    /// The REST server or the SQL database of an Iceberg catalog.
+    pub uri: Option<Secret>,
+    /// REST: a fixed bearer token.
+    pub token: Option<Secret>,
+    /// REST: OAuth client credentials, as `id:secret`.
+    pub credential: Option<Secret>,
+    /// REST: where `credential` buys tokens. Unset: `<uri>/v1/oauth/tokens`.
+    pub oauth2_server_uri: Option<String>,
+    /// REST: the OAuth scope. Unset: `catalog`.
+    pub scope: Option<String>,
+    /// REST: sent with every request to the catalog.
+    pub headers: BTreeMap<String, Secret>,
+    /// SQL: the name under which the writers know the catalog. Unset: its name here.
+    pub catalog_name: Option<String>,
+    /// SQL: these two replace those of `uri`.
+    pub user: Option<String>,
+    pub password: Option<Secret>,
     /// Allow only listings and dry runs.
     pub read_only: bool,
     /// Procedures that are allowed only as dry runs.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
+use super::paimon_view;
 use crate::{
     Error, ErrorKind, Result,
     config::Metastore,
     iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
-    paimon,
     storage::{Creation, Location, Storage},
 };
 
@@ -84,7 +84,8 @@ impl HadoopTable {
 
     fn foreign(&self, evidence: &str) -> Error {
         let message = format!("{} is not a table of a Hadoop catalog: {evidence}", self.directory);
-        Error::precondition("FOREIGN_CATALOG", message).advise("Reach the table through the catalog that owns it")
+        Error::precondition("FOREIGN_CATALOG", message)
+            .advise("Reach the table through the catalog that owns it, with `metastore` and `uri` in the configuration")
     }
 
     /// The version has landed, so nothing here can fail the commit. Readers walk up from a stale hint.
@@ -118,12 +119,8 @@ impl TableCatalog for HadoopTable {
                 self.foreign(&format!("the configuration says that its metastore is {}", self.metastore.name()))
             );
         }
+        paimon_view::refuse(&self.storage, current).await?;
         let declared = Location::parse(current.location())?;
-        if paimon::Table::exists(&self.storage, &declared).await? {
-            let message = format!("this is the Iceberg view of the Paimon table at {declared}, which Paimon rewrites");
-            return Err(Error::precondition("PAIMON_VIEW", message)
-                .advise("Change the Paimon table instead; to delete rows from it, use Flink's DELETE statement"));
-        }
         if !same_directory(&declared, &self.directory) {
             let message = format!("the table in {} says that it is at {declared}", self.directory);
             return Err(Error::precondition("TABLE_MOVED", message)

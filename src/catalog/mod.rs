@@ -2,6 +2,10 @@
 
 mod hadoop;
 mod name;
+mod paimon_view;
+mod registry;
+mod rest;
+mod sql;
 mod warehouse;
 
 pub use name::TableName;

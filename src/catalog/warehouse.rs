@@ -1,10 +1,15 @@
-//! One catalog: a warehouse directory and the tables in it.
+//! One catalog: the tables in a warehouse directory, or those that a registry names.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Table, TableName, hadoop::HadoopTable, name::check_part};
+use super::{
+    Table, TableName,
+    hadoop::HadoopTable,
+    name::check_part,
+    registry::{self, RegisteredTable, Registry},
+};
 use crate::{
     Error, Result,
     config::{CatalogConfig, TableFormat},
@@ -18,22 +23,30 @@ use crate::{
 pub struct Catalog {
     pub name: String,
     pub config: CatalogConfig,
+    /// For a catalog with a `uri` it is only a hint, and the root directory if there is none.
     pub warehouse: Location,
     pub storage: Storage,
+    registry: Option<Arc<dyn Registry>>,
     paimon_policy: Arc<paimon::Policy>,
 }
 
 impl Catalog {
     pub(super) fn new(name: &str, config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
-        if config.warehouse.is_empty() {
-            return Err(Error::invalid("`warehouse` is missing; give a directory or an object-store URI"));
-        }
+        let storage = Storage::new(config, layers)?;
+        let registry = registry::configured(name, config, &storage)?;
+        let warehouse = match config.warehouse.as_str() {
+            // A REST server may know its warehouses by name.
+            text if registry.is_some() => Location::parse(text).or_else(|_| Location::parse("/"))?,
+            "" => return Err(Error::invalid("`warehouse` is missing; give a directory or an object-store URI")),
+            text => Location::parse_typed(text)?,
+        };
         let external_locations = config.external_locations.iter().map(|text| Location::parse_typed(text));
         Ok(Self {
             name: name.to_owned(),
             config: config.clone(),
-            warehouse: Location::parse_typed(&config.warehouse)?,
-            storage: Storage::new(config, layers)?,
+            warehouse,
+            storage,
+            registry,
             paimon_policy: Arc::new(paimon::Policy {
                 metastore: config.metastore,
                 quiet_period: config.quiet_period,
@@ -63,13 +76,17 @@ impl Catalog {
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
         let mut tables = self.paimon_tables(database).await?;
-        tables.extend(self.iceberg_tables(database).await?);
+        tables.extend(match &self.registry {
+            Some(registry) => registry::tables(registry.as_ref(), database).await?,
+            None => self.iceberg_tables(database).await?,
+        });
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
     }
 
     fn holds(&self, format: TableFormat) -> bool {
         self.config.format.is_none_or(|only| only == format)
+            && (self.registry.is_none() || format == TableFormat::Iceberg)
     }
 
     async fn paimon_table(&self, name: &TableName) -> Result<Option<paimon::Table>> {
@@ -110,12 +127,24 @@ impl Catalog {
         if !self.holds(TableFormat::Iceberg) {
             return Ok(None);
         }
-        let location = self.warehouse.child(&name.database)?.child(&name.table)?;
-        let catalog = Arc::new(HadoopTable::new(&self.storage, location.clone(), self.config.metastore));
-        Ok(catalog.find().await?.map(|metadata| iceberg::Table {
+        let (location, metadata, catalog): (_, _, Arc<dyn iceberg::TableCatalog>) = match self.registry.clone() {
+            Some(registry) => {
+                let Some(metadata) = registry.load(name).await? else { return Ok(None) };
+                let catalog = RegisteredTable { registry, name: name.clone(), storage: self.storage.clone() };
+                (Location::parse(metadata.location())?, metadata, Arc::new(catalog))
+            }
+            None => {
+                let location = self.warehouse.child(&name.database)?.child(&name.table)?;
+                let catalog = HadoopTable::new(&self.storage, location.clone(), self.config.metastore);
+                let Some(metadata) = catalog.find().await? else { return Ok(None) };
+                (location, metadata, Arc::new(catalog))
+            }
+        };
+        Ok(Some(iceberg::Table {
             name: name.qualified(),
             branch: name.branch.as_deref().unwrap_or(MAIN_BRANCH).to_owned(),
             location,
+            external_locations: self.paimon_policy.external_locations.clone(),
             storage: self.storage.clone(),
             metadata: Arc::new(metadata),
             catalog,
@@ -151,12 +180,18 @@ impl Catalog {
     }
 
     async fn no_such_table(&self, name: &TableName) -> Error {
-        let siblings = self.tables(Some(&name.database)).await.unwrap_or_default();
-        let mut advice = did_you_mean(&name.table, siblings.iter().map(|(sibling, ..)| sibling.table.as_str()));
+        let (siblings, place) = match &self.registry {
+            Some(registry) => (registry.names(Some(&name.database)).await, format!("catalog {}", self.name)),
+            None => {
+                let tables = self.tables(Some(&name.database)).await;
+                (tables.map(|tables| tables.into_iter().map(|table| table.0).collect()), self.warehouse.to_string())
+            }
+        };
+        let mut advice = did_you_mean(&name.table, siblings.iter().flatten().map(|sibling| sibling.table.as_str()));
         if advice.is_empty() {
             advice = "; `lakeside list tables` shows those that do".to_owned();
         }
-        let message = format!("table {} does not exist in {}{advice}", name.qualified(), self.warehouse);
+        let message = format!("table {} does not exist in {place}{advice}", name.qualified());
         Error::not_found("TABLE_NOT_FOUND", message)
     }
 }

@@ -5,7 +5,6 @@ use crate::{
     Error, Result,
     api::{RemoveOrphanFilesRequest, cell::Value},
     catalog::TableName,
-    config::TableFormat,
     report::{Report, sample},
 };
 
@@ -22,13 +21,10 @@ impl Engine {
         }
         let mut total = Report::default();
         let mut tables = Vec::new();
-        for (name, format, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
+        for (name, _, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
             let context = &call.invocation.context;
             guards::check_location(context, &location, |expected| location.is_inside(expected))?;
-            match format {
-                TableFormat::Paimon => tables.push(name),
-                TableFormat::Iceberg => total.warn(format!("{name} is an Iceberg table and was left out")),
-            }
+            tables.push(name);
         }
         if !request.dry_run {
             for name in &tables {

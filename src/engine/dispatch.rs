@@ -34,7 +34,7 @@ pub async fn matching_rows(table: Table, procedure: &Procedure, _call: &Invocati
 pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
     match table {
         Table::Paimon(table) => paimon::list(table, listing, zone).await,
-        Table::Iceberg(_) => Err(Error::unsupported(format!("an Iceberg table has no listing {listing:?}"))),
+        Table::Iceberg(table) => iceberg::list(table, listing, zone).await,
     }
 }
 
@@ -52,6 +52,6 @@ pub async fn head(table: &Table) -> Result<Head> {
 pub fn listings(format: TableFormat) -> &'static [&'static str] {
     match format {
         TableFormat::Paimon => &paimon::LISTINGS,
-        TableFormat::Iceberg => &[],
+        TableFormat::Iceberg => &iceberg::LISTINGS,
     }
 }

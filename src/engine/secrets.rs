@@ -1,6 +1,9 @@
 //! Keeps credentials out of errors and logs, even when a store or a library repeats them.
 
-use crate::{Error, config::Config};
+use crate::{
+    Error,
+    config::{CatalogConfig, Config},
+};
 
 /// Shorter values would match ordinary words.
 const SHORTEST: usize = 8;
@@ -18,6 +21,7 @@ impl Secrets {
         let storage = configured.map(|(key, value)| (key.clone(), value.0.clone())).chain(variables);
         let tokens = config.server.tokens.values().filter_map(|token| Some(token.token.clone()?.0));
         let values = storage.filter(|(key, _)| is_secret(key)).map(|(_, value)| value).chain(tokens);
+        let values = values.chain(config.catalogs.values().flat_map(catalog_secrets));
         // A shared access signature is sent as separate query pairs, of which one is the secret.
         let with_signature = |value: String| {
             let signature = value.split(['?', '&']).find_map(|pair| pair.strip_prefix("sig=")).map(str::to_owned);
@@ -33,6 +37,14 @@ impl Secrets {
     pub fn scrub(&self, error: Error) -> Error {
         Error { message: self.hide(error.message), ..error }
     }
+}
+
+/// What a REST or SQL catalog is given to log in with.
+fn catalog_secrets(catalog: &CatalogConfig) -> Vec<String> {
+    let client_secret =
+        catalog.credential.iter().map(|both| both.0.split_once(':').map_or(&*both.0, |(_, secret)| secret));
+    let whole = [&catalog.token, &catalog.password].into_iter().flatten().chain(catalog.headers.values());
+    whole.map(|secret| secret.0.as_str()).chain(client_secret).map(|secret| secret.trim().to_owned()).collect()
 }
 
 fn is_secret(key: &str) -> bool {

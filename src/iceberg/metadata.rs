@@ -4,6 +4,7 @@
 //! do not know, among them every tag and branch of a version 1 table.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashSet},
     io::{Read, Write},
     ops::Deref,
@@ -51,12 +52,8 @@ impl Metadata {
     /// Reads a metadata file, gzipped or plain.
     pub fn parse(file: String, bytes: &[u8]) -> Result<Self> {
         let unreadable = |error: &dyn std::fmt::Display| Error::corrupt(format!("cannot read {file}: {error}"));
-        let mut unzipped = Vec::new();
-        if bytes.starts_with(&GZIP_MAGIC) {
-            MultiGzDecoder::new(bytes).read_to_end(&mut unzipped).map_err(|error| unreadable(&error))?;
-        }
-        let text = if unzipped.is_empty() { bytes } else { &unzipped };
-        let document = serde_json::from_slice(text).map_err(|error| unreadable(&error))?;
+        let text = unzipped(bytes).map_err(|error| unreadable(&error))?;
+        let document = serde_json::from_slice(&text).map_err(|error| unreadable(&error))?;
         Self::from_json(file, document)
     }
 
@@ -141,6 +138,16 @@ impl Metadata {
         next.set("last-updated-ms", at);
         Self::from_json(file, Value::Object(next.document))
     }
+}
+
+/// The text of a metadata file, gzipped or plain.
+pub(super) fn unzipped(bytes: &[u8]) -> std::io::Result<Cow<'_, [u8]>> {
+    if !bytes.starts_with(&GZIP_MAGIC) {
+        return Ok(bytes.into());
+    }
+    let mut text = Vec::new();
+    MultiGzDecoder::new(bytes).read_to_end(&mut text)?;
+    Ok(text.into())
 }
 
 struct Draft {

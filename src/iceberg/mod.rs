@@ -3,14 +3,20 @@
 //! The `iceberg` crate supplies the types of the specification: metadata, schemas, transforms, updates and
 //! requirements. Files are read and written here, by field id and without losing what we do not understand.
 
+mod collector;
 mod commit;
+mod history;
+mod listings;
 pub mod manifest;
 mod metadata;
 mod procedures;
+mod publish;
+mod retention;
 mod table;
 pub mod value;
 
 pub use commit::{Change, CommitOutcome, TableCatalog};
+pub use listings::{LISTINGS, list};
 pub use metadata::Metadata;
 pub use procedures::run;
 pub use table::{MAIN_BRANCH, Table};

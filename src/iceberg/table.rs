@@ -20,6 +20,8 @@ pub struct Table {
     pub name: String,
     pub branch: String,
     pub location: Location,
+    /// Where, outside its own directory, the table's files may be deleted.
+    pub external_locations: Vec<Location>,
     pub storage: Storage,
     pub metadata: Arc<Metadata>,
     pub catalog: Arc<dyn TableCatalog>,

@@ -1,5 +1,6 @@
 //! What a call did or would do, for any table format.
 
+pub mod columns;
 mod dataset;
 mod files;
 

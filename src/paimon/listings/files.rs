@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::columns::Columns;
 use crate::{
     Result,
     paimon::{
@@ -13,7 +12,7 @@ use crate::{
         format::{layout::stored_name, manifest::Entry, manifest_list::ManifestMeta},
         state::{Deleted, State},
     },
-    report::{Batches, Dataset, Part},
+    report::{Batches, Dataset, Part, columns::Columns},
 };
 
 const PART_FILES: u64 = 32_768;

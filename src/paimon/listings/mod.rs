@@ -1,6 +1,5 @@
 //! A table's listings. Their columns have the names of Paimon's system tables.
 
-mod columns;
 mod files;
 
 use std::sync::Arc;
@@ -8,7 +7,6 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, Int64Array, RecordBatch, StringArray};
 use jiff::tz::TimeZone;
 
-use self::columns::Columns;
 use super::{
     Table,
     format::snapshot::Snapshot,
@@ -16,7 +14,11 @@ use super::{
     state::State,
     view::{self, Visibility},
 };
-use crate::{Error, Result, clock, error::did_you_mean, report::Dataset};
+use crate::{
+    Error, Result, clock,
+    error::did_you_mean,
+    report::{Dataset, columns::Columns},
+};
 
 /// The names that [`list`] takes.
 pub const LISTINGS: [&str; 7] = ["snapshots", "tags", "changelogs", "partitions", "files", "branches", "consumers"];

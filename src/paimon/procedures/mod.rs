@@ -42,7 +42,10 @@ async fn replanning<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -
 
 async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
     call.control.checkpoint()?;
+    let for_iceberg = |argument| Err(Error::invalid(format!("{argument} is for Iceberg tables; leave it out")));
     match procedure {
+        Procedure::ExpireSnapshots(request) if given(&request.snapshot_ids).is_some() => for_iceberg("snapshot_ids"),
+        Procedure::RemoveOrphanFiles(request) if given(&request.location).is_some() => for_iceberg("location"),
         Procedure::ExpireSnapshots(request) => expire_snapshots::run(table, request, call).await,
         Procedure::ExpireChangelogs(request) => expire_changelogs::run(table, request, call).await,
         Procedure::ExpirePartitions(request) => expire_partitions::run(table, request, call).await,

@@ -1,0 +1,152 @@
+//! Iceberg catalogs that say themselves which tables exist and where: a REST server or an SQL database.
+
+use std::{fmt::Debug, sync::Arc};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{TableName, paimon_view, rest::Rest, sql::Sql};
+use crate::{
+    Error, ErrorKind, Result,
+    config::{CatalogConfig, Metastore, TableFormat},
+    iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
+    storage::{Location, Storage},
+};
+
+#[async_trait]
+pub trait Registry: Debug + Send + Sync {
+    /// The tables of one database, which must exist, or of all.
+    async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>>;
+
+    async fn load(&self, name: &TableName) -> Result<Option<Metadata>>;
+
+    /// As [`TableCatalog::commit`].
+    async fn commit(&self, name: &TableName, base: &Metadata, change: &Change) -> Result<CommitOutcome>;
+}
+
+/// The registry that a catalog's `uri` names, if it has one. Nothing is contacted yet.
+pub fn configured(name: &str, config: &CatalogConfig, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
+    let settings = [
+        ("token", config.token.is_some(), Metastore::Rest),
+        ("credential", config.credential.is_some(), Metastore::Rest),
+        ("oauth2_server_uri", config.oauth2_server_uri.is_some(), Metastore::Rest),
+        ("scope", config.scope.is_some(), Metastore::Rest),
+        ("headers", !config.headers.is_empty(), Metastore::Rest),
+        ("catalog_name", config.catalog_name.is_some(), Metastore::Jdbc),
+        ("user", config.user.is_some(), Metastore::Jdbc),
+        ("password", config.password.is_some(), Metastore::Jdbc),
+    ];
+    for (key, is_set, metastore) in settings {
+        if is_set && (config.metastore != metastore || config.uri.is_none()) {
+            return Err(Error::invalid(format!("`{key}` needs metastore = \"{}\" and a `uri`", metastore.name())));
+        }
+    }
+    let Some(uri) = &config.uri else { return Ok(None) };
+    Ok(Some(match config.metastore {
+        _ if config.format == Some(TableFormat::Paimon) => {
+            return Err(Error::invalid("`uri` is for Iceberg catalogs; Paimon tables are found in their `warehouse`"));
+        }
+        Metastore::Rest => Arc::new(Rest::new(&uri.0, config)?),
+        Metastore::Jdbc => Arc::new(Sql::new(name, &uri.0, config, storage)?),
+        Metastore::Hive => return Err(Error::unsupported("Hive metastores are not supported")),
+        Metastore::Filesystem => {
+            return Err(Error::invalid("`uri` needs metastore = \"rest\" or metastore = \"jdbc\""));
+        }
+    }))
+}
+
+/// Loads each table for its location. One that cannot be read is left out, with a warning in the log.
+pub async fn tables(
+    registry: &dyn Registry,
+    database: Option<&str>,
+) -> Result<Vec<(TableName, TableFormat, Location)>> {
+    const AT_ONCE: usize = 8;
+    let locate = |name: TableName| async move {
+        let located =
+            registry.load(&name).await.and_then(|found| found.map(|it| Location::parse(it.location())).transpose());
+        match located {
+            Ok(location) => Ok(location.map(|location| (name, TableFormat::Iceberg, location))),
+            Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated) => Err(error),
+            Err(error) => {
+                tracing::warn!("{name} is left out, because it cannot be read ({})", error.reason);
+                Ok(None)
+            }
+        }
+    };
+    let found = stream::iter(registry.names(database).await?).map(locate).buffered(AT_ONCE);
+    Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+/// A listed table's name, unless no call could spell it.
+pub fn listed_name(database: &str, table: &str) -> Option<TableName> {
+    let name = TableName::new(database, table).ok().filter(|name| name.branch.is_none());
+    if name.is_none() {
+        tracing::warn!("table {table:?} of {database:?} is left out, because no call could name it");
+    }
+    name
+}
+
+pub fn no_such_database(database: &str) -> Error {
+    Error::not_found("DATABASE_NOT_FOUND", format!("the catalog has no database {database}"))
+}
+
+pub fn unreachable(catalog: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, "CATALOG_UNAVAILABLE", format!("cannot reach {catalog}: {cause}"))
+}
+
+/// Escapes all but the characters that mean the same in every part of a URL.
+pub fn escaped(text: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    text.bytes().map(escape).collect()
+}
+
+#[derive(Debug)]
+pub struct RegisteredTable {
+    pub registry: Arc<dyn Registry>,
+    pub name: TableName,
+    pub storage: Storage,
+}
+
+#[async_trait]
+impl TableCatalog for RegisteredTable {
+    async fn load(&self) -> Result<Metadata> {
+        let gone = || Error::not_found("TABLE_NOT_FOUND", "the table was dropped or renamed during the call");
+        self.registry.load(&self.name).await?.ok_or_else(gone)
+    }
+
+    async fn check_writable(&self, current: &Metadata) -> Result<()> {
+        paimon_view::refuse(&self.storage, current).await
+    }
+
+    async fn commit(&self, base: &Metadata, change: &Change) -> Result<CommitOutcome> {
+        self.registry.commit(&self.name, base, change).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_that_would_be_ignored_are_refused_without_showing_a_secret() {
+        let rest = r#""metastore": "rest", "uri": "http://127.0.0.1:1""#;
+        for (settings, named) in [
+            (r#""uri": "http://127.0.0.1:1""#.to_owned(), "metastore"),
+            (r#""metastore": "rest", "token": "hunter2""#.to_owned(), "uri"),
+            (format!(r#"{rest}, "password": "hunter2""#), "jdbc"),
+            (format!(r#"{rest}, "format": "paimon""#), "Iceberg"),
+            (format!(r#"{rest}, "token": "hunter2", "credential": "a:hunter2""#), "either"),
+            (format!(r#"{rest}, "token": "hunter2\nx""#), "token"),
+            (format!(r#"{rest}, "scope": "all""#), "credential"),
+            (r#""metastore": "rest", "uri": "http://a:hunter2@127.0.0.1:1""#.to_owned(), "user"),
+            (r#""metastore": "sql", "uri": "mysql://a:hunter2@127.0.0.1:1/x""#.to_owned(), "PostgreSQL"),
+        ] {
+            let config: CatalogConfig = serde_json::from_str(&format!("{{{settings}}}")).unwrap();
+            let error = configured("lake", &config, &Storage::new(&config, &[]).unwrap()).unwrap_err();
+            assert!(error.message.contains(named) && !error.message.contains("hunter2"), "{settings}: {error}");
+        }
+    }
+}

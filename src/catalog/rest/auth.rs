@@ -1,0 +1,108 @@
+//! The bearer token of a REST catalog: a fixed one, or one that OAuth 2 client credentials buy again and again.
+
+use std::time::{Duration, Instant};
+
+use reqwest::{Url, header::HeaderValue};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::http::{exchange, plain_url};
+use crate::{Error, ErrorKind, Result, config::CatalogConfig};
+
+pub enum Auth {
+    Anonymous,
+    Fixed(HeaderValue),
+    OAuth(Box<OAuth>),
+}
+
+pub struct OAuth {
+    endpoint: Url,
+    form: Vec<(&'static str, String)>,
+    token: Mutex<Option<Token>>,
+}
+
+struct Token {
+    header: HeaderValue,
+    /// Unset: when the catalog refuses it.
+    renew_at: Option<Instant>,
+}
+
+pub fn secret_header(setting: &str, text: &str) -> Result<HeaderValue> {
+    let unfit = |_| Error::invalid(format!("`{setting}` holds a character that no HTTP header may"));
+    let mut header = HeaderValue::try_from(text.trim()).map_err(unfit)?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+impl Auth {
+    pub fn new(base: &str, config: &CatalogConfig) -> Result<Self> {
+        match (&config.token, &config.credential) {
+            (Some(_), Some(_)) => Err(Error::invalid("give either `token` or `credential`")),
+            (_, None) if config.scope.is_some() || config.oauth2_server_uri.is_some() => {
+                Err(Error::invalid("`scope` and `oauth2_server_uri` need a `credential`"))
+            }
+            (None, None) => Ok(Self::Anonymous),
+            (Some(token), None) if token.0.trim().is_empty() => Err(Error::invalid("`token` is empty")),
+            (Some(token), None) => secret_header("token", &format!("Bearer {}", token.0.trim())).map(Self::Fixed),
+            (None, Some(credential)) => {
+                let endpoint = config.oauth2_server_uri.clone().unwrap_or_else(|| format!("{base}/v1/oauth/tokens"));
+                let credential = credential.0.trim();
+                let (id, secret) =
+                    credential.split_once(':').map_or((None, credential), |(id, secret)| (Some(id), secret));
+                let form = [
+                    ("grant_type", Some("client_credentials")),
+                    ("client_id", id),
+                    ("client_secret", Some(secret)),
+                    ("scope", Some(config.scope.as_deref().unwrap_or("catalog"))),
+                ];
+                Ok(Self::OAuth(Box::new(OAuth {
+                    endpoint: plain_url("oauth2_server_uri", &endpoint)?,
+                    form: form.into_iter().filter_map(|(key, value)| Some((key, value?.to_owned()))).collect(),
+                    token: Mutex::default(),
+                })))
+            }
+        }
+    }
+
+    pub async fn bearer(&self, http: &reqwest::Client) -> Result<Option<HeaderValue>> {
+        let oauth = match self {
+            Self::Anonymous => return Ok(None),
+            Self::Fixed(header) => return Ok(Some(header.clone())),
+            Self::OAuth(oauth) => oauth,
+        };
+        let mut held = oauth.token.lock().await;
+        let token = match held.take().filter(|token| token.renew_at.is_none_or(|at| Instant::now() < at)) {
+            Some(token) => token,
+            None => oauth.fetch(http).await?,
+        };
+        Ok(Some(held.insert(token).header.clone()))
+    }
+
+    /// Drops a token that the catalog refused, and says whether another can be had.
+    pub async fn forget(&self, refused: Option<&HeaderValue>) -> bool {
+        let Self::OAuth(oauth) = self else { return false };
+        oauth.token.lock().await.take_if(|token| Some(&token.header) == refused);
+        true
+    }
+}
+
+impl OAuth {
+    async fn fetch(&self, http: &reqwest::Client) -> Result<Token> {
+        let (asked, peer) = (Instant::now(), format!("the token endpoint {}", self.endpoint));
+        let refused = |message: String| {
+            Error::new(ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED", message)
+                .advise("Check the catalog's `credential`, `scope` and `oauth2_server_uri`")
+        };
+        let reply = match exchange(&peer, http.post(self.endpoint.clone()).form(&self.form)).await {
+            Ok(reply) => reply,
+            Err(failure) if failure.error.kind == ErrorKind::Unavailable => return Err(failure.error),
+            Err(failure) => return Err(refused(failure.error.message)),
+        };
+        let token = reply.get("access_token").and_then(Value::as_str).filter(|token| !token.is_empty());
+        let token = token.ok_or_else(|| refused(format!("{peer} gave no token")))?;
+        // Early enough that a request does not set out with a token that ends on the way.
+        let lifetime = reply.get("expires_in").and_then(Value::as_u64).map(Duration::from_secs);
+        let renew_at = lifetime.and_then(|lifetime| asked.checked_add(lifetime / 10 * 9));
+        Ok(Token { header: secret_header("access_token", &format!("Bearer {token}"))?, renew_at })
+    }
+}

@@ -1,0 +1,179 @@
+//! Requests to a REST catalog, sent again only where that cannot apply a change twice.
+
+use std::{fmt, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use reqwest::{
+    RequestBuilder, StatusCode, Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderName, RETRY_AFTER},
+};
+use serde_json::Value;
+
+use super::auth::{Auth, secret_header};
+use crate::{Error, ErrorKind, Result, catalog::registry::unreachable, config::CatalogConfig, error::with_causes};
+
+const RETRIES: usize = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// The specification's own code for a token that has expired.
+const AUTHENTICATION_TIMEOUT: u16 = 419;
+
+pub struct Client {
+    /// Without a slash at its end.
+    base: String,
+    http: reqwest::Client,
+    headers: HeaderMap,
+    auth: Auth,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("base", &self.base).finish_non_exhaustive()
+    }
+}
+
+pub struct Failure {
+    pub error: Error,
+    pub status: Option<StatusCode>,
+    /// The server may have acted on the request, or may yet.
+    pub in_doubt: bool,
+    retry_after: Option<Duration>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, status: None, in_doubt: false, retry_after: None }
+    }
+}
+
+/// A URL that errors may show, so one without credentials.
+pub fn plain_url(key: &str, text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.filter(|url| url.username().is_empty() && url.password().is_none() && url.query().is_none())
+        .ok_or_else(|| Error::invalid(format!("`{key}` must be an http or https URL without a user or a query")))
+}
+
+impl Client {
+    pub fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
+        let base = plain_url("uri", uri)?.as_str().trim_end_matches('/').to_owned();
+        let mut headers = HeaderMap::new();
+        for (name, value) in &config.headers {
+            let key = HeaderName::try_from(name).map_err(|_| Error::invalid(format!("{name:?} is no header name")))?;
+            headers.insert(key, secret_header(name, &value.0)?);
+        }
+        // A redirect can turn a commit into a read, whose success would be taken for the commit's.
+        let http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("lakeside/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(TIMEOUT)
+            .build()
+            .map_err(|error| Error::internal(with_causes(&error)))?;
+        Ok(Self { auth: Auth::new(&base, config)?, base, http, headers })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Failure> {
+        self.send(|| self.http.get(format!("{}/{path}", self.base)), true).await
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Value, Failure> {
+        self.send(|| self.http.post(format!("{}/{path}", self.base)).json(body), false).await
+    }
+
+    pub fn misspoke(&self, how: impl fmt::Display) -> Error {
+        misspoke(&self.name(), how)
+    }
+
+    fn name(&self) -> String {
+        format!("the REST catalog at {}", self.base)
+    }
+
+    async fn send(&self, request: impl Fn() -> RequestBuilder, only_reads: bool) -> Result<Value, Failure> {
+        let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).with_jitter();
+        let (mut waits, mut may_renew, mut in_doubt) = (waits.build(), true, false);
+        loop {
+            let mut failure = match self.attempt(request(), &mut may_renew).await {
+                Ok(Some(reply)) => return Ok(reply),
+                Ok(None) => continue,
+                Err(failure) => failure,
+            };
+            let is_invited = failure.status == Some(StatusCode::SERVICE_UNAVAILABLE) && failure.retry_after.is_some();
+            let may_resend =
+                failure.error.kind == ErrorKind::Unavailable && (only_reads || !failure.in_doubt || is_invited);
+            in_doubt |= failure.in_doubt;
+            match waits.next().filter(|_| may_resend) {
+                Some(wait) => tokio::time::sleep(failure.retry_after.unwrap_or(wait).min(LONGEST_WAIT)).await,
+                None => {
+                    failure.in_doubt = in_doubt;
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    /// `None` if the token was refused and a new one is worth trying.
+    async fn attempt(&self, request: RequestBuilder, may_renew: &mut bool) -> Result<Option<Value>, Failure> {
+        let bearer = self.auth.bearer(&self.http).await?;
+        let mut headers = self.headers.clone();
+        headers.extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
+        let mut failure = match exchange(&self.name(), request.headers(headers)).await {
+            Ok(reply) => return Ok(Some(reply)),
+            Err(failure) => failure,
+        };
+        if failure.error.kind == ErrorKind::Unauthenticated {
+            if std::mem::take(may_renew) && self.auth.forget(bearer.as_ref()).await {
+                return Ok(None);
+            }
+            failure.error = failure.error.advise("Check the catalog's `token` or `credential`");
+        }
+        // The configuration's secrets are hidden further up, but a token that we fetched is known only here.
+        if let Some(token) = bearer.as_ref().and_then(|bearer| bearer.to_str().ok()?.strip_prefix("Bearer ")) {
+            failure.error.message = failure.error.message.replace(token, "<hidden>");
+        }
+        Err(failure)
+    }
+}
+
+fn misspoke(peer: &str, how: impl fmt::Display) -> Error {
+    Error::precondition("CATALOG_PROTOCOL", format!("the answer of {peer} does not follow the specification: {how}"))
+}
+
+/// One request and its JSON reply.
+pub async fn exchange(peer: &str, request: RequestBuilder) -> Result<Value, Failure> {
+    let broken = |error: reqwest::Error| Failure {
+        in_doubt: !error.is_connect(),
+        ..unreachable(peer, with_causes(&error.without_url())).into()
+    };
+    let response = request.send().await.map_err(broken)?;
+    let status = response.status();
+    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(wait_of);
+    let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(broken)?);
+    if status.is_success() {
+        return body.map_err(|error| Failure { in_doubt: true, ..misspoke(peer, error).into() });
+    }
+
+    let said = |pointer: &&str| Some(format!(": {}", body.as_ref().ok()?.pointer(pointer)?.as_str()?));
+    let said = ["/error/message", "/error_description", "/error", "/message"].iter().find_map(said).unwrap_or_default();
+    let (kind, reason) = match status.as_u16() {
+        401 | AUTHENTICATION_TIMEOUT => (ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED"),
+        403 => (ErrorKind::PermissionDenied, "CATALOG_DENIED"),
+        404 => (ErrorKind::NotFound, "CATALOG_NOT_FOUND"),
+        408 | 429 | 500 | 502..=599 => (ErrorKind::Unavailable, "CATALOG_UNAVAILABLE"),
+        _ => (ErrorKind::FailedPrecondition, "CATALOG_REFUSED"),
+    };
+    Err(Failure {
+        error: Error::new(kind, reason, format!("{peer} answered {status}{said}")),
+        status: Some(status),
+        in_doubt: !status.is_client_error() || status == StatusCode::REQUEST_TIMEOUT,
+        retry_after,
+    })
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn wait_of(header: &str) -> Duration {
+    let until =
+        || jiff::fmt::rfc2822::parse(header).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
+    header.trim().parse().map(Duration::from_secs).ok().or_else(until).unwrap_or(FIRST_WAIT)
+}

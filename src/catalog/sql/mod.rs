@@ -1,0 +1,239 @@
+//! The SQL catalog of PyIceberg and Java's `JdbcCatalog`: a row of `iceberg_tables` names each table's metadata file.
+
+mod url;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Row, any::AnyRow, pool::PoolConnection, pool::PoolOptions};
+use tokio::sync::OnceCell;
+
+use self::url::Database;
+use super::{
+    TableName,
+    registry::{Registry, listed_name, no_such_database, unreachable},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    config::CatalogConfig,
+    error::did_you_mean,
+    iceberg::{Change, CommitOutcome, Metadata},
+    storage::{Location, Storage},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+// `*`, because only the newer of the two layouts has the column `iceberg_type`.
+const ONE_TABLE: &str =
+    "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+const ALL_TABLES: &str = "SELECT * FROM iceberg_tables WHERE catalog_name = $1";
+const ONE_NAMESPACE: &str =
+    "SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
+const CATALOGS: &str =
+    "SELECT catalog_name FROM iceberg_tables UNION SELECT catalog_name FROM iceberg_namespace_properties";
+const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
+                    WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $6";
+
+#[derive(Debug)]
+pub struct Sql {
+    database: Database,
+    /// The value of the column `catalog_name`.
+    catalog: String,
+    storage: Storage,
+    pool: OnceCell<Pool>,
+}
+
+/// A pool's own debug output holds the password.
+struct Pool(AnyPool);
+
+impl std::fmt::Debug for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Pool")
+    }
+}
+
+fn text(row: &AnyRow, column: &str) -> Option<String> {
+    row.try_get(column).ok()
+}
+
+fn is_table(row: &AnyRow) -> bool {
+    text(row, "iceberg_type").is_none_or(|kind| kind == "TABLE")
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into())))
+}
+
+/// PostgreSQL's SQLSTATE, or SQLite's result code.
+fn code_of(error: &sqlx::Error) -> String {
+    error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
+}
+
+impl Sql {
+    pub fn new(name: &str, uri: &str, config: &CatalogConfig, storage: &Storage) -> Result<Self> {
+        Ok(Self {
+            database: Database::parse(uri, config)?,
+            catalog: config.catalog_name.clone().unwrap_or_else(|| name.to_owned()),
+            storage: storage.clone(),
+            pool: OnceCell::new(),
+        })
+    }
+
+    fn failure(&self, error: sqlx::Error) -> Error {
+        let said = error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
+        let refused = |kind, reason| Error::new(kind, reason, format!("{} answered: {said}", self.database.shown));
+        match code_of(&error).as_str() {
+            "28000" | "28P01" => refused(ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED")
+                .advise("Check the catalog's `user` and `password`"),
+            "42501" | "25006" | "8" => refused(ErrorKind::PermissionDenied, "CATALOG_DENIED"),
+            "42P01" | "3D000" | "1" | "26" => refused(ErrorKind::FailedPrecondition, "CATALOG_REFUSED")
+                .advise("Check that `uri` names the database that holds `iceberg_tables`"),
+            _ => unreachable(&self.database.shown, &said),
+        }
+    }
+
+    async fn connection(&self) -> Result<PoolConnection<Any>> {
+        let open = || async {
+            sqlx::any::install_default_drivers();
+            // A pool keeps trying in silence, and then reports only that its time is up.
+            within(CONNECT_TIMEOUT, AnyConnection::connect(&self.database.url.0)).await?.close().await?;
+            let options = PoolOptions::new().max_connections(4).acquire_timeout(CONNECT_TIMEOUT);
+            options.connect_lazy(&self.database.url.0).map(Pool)
+        };
+        let pool = self.pool.get_or_try_init(open).await.map_err(|error| self.failure(error))?;
+        pool.0.acquire().await.map_err(|error| self.failure(error))
+    }
+
+    async fn select(&self, statement: &'static str, values: &[&str]) -> Result<Vec<AnyRow>> {
+        let mut connection = self.connection().await?;
+        // Not kept prepared: Java may add a column while we run.
+        let query =
+            values.iter().fold(sqlx::query(statement).persistent(false), |query, value| query.bind(value.to_string()));
+        within(TIMEOUT, query.fetch_all(&mut *connection)).await.map_err(|error| self.failure(error))
+    }
+
+    /// A wrong `catalog_name` would otherwise look like a catalog without tables.
+    async fn check_catalog_name(&self) -> Result<()> {
+        let rows = self.select(CATALOGS, &[]).await?;
+        let known: Vec<String> = rows.iter().filter_map(|row| text(row, "catalog_name")).collect();
+        if known.is_empty() || known.contains(&self.catalog) {
+            return Ok(());
+        }
+        let nearest = did_you_mean(&self.catalog, known.iter().map(String::as_str));
+        let message = format!(
+            "{} has nothing under {:?}, only under: {}{nearest}",
+            self.database.shown,
+            self.catalog,
+            known.join(", ")
+        );
+        Err(Error::not_found("CATALOG_NOT_FOUND", message)
+            .advise("Set `catalog_name` to the name that the writers use"))
+    }
+
+    /// `Ok(None)` if the row was swapped, else the outcome of a commit that is not known to have landed.
+    async fn swap(&self, name: &TableName, from: &str, to: &str) -> Result<Option<CommitOutcome>> {
+        let mut connection = self.connection().await?;
+        let values = [to, from, &self.catalog, &name.database, &name.table, from];
+        let query = values.iter().fold(sqlx::query(SWAP), |query, value| query.bind(value.to_string()));
+        let error = match within(TIMEOUT, query.execute(&mut *connection)).await {
+            Ok(done) => return Ok((done.rows_affected() == 0).then_some(CommitOutcome::Conflict)),
+            Err(error) => error,
+        };
+        // A serialization failure, a deadlock, or a busy SQLite file.
+        if ["40001", "40P01", "5", "517"].contains(&code_of(&error).as_str()) {
+            return Ok(Some(CommitOutcome::Conflict));
+        }
+        match self.failure(error) {
+            error if error.kind == ErrorKind::Unavailable => Ok(Some(CommitOutcome::Unknown(error))),
+            error => Err(error),
+        }
+    }
+
+    /// Deletes the versions that fell out of the log, if the table asks for that.
+    async fn tidy_after(&self, base: &Metadata, next: &Metadata) -> Result<()> {
+        if base.property("write.metadata.delete-after-commit.enabled")? != Some(true) {
+            return Ok(());
+        }
+        let table = Location::parse(base.location())?;
+        let is_kept = |file: &str| next.metadata_log().iter().any(|entry| entry.metadata_file == file);
+        for entry in base.metadata_log().iter().filter(|entry| !is_kept(&entry.metadata_file)) {
+            let file = Location::parse(&entry.metadata_file)?;
+            if file.is_inside(&table) && file.name().ends_with(".metadata.json") {
+                self.storage.delete(&file).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `00003-<uuid>.metadata.json` follows `00002-…`, and `00000-…` follows any other name.
+fn next_file(base: &Metadata) -> Result<String> {
+    let number = base.file.rsplit('/').next().and_then(|name| name.split_once('-')?.0.parse::<u32>().ok());
+    let (number, codec) =
+        (number.map_or(0, |number| number.saturating_add(1)), if base.is_gzipped() { ".gz" } else { "" });
+    let directory = base.metadata_location()?;
+    Ok(format!("{}/{number:05}-{}{codec}.metadata.json", directory.trim_end_matches('/'), uuid::Uuid::new_v4()))
+}
+
+#[async_trait]
+impl Registry for Sql {
+    async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>> {
+        let rows = self.select(ALL_TABLES, &[&self.catalog]).await?;
+        let name = |row| listed_name(&text(row, "table_namespace")?, &text(row, "table_name")?);
+        let mut names: Vec<TableName> = rows.iter().filter(|row| is_table(row)).filter_map(name).collect();
+        names.retain(|name| database.is_none_or(|database| name.database == database));
+        if names.is_empty() {
+            self.check_catalog_name().await?;
+            if let Some(database) = database
+                && self.select(ONE_NAMESPACE, &[&self.catalog, database]).await?.is_empty()
+            {
+                return Err(no_such_database(database));
+            }
+        }
+        Ok(names)
+    }
+
+    async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
+        let mut missing = None;
+        loop {
+            let rows = self.select(ONE_TABLE, &[&self.catalog, &name.database, &name.table]).await?;
+            let Some(row) = rows.iter().find(|row| is_table(row)) else {
+                return self.check_catalog_name().await.map(|()| None);
+            };
+            let file =
+                text(row, "metadata_location").ok_or_else(|| Error::corrupt("the catalog names no metadata file"))?;
+            if let Some(bytes) = self.storage.read(&Location::parse(&file)?).await? {
+                return Metadata::parse(file, &bytes).map(Some);
+            }
+            // Writers that delete old versions may have overtaken us.
+            if missing.replace(file.clone()).is_some_and(|before| before == file) {
+                return Err(Error::corrupt(format!("{file} is missing, although the catalog names it")));
+            }
+        }
+    }
+
+    async fn commit(&self, name: &TableName, base: &Metadata, change: &Change) -> Result<CommitOutcome> {
+        if !base.satisfies(&change.requirements) {
+            return Ok(CommitOutcome::Conflict);
+        }
+        let next = base.apply(change, next_file(base)?)?;
+        let file = Location::parse(&next.file)?;
+        self.storage.put(&file, next.encode()?).await?;
+        match self.swap(name, &base.file, &next.file).await.transpose() {
+            None => {
+                if let Err(error) = self.tidy_after(base, &next).await {
+                    tracing::warn!(%error, "{file} was committed, but tidying after it failed");
+                }
+                Ok(CommitOutcome::Landed(Box::new(next)))
+            }
+            Some(unknown @ Ok(CommitOutcome::Unknown(_))) => unknown,
+            Some(lost) => {
+                if let Err(error) = self.storage.delete(&file).await {
+                    tracing::warn!(%error, "the metadata file of a commit that did not land is left behind");
+                }
+                lost
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A database's address, as PyIceberg or Java's `JdbcCatalog` is given it.
+
+use reqwest::Url;
+
+use crate::{Error, Result, catalog::registry::escaped, config::CatalogConfig, config::Secret};
+
+const POSTGRES_PARAMETERS: [&str; 8] =
+    ["user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey", "options", "application_name"];
+
+#[derive(Debug)]
+pub struct Database {
+    /// As sqlx takes it.
+    pub url: Secret,
+    /// As errors name it.
+    pub shown: String,
+}
+
+impl Database {
+    pub fn parse(uri: &str, config: &CatalogConfig) -> Result<Self> {
+        let uri = uri.trim();
+        // In SQLAlchemy's spelling, an absolute path makes a fourth slash.
+        let file = ["jdbc:sqlite:file:", "jdbc:sqlite:", "sqlite:///"].iter().find_map(|start| uri.strip_prefix(start));
+        if let Some(file) = file {
+            return match config.user.is_some() || config.password.is_some() {
+                true => Err(Error::invalid("SQLite takes no `user` or `password`")),
+                false => Self::sqlite(file),
+            };
+        }
+        let (scheme, rest) = uri.strip_prefix("jdbc:").unwrap_or(uri).split_once("://").unwrap_or_default();
+        let is_postgres = matches!(scheme.split('+').next(), Some("postgres" | "postgresql"));
+        match Url::parse(&format!("postgres://{rest}")).ok().filter(|url| is_postgres && url.has_host()) {
+            Some(url) => Self::postgres(url, config),
+            None => Err(Error::invalid(
+                "`uri` must name a PostgreSQL or SQLite database, as postgresql://host:5432/database or \
+                 sqlite:////absolute/path.db, or the same in JDBC's spelling",
+            )),
+        }
+    }
+
+    fn sqlite(file: &str) -> Result<Self> {
+        let path = std::path::absolute(file).ok().filter(|_| !file.contains('?') && file != ":memory:");
+        let path = path.ok_or_else(|| Error::invalid("`uri` must name an SQLite file, without parameters"))?;
+        let parts: Vec<String> = path.to_string_lossy().split('/').map(escaped).collect();
+        Ok(Self {
+            url: Secret(format!("sqlite://{}", parts.join("/"))),
+            shown: format!("the SQLite catalog at {}", path.display()),
+        })
+    }
+
+    fn postgres(mut url: Url, config: &CatalogConfig) -> Result<Self> {
+        let mut parameters = Vec::new();
+        for (key, value) in url.query_pairs().into_owned() {
+            parameters.push(match key.as_str() {
+                "currentSchema" => ("options[search_path]".to_owned(), value),
+                known if POSTGRES_PARAMETERS.contains(&known) => (key, value),
+                // The name is not shown: it may be the rest of a password that was not escaped.
+                _ => {
+                    let known = POSTGRES_PARAMETERS.join(", ");
+                    return Err(Error::invalid(format!(
+                        "`uri` may have only these parameters: {known}, currentSchema"
+                    )));
+                }
+            });
+        }
+        parameters.extend(config.user.clone().map(|user| ("user".to_owned(), user)));
+        parameters.extend(config.password.clone().map(|password| ("password".to_owned(), password.0)));
+        url.query_pairs_mut().clear().extend_pairs(parameters);
+        if url.path().contains('@') || url.fragment().is_some() {
+            return Err(Error::invalid(
+                "`uri` seems to hold a password with `/` or `#`; give it as `password` instead",
+            ));
+        }
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(5432));
+        Ok(Self { shown: format!("the PostgreSQL catalog at {host}:{port}{}", url.path()), url: Secret(url.into()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_as_pyiceberg_and_java_spell_them() {
+        for (uri, url) in [
+            ("sqlite:////w/a b.db", "sqlite:///w/a%20b.db"),
+            ("jdbc:sqlite:file:/w/c.db", "sqlite:///w/c.db"),
+            ("postgresql+psycopg2://u:hunter2@h/d?sslmode=require", "postgres://u:hunter2@h/d?sslmode=require"),
+            ("jdbc:postgresql://h:1/d?password=hunter2", "postgres://h:1/d?password=hunter2"),
+        ] {
+            let database = Database::parse(uri, &CatalogConfig::default()).unwrap();
+            assert_eq!(database.url.0, url);
+            assert!(!format!("{database:?}").contains("hunter2"));
+        }
+        for uri in ["", "sqlite:///:memory:", "postgresql:///d", "postgresql://h/d?ssl=true", "postgresql://u:1/x@h/d"]
+        {
+            assert!(Database::parse(uri, &CatalogConfig::default()).is_err(), "{uri}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Files that will go unless the table turns out to name them.
+
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    Result,
+    report::FileKind,
+    storage::{Location, Storage},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Candidate {
+    pub kind: FileKind,
+    pub size: u64,
+    /// The newest expired snapshot that reaches it. An orphan has none.
+    pub snapshot_id: Option<i64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Candidates {
+    pub files: HashMap<Location, Candidate>,
+    /// Paths on storage that we do not speak.
+    pub out_of_reach: HashSet<String>,
+    /// How many of `files` have each name.
+    names: HashMap<Box<str>, usize>,
+    /// Living paths that have a candidate's name but not its location.
+    namesakes: HashSet<String>,
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Candidates {
+    pub fn add(&mut self, location: Location, candidate: Candidate) {
+        if !self.files.contains_key(&location) {
+            *self.names.entry(location.name().into()).or_default() += 1;
+            self.files.insert(location, candidate);
+        }
+    }
+
+    pub fn add_path(&mut self, path: &str, candidate: Candidate) {
+        match Location::parse(path) {
+            Ok(location) => self.add(location, candidate),
+            Err(_) => self.out_of_reach.extend([path.to_owned()]),
+        }
+    }
+
+    /// Keeps a file that the table names. [`Candidates::spare_aliases`] must follow before anything is deleted.
+    pub fn spare(&mut self, path: &str) {
+        self.out_of_reach.remove(path);
+        let Some(count) = self.names.get_mut(name_of(path)).filter(|count| **count > 0) else { return };
+        if Location::parse(path).is_ok_and(|location| self.files.remove(&location).is_some()) {
+            *count -= 1;
+        }
+        if *count > 0 {
+            self.namesakes.insert(path.to_owned());
+        }
+    }
+
+    /// One file can have several paths: through a link, a second mount, or another name of its bucket. So a candidate
+    /// with the name of a living file stays unless the two are shown to differ. Returns those that stay.
+    pub async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
+        let mut living = HashMap::<String, Namesakes>::default();
+        for path in std::mem::take(&mut self.namesakes) {
+            if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {
+                living.entry(name_of(&path).to_owned()).or_default().add(&path, storage).await?;
+            }
+        }
+        let is_alias = |file: &Location| living.get(file.name()).is_some_and(|namesakes| namesakes.may_include(file));
+        let aliases: Vec<Location> = self.files.keys().filter(|file| is_alias(file)).cloned().collect();
+        for alias in &aliases {
+            self.files.remove(alias);
+            self.names.get_mut(alias.name()).into_iter().for_each(|count| *count -= 1);
+        }
+        Ok(aliases)
+    }
+}
+
+/// The living files of one name.
+#[derive(Default)]
+struct Namesakes {
+    /// One of them cannot be found under its own path, so it may be any candidate.
+    has_lost_one: bool,
+    inodes: HashSet<(u64, u64)>,
+    stores: HashSet<crate::storage::StoreId>,
+}
+
+fn inode(file: &Location) -> Option<(u64, u64)> {
+    std::fs::metadata(file.to_string()).ok().map(|found| (found.dev(), found.ino()))
+}
+
+impl Namesakes {
+    async fn add(&mut self, path: &str, storage: &Storage) -> Result<()> {
+        match Location::parse(path) {
+            Ok(file) if !self.has_lost_one && storage.head(&file).await?.is_some() => {
+                self.inodes.extend(file.is_local().then(|| inode(&file)).flatten());
+                self.stores.insert(file.store().clone());
+            }
+            _ => self.has_lost_one = true,
+        }
+        Ok(())
+    }
+
+    fn may_include(&self, file: &Location) -> bool {
+        self.has_lost_one
+            || self.stores.iter().any(|store| store != file.store())
+            || (file.is_local() && inode(file).is_none_or(|inode| self.inodes.contains(&inode)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_namesake_goes_only_if_it_is_another_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().to_str().unwrap();
+        let storage = Storage::new(&Default::default(), &[]).unwrap();
+        let mut candidates = Candidates::default();
+        for name in ["a/spelt", "a/linked", "a/foreign", "a/lost", "a/copied", "b/copied"] {
+            let file = Location::parse(&format!("{root}/{name}")).unwrap();
+            storage.put(&file, "x").await.unwrap();
+            candidates.add(file, Candidate { kind: FileKind::Data, size: 1, snapshot_id: None });
+        }
+        std::os::unix::fs::symlink(format!("{root}/a"), format!("{root}/link")).unwrap();
+        for living in ["file://R//a/spelt", "R/link/linked", "hdfs://host/a/foreign", "R/moved/lost", "R/a/copied"] {
+            candidates.spare(&living.replacen('R', root, 1));
+        }
+        assert_eq!(candidates.spare_aliases(&storage).await.unwrap().len(), 3);
+        assert_eq!(candidates.files.keys().map(Location::to_string).collect::<Vec<_>>(), [format!("{root}/b/copied")]);
+    }
+}

@@ -1,0 +1,143 @@
+//! Snapshots that expire, the files that they reach, and their record in `<table>/_lakeside/expiring/`.
+//!
+//! Once the commit has landed, the record is all that leads to their files.
+
+use foldhash::HashSet;
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    candidates::{Candidate, Candidates},
+    living::{Living, read_list},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    iceberg::{Metadata, Table, manifest::DataContentType},
+    invocation::Control,
+    report::{FileKind, Report},
+    storage::Location,
+};
+
+const DIRECTORY: &str = "_lakeside/expiring";
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dying {
+    pub snapshot_id: i64,
+    manifest_list: String,
+    /// Paths and sizes.
+    statistics: Vec<(String, u64)>,
+}
+
+impl Dying {
+    pub fn of(metadata: &Metadata, snapshot_id: i64) -> Result<Self> {
+        let table = metadata.statistics_for_snapshot(snapshot_id);
+        let partitions = metadata.partition_statistics_for_snapshot(snapshot_id);
+        let statistics = [
+            table.map(|file| (file.statistics_path.clone(), file.file_size_in_bytes.unsigned_abs())),
+            partitions.map(|file| (file.statistics_path.clone(), file.file_size_in_bytes.unsigned_abs())),
+        ];
+        let manifest_list = metadata.named_snapshot(snapshot_id)?.manifest_list().to_owned();
+        Ok(Self { snapshot_id, manifest_list, statistics: statistics.into_iter().flatten().collect() })
+    }
+
+    pub fn is_listed(&self, metadata: &Metadata) -> bool {
+        metadata.snapshot_by_id(self.snapshot_id).is_some_and(|found| found.manifest_list() == self.manifest_list)
+    }
+}
+
+/// The files that the snapshots reach, other than through a living manifest, and why some could not be followed.
+///
+/// A file counts for the first snapshot that reaches it.
+pub async fn reach(
+    table: &Table,
+    snapshots: Vec<Dying>,
+    living: &Living,
+    control: &Control,
+) -> Result<(Candidates, Vec<Error>)> {
+    let (mut candidates, mut damage) = (Candidates::default(), Vec::new());
+    let (mut manifests, mut owners, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
+    control.begin("reading expired snapshots", snapshots.len());
+    let read = |snapshot: Dying| async move { (read_list(table, &snapshot.manifest_list).await, snapshot) };
+    let mut lists = stream::iter(snapshots).map(read).buffered(table.storage.concurrency(&table.location));
+    while let Some((list, snapshot)) = lists.next().await {
+        control.checkpoint()?;
+        control.advance(1);
+        let snapshot_id = Some(snapshot.snapshot_id);
+        for (path, size) in &snapshot.statistics {
+            candidates.add_path(path, Candidate { kind: FileKind::Statistics, size: *size, snapshot_id });
+        }
+        let Some((size, listed)) = unless_damaged(list, &mut damage)? else { continue };
+        candidates.add_path(&snapshot.manifest_list, Candidate { kind: FileKind::ManifestList, size, snapshot_id });
+        for manifest in listed {
+            if !living.has_manifest(&manifest.manifest_path) && seen.insert(manifest.manifest_path.clone()) {
+                manifests.push(manifest);
+                owners.push(snapshot_id);
+            }
+        }
+    }
+
+    control.begin("reading expired manifests", manifests.len());
+    let mut manifests = table.read_manifests(manifests).zip(stream::iter(owners)).boxed();
+    while let Some((read, snapshot_id)) = manifests.next().await {
+        control.checkpoint()?;
+        control.advance(1);
+        let Some((manifest, entries)) = unless_damaged(read, &mut damage)? else { continue };
+        let size = manifest.manifest_length.unsigned_abs();
+        candidates.add_path(&manifest.manifest_path, Candidate { kind: FileKind::Manifest, size, snapshot_id });
+        for file in entries.iter().filter(|entry| entry.is_live()).map(|entry| &entry.file) {
+            let kind = if file.content == DataContentType::Data { FileKind::Data } else { FileKind::Delete };
+            candidates.add_path(&file.path, Candidate { kind, size: file.size, snapshot_id });
+        }
+    }
+    Ok((candidates, damage))
+}
+
+fn unless_damaged<T>(read: Result<T>, damage: &mut Vec<Error>) -> Result<Option<T>> {
+    match read {
+        Err(error) if error.kind == ErrorKind::DataLoss => {
+            damage.push(error);
+            Ok(None)
+        }
+        read => read.map(Some),
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    table_uuid: String,
+    pub created_millis: i64,
+    pub snapshots: Vec<Dying>,
+}
+
+impl Record {
+    pub async fn write(table: &Table, snapshots: Vec<Dying>, now: i64) -> Result<(Location, Self)> {
+        let table_uuid = table.metadata.uuid().to_string();
+        let record = Self { version: VERSION, table_uuid, created_millis: now, snapshots };
+        let file = table.location.join(DIRECTORY)?.child(&format!("{}.json", uuid::Uuid::new_v4()))?;
+        let json = serde_json::to_vec(&record).map_err(|error| Error::internal(error.to_string()))?;
+        table.storage.put(&file, json).await?;
+        Ok((file, record))
+    }
+
+    /// This table's records. One that cannot be understood is reported and blocks nothing.
+    pub async fn read_all(table: &Table, report: &mut Report) -> Result<Vec<(Location, Self)>> {
+        let mut records = Vec::new();
+        for file in table.storage.list(&table.location.join(DIRECTORY)?).await?.files {
+            let file = file.location;
+            if !file.name().ends_with(".json") {
+                continue;
+            }
+            let Some(json) = table.storage.read(&file).await? else { continue };
+            match serde_json::from_slice::<Self>(&json).ok().filter(|record| record.version == VERSION) {
+                Some(record) if record.table_uuid == table.metadata.uuid().to_string() => records.push((file, record)),
+                Some(_) => {}
+                None => report.warn(format!(
+                    "an interrupted call cannot be finished: {file} is not a record of version {VERSION}"
+                )),
+            }
+        }
+        Ok(records)
+    }
+}

@@ -1,0 +1,124 @@
+//! What the table's snapshots reach. If any part of that cannot be read, nothing may be deleted.
+
+use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::candidates::Candidates;
+use crate::{
+    Error, ErrorKind, Result,
+    iceberg::{
+        Table,
+        manifest::{ManifestFile, decode_list},
+    },
+    invocation::Control,
+    report::{FileKind, Report, sample},
+};
+
+/// Lists and manifests never change, so a later look at the table reads only those that are new.
+#[derive(Default)]
+pub struct Living {
+    lists: HashSet<String>,
+    /// Each with a snapshot that lists it.
+    manifests: HashMap<String, i64>,
+    unread: Vec<ManifestFile>,
+}
+
+/// A manifest list's size and its manifests.
+pub async fn read_list(table: &Table, path: &str) -> Result<(u64, Vec<ManifestFile>)> {
+    let bytes = table.read(path).await?;
+    let size = bytes.len() as u64;
+    let manifests = tokio::task::spawn_blocking(move || decode_list(&bytes)).await?;
+    Ok((size, manifests.map_err(|error| error.at(path))?))
+}
+
+fn unreadable(snapshot_id: i64, error: Error) -> Error {
+    let error = error.at(format!("snapshot {snapshot_id} is to stay, but cannot be read"));
+    match error.kind {
+        ErrorKind::DataLoss => error.advise("Restore the file, or expire that snapshot too"),
+        _ => error,
+    }
+}
+
+impl Living {
+    /// Whether every snapshot seen so far is still there.
+    pub fn is_part_of(&self, table: &Table) -> bool {
+        let lists: HashSet<&str> = table.metadata.snapshots().map(|snapshot| snapshot.manifest_list()).collect();
+        self.lists.iter().all(|list| lists.contains(list.as_str()))
+    }
+
+    pub fn has_manifest(&self, path: &str) -> bool {
+        self.manifests.contains_key(path)
+    }
+
+    pub async fn read_lists(&mut self, table: &Table, control: &Control) -> Result<()> {
+        let new = table.metadata.snapshots().filter(|snapshot| !self.lists.contains(snapshot.manifest_list()));
+        let new: Vec<_> = new.map(|snapshot| (snapshot.snapshot_id(), snapshot.manifest_list().to_owned())).collect();
+        control.begin("reading manifest lists", new.len());
+        let read = |(id, path): (i64, String)| async move {
+            let (_, manifests) = read_list(table, &path).await.map_err(|error| unreadable(id, error))?;
+            Ok::<_, Error>((id, path, manifests))
+        };
+        let mut lists = stream::iter(new).map(read).buffer_unordered(table.storage.concurrency(&table.location));
+        while let Some((id, path, manifests)) = lists.try_next().await? {
+            control.checkpoint()?;
+            control.advance(1);
+            self.lists.insert(path);
+            for manifest in manifests {
+                if self.manifests.insert(manifest.manifest_path.clone(), id).is_none() {
+                    self.unread.push(manifest);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes all that this version of the table names out of the candidates. None may be added afterwards.
+    pub async fn spare(
+        &mut self,
+        table: &Table,
+        candidates: &mut Candidates,
+        report: &mut Report,
+        control: &Control,
+    ) -> Result<()> {
+        self.read_lists(table, control).await?;
+        let metadata = &table.metadata;
+        let statistics = metadata.statistics_iter().map(|file| &file.statistics_path);
+        let partition_statistics = metadata.partition_statistics_iter().map(|file| &file.statistics_path);
+        let versions = metadata.metadata_log().iter().map(|entry| &entry.metadata_file).chain([&metadata.file]);
+        for path in self.lists.iter().chain(self.manifests.keys()) {
+            candidates.spare(path);
+        }
+        for path in statistics.chain(partition_statistics).chain(versions) {
+            candidates.spare(path);
+        }
+
+        // What was read as an expired snapshot's list or manifest is nobody's data file.
+        let only_manifests = candidates
+            .files
+            .values()
+            .all(|file| file.snapshot_id.is_some() && matches!(file.kind, FileKind::Manifest | FileKind::ManifestList));
+        if !only_manifests || !candidates.out_of_reach.is_empty() {
+            self.spare_entries(table, candidates, control).await?;
+        }
+        let aliases = candidates.spare_aliases(&table.storage).await?;
+        if !aliases.is_empty() {
+            report.warn(format!("these stay, because the table may name them by another path: {}", sample(aliases)));
+        }
+        Ok(())
+    }
+
+    async fn spare_entries(&mut self, table: &Table, candidates: &mut Candidates, control: &Control) -> Result<()> {
+        let unread = std::mem::take(&mut self.unread);
+        let owner = |manifest: &ManifestFile| self.manifests.get(&manifest.manifest_path).copied().unwrap_or_default();
+        let owners: Vec<i64> = unread.iter().map(owner).collect();
+        control.begin("reading manifests", unread.len());
+        let mut manifests = table.read_manifests(unread).zip(stream::iter(owners)).boxed();
+        while let Some((read, owner)) = manifests.next().await {
+            control.checkpoint()?;
+            control.advance(1);
+            let (_, entries) = read.map_err(|error| unreadable(owner, error))?;
+            entries.iter().filter(|entry| entry.is_live()).for_each(|entry| candidates.spare(&entry.file.path));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! Signs that another table keeps files in this one's directory, where they would all look like orphans.
+//!
+//! Renaming a table and creating one under its old name is enough for that.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+
+use super::sweep::is_table_metadata;
+use crate::{
+    Error, Result,
+    iceberg::{Table, metadata::unzipped},
+    storage::{FileInfo, Location},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Lineage {
+    table_uuid: String,
+    #[serde(default)]
+    metadata_log: Vec<::iceberg::spec::MetadataLog>,
+}
+
+/// `files` were listed before this version of the table was loaded.
+pub async fn check_none(table: &Table, files: &[FileInfo]) -> Result<()> {
+    let is_paimon_schema = |file: &&FileInfo| {
+        file.location.name().starts_with("schema-") && file.location.parent().is_some_and(|in_| in_.name() == "schema")
+    };
+    if let Some(file) = files.iter().find(is_paimon_schema) {
+        return Err(shared(&file.location, "is the schema of a Paimon table"));
+    }
+    let log = table.metadata.metadata_log().iter().map(|entry| &entry.metadata_file).chain([&table.metadata.file]);
+    let own: foldhash::HashSet<Location> = log.filter_map(|path| Location::parse(path).ok()).collect();
+    let versions = files.iter().map(|file| &file.location).filter(|file| is_table_metadata(file.name()));
+    let strangers: Vec<Location> = versions.filter(|file| !own.contains(*file)).cloned().collect();
+    const AT_ONCE: usize = 16;
+    stream::iter(strangers).map(|file| check_version(table, file)).buffer_unordered(AT_ONCE).try_collect().await
+}
+
+async fn check_version(table: &Table, file: Location) -> Result<()> {
+    let Some(bytes) = table.storage.read(&file).await? else { return Ok(()) };
+    // What a crashed writer left half written belongs to no table.
+    let Some(lineage) = unzipped(&bytes).ok().and_then(|text| serde_json::from_slice::<Lineage>(&text).ok()) else {
+        return Ok(());
+    };
+    if uuid::Uuid::try_parse(&lineage.table_uuid).ok() != Some(table.metadata.uuid()) {
+        return Err(shared(&file, "is the metadata of another table"));
+    }
+    // A commit that failed leaves a child of the current version, but no grandchild and no `vN` file.
+    let current = Location::parse(&table.metadata.file)?;
+    let is_current =
+        |entry: &::iceberg::spec::MetadataLog| entry.metadata_file.rsplit('/').next() == Some(current.name());
+    match lineage.metadata_log.iter().rev().position(is_current) {
+        Some(between) if between > 0 || file.name().starts_with('v') => {
+            Err(shared(&file, "is a later version of this table, which another catalog has committed"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn shared(file: &Location, what: &str) -> Error {
+    Error::precondition("SHARED_LOCATION", format!("{file} {what}, so its files would be taken for orphans"))
+        .advise("If nobody uses that table any more, delete its metadata and send the call again")
+}

@@ -1,0 +1,102 @@
+//! Finds and removes old files in a table's directory that its metadata does not lead to.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::{
+    candidates::{Candidate, Candidates},
+    check_collectable,
+    living::Living,
+    neighbours, on_steady_table,
+    sweep::{Bounds, Doomed, VERSION_HINT, is_table_metadata},
+};
+use crate::{
+    Result,
+    iceberg::Table,
+    invocation::Invocation,
+    report::{FileKind, Report, sample},
+    storage::{FileInfo, Location},
+};
+
+/// Takes files below `within`, which is the table's directory or a part of it, last modified before `cutoff`.
+///
+/// It lists the files before it loads the table, so that a commit in between is seen to use what it wrote.
+pub async fn remove_orphans(table: &Table, within: &Location, cutoff: i64, call: &Invocation) -> Result<Report> {
+    call.control.begin("listing files", 0);
+    let mut files = Vec::new();
+    let mut listing = table.storage.list_recursively(&table.location)?;
+    while let Some(file) = listing.try_next().await? {
+        call.control.checkpoint()?;
+        call.control.advance(1);
+        files.push(file);
+    }
+    drop(listing);
+    let now = table.reload().await?;
+    neighbours::check_none(&now, &files).await?;
+    files.retain(|file| file.modified < cutoff && file.location.is_inside(within) && may_be_orphan(&now, file));
+
+    let files = &files;
+    let (mut candidates, mut report) = on_steady_table(now, |table| judge(table, files, call)).await?;
+    let mut bounds = Bounds::of([&table.location]);
+    let linked: Vec<_> = candidates.files.extract_if(|file, _| !bounds.contain(file)).map(|(file, _)| file).collect();
+    if !linked.is_empty() {
+        report.warn(format!("these stay, because a link puts them outside the table: {}", sample(linked)));
+    }
+    let mut doomed = Doomed::new(candidates);
+    if !call.dry_run {
+        doomed.delete(table, &call.control).await?;
+    }
+    report.add_deleted(Arc::new(doomed));
+    Ok(report)
+}
+
+async fn judge(table: Table, files: &[FileInfo], call: &Invocation) -> Result<(Candidates, Report)> {
+    let (mut candidates, mut living, mut report) = (Candidates::default(), Living::default(), Report::default());
+    for file in files {
+        let candidate = Candidate { kind: kind_of(&file.location), size: file.size, snapshot_id: None };
+        candidates.add(file.location.clone(), candidate);
+    }
+    living.spare(&table, &mut candidates, &mut report, &call.control).await?;
+    if !call.dry_run && !candidates.files.is_empty() {
+        // The first look can take minutes, in which old files may have been added to the table.
+        let now = table.reload().await?;
+        check_collectable(&now)?;
+        living.spare(&now, &mut candidates, &mut report, &call.control).await?;
+    }
+    Ok((candidates, report))
+}
+
+/// Like Spark, this passes over hidden files and directories, unless a partition field has such a name.
+fn may_be_orphan(table: &Table, file: &FileInfo) -> bool {
+    let is_partition = |part: &str| {
+        let mut fields = table.metadata.partition_specs_iter().flat_map(|spec| spec.fields());
+        part.split_once('=').is_some_and(|(key, _)| fields.any(|field| field.name == key))
+    };
+    let is_visible = |part: &str| !part.starts_with(['_', '.']) || is_partition(part) || is_staged(part);
+    // An empty object may be what marks a directory.
+    let may_be_marker = file.size == 0 && !file.location.is_local() && !file.location.name().contains('.');
+    let path = file.location.relative_to(&table.location);
+    path.is_some_and(|path| path.split('/').all(is_visible)) && file.location.name() != VERSION_HINT && !may_be_marker
+}
+
+/// What a crash leaves of one of our own local writes.
+fn is_staged(name: &str) -> bool {
+    let id = name.strip_suffix(".tmp").and_then(|stem| stem.rsplit('.').next());
+    name.starts_with('.') && id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+}
+
+/// Nothing refers to an orphan, so its name is all there is to go by.
+fn kind_of(file: &Location) -> FileKind {
+    let (name, is_metadata) = (file.name(), file.parent().is_some_and(|directory| directory.name() == "metadata"));
+    match name.rsplit('.').next() {
+        _ if is_table_metadata(name) => FileKind::Metadata,
+        Some("avro") if is_metadata && name.starts_with("snap-") => FileKind::ManifestList,
+        Some("avro") if is_metadata => FileKind::Manifest,
+        Some("stats" | "puffin" | "parquet") if is_metadata => FileKind::Statistics,
+        Some("puffin") => FileKind::Delete,
+        Some("parquet" | "orc" | "avro") if name.contains("-deletes.") => FileKind::Delete,
+        Some("parquet" | "orc" | "avro") => FileKind::Data,
+        _ => FileKind::Other,
+    }
+}

@@ -1,0 +1,125 @@
+//! The files that go: the limits on where they may be, their list, and their deletion.
+
+use foldhash::{HashMap, HashSet};
+
+use super::candidates::{Candidate, Candidates};
+use crate::{
+    Error, Result,
+    iceberg::Table,
+    invocation::Control,
+    report::{FileKind, FileList, FileRow},
+    storage::Location,
+};
+
+/// Where a local directory really is. A link inside a table can lead anywhere.
+fn resolved(directory: &Location) -> Location {
+    let real = directory.is_local().then(|| std::fs::canonicalize(directory.to_string()).ok()).flatten();
+    real.and_then(|path| Location::parse(path.to_str()?).ok()).unwrap_or_else(|| directory.clone())
+}
+
+/// The directories in which files may be deleted.
+pub struct Bounds {
+    roots: Vec<Location>,
+    verdicts: HashMap<Location, bool>,
+}
+
+impl Bounds {
+    pub fn of<'a>(roots: impl IntoIterator<Item = &'a Location>) -> Self {
+        let roots = roots.into_iter().flat_map(|root| [root.clone(), resolved(root)]).collect();
+        Self { roots, verdicts: HashMap::default() }
+    }
+
+    pub fn contain(&mut self, file: &Location) -> bool {
+        let Some(directory) = file.parent() else { return false };
+        *self.verdicts.entry(directory).or_insert_with_key(|directory| {
+            let real = resolved(directory);
+            self.roots.iter().any(|root| real == *root || real.is_inside(root))
+        })
+    }
+}
+
+pub fn is_table_metadata(name: &str) -> bool {
+    name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
+}
+
+pub const VERSION_HINT: &str = "version-hint.text";
+
+/// Refuses an expiry that would delete outside the table and the places that its catalog allows.
+pub fn check_confined(table: &Table, candidates: &Candidates) -> Result<()> {
+    let is_version = |file: &&Location| is_table_metadata(file.name()) || file.name() == VERSION_HINT;
+    if let Some(file) = candidates.files.keys().find(is_version) {
+        return Err(Error::corrupt(format!("a snapshot names {file} as its own, but that is the table's metadata")));
+    }
+    let mut bounds = Bounds::of(table.external_locations.iter().chain([&table.location]));
+    let outside = candidates.files.keys().find(|file| !bounds.contain(file)).map(Location::to_string);
+    match outside.as_ref().or(candidates.out_of_reach.iter().next()) {
+        Some(file) => Err(Error::precondition(
+            "OUTSIDE_TABLE",
+            format!(
+                "{file} would be deleted, which is outside the table; to allow that, add a parent of it to the \
+                 catalog's `external_locations`, or give --external-location"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// By wave, then by location.
+pub struct Doomed(Vec<(Location, Candidate)>);
+
+/// A file goes before the one that names it. If we die in between, that is how the next call finds it.
+fn wave(file: &Candidate) -> u8 {
+    match file.kind {
+        FileKind::ManifestList => 2,
+        FileKind::Manifest => 1,
+        _ => 0,
+    }
+}
+
+/// Hadoop keeps a checksum beside each local file, and deletes the two together.
+fn checksum_of(file: &Location) -> Option<Location> {
+    const LONGEST_NAME: usize = 255;
+    let name = file.is_local().then(|| format!(".{}.crc", file.name())).filter(|name| name.len() <= LONGEST_NAME)?;
+    file.parent()?.child(&name).ok()
+}
+
+impl Doomed {
+    pub fn new(candidates: Candidates) -> Self {
+        let mut files: Vec<_> = candidates.files.into_iter().collect();
+        files.sort_by(|a, b| (wave(&a.1), &a.0).cmp(&(wave(&b.1), &b.0)));
+        Self(files)
+    }
+
+    /// Deletes wave by wave, and stops after one that is not complete. Files that were already gone leave the list.
+    pub async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
+        control.begin("deleting files", self.0.len());
+        let mut gone = HashSet::default();
+        let waves: Vec<_> = self.0.chunk_by(|a, b| wave(&a.1) == wave(&b.1)).collect();
+        for wave in waves {
+            control.checkpoint()?;
+            let files: Vec<Location> = wave.iter().map(|(file, _)| file.clone()).collect();
+            let checksums: Vec<Location> = files.iter().filter_map(checksum_of).collect();
+            table.storage.delete_all(checksums, &Control::default()).await.complete()?;
+            let deletion = table.storage.delete_all(files, control).await;
+            deletion.complete()?;
+            gone.extend(deletion.missing);
+        }
+        self.0.retain(|(file, _)| !gone.contains(file));
+        Ok(())
+    }
+}
+
+impl FileList for Doomed {
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn row(&self, index: usize) -> Option<FileRow> {
+        let (location, file) = self.0.get(index)?;
+        let reason = match file.snapshot_id {
+            Some(id) => format!("last needed by snapshot {id}"),
+            None => "no snapshot refers to it".to_owned(),
+        };
+        Some(FileRow { path: location.to_string(), kind: file.kind, size_bytes: file.size, reason })
+    }
+}

@@ -1,0 +1,113 @@
+//! `expire_snapshots`: removes old snapshots and outlived refs, and the files that no other snapshot needs.
+//!
+//! It covers every branch, as Spark's procedure does. A crash leaves files behind, which the next call deletes.
+
+use std::collections::BTreeMap;
+
+use super::{given, meaningless, older_than, whole_table};
+use crate::{
+    Error, Result,
+    api::ExpireSnapshotsRequest,
+    clock::{self, DAY_MILLIS},
+    iceberg::{
+        Metadata, Table,
+        collector::{check_collectable, expire},
+        retention::{Expiry, Keep, Retention},
+    },
+    invocation::Invocation,
+    report::{Report, sample},
+};
+
+const DEFAULT_MAX_AGE: i64 = 5 * DAY_MILLIS;
+/// Paimon's default minimum, which comes with Paimon's `retain_max`.
+const MINIMUM_BELOW_A_MAXIMUM: usize = 10;
+
+pub async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+    whole_table(&table, "expire_snapshots")?;
+    meaningless("options", given(&request.options).is_some())?;
+    check_collectable(&table)?;
+    let retention = retention(&table.metadata, request, call)?;
+    let (expiry, collected) = expire(table.clone(), &retention, call).await?;
+
+    let mut report = Report { snapshot_id: table.head_id()?, ..Report::default() };
+    report.set_result(expiry.snapshots.len());
+    report.detail("cutoff", clock::describe(retention.cutoff, &call.zone));
+    explain(&mut report, &table.metadata, &expiry);
+    report.absorb(collected);
+    Ok(report)
+}
+
+fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Retention> {
+    let at_least = |least: i32, name: &str, value: Option<i32>| match value {
+        Some(value) if value < least => Err(Error::invalid(format!("{name} ({value}) must be at least {least}"))),
+        value => Ok(value.map(|value| value as usize)),
+    };
+    let age = |key: &str| match metadata.property::<i64>(key)? {
+        Some(age) if age < 0 => Err(Error::precondition("BAD_PROPERTY", format!("{key} ({age}) is negative"))),
+        age => Ok(age),
+    };
+    let retain_max = at_least(1, "retain_max", request.retain_max)?;
+    let retain_min = match request.retain_min {
+        Some(count) => at_least(1, "retain_min", Some(count))?,
+        None => metadata.property::<usize>("history.expire.min-snapshots-to-keep")?.map(|count| count.max(1)),
+    };
+    let retain_min = retain_min.unwrap_or(retain_max.map_or(1, |maximum| maximum.min(MINIMUM_BELOW_A_MAXIMUM)));
+    if let Some(maximum) = retain_max.filter(|maximum| *maximum < retain_min) {
+        return Err(Error::invalid(format!(
+            "retain_max ({maximum}) must not be less than retain_min ({retain_min}), which comes from the call or \
+             history.expire.min-snapshots-to-keep; pass a lower retain_min too"
+        )));
+    }
+    let named =
+        |id: &str| id.trim().parse().map_err(|_| Error::invalid(format!("snapshot_ids: {id:?} is not a snapshot id")));
+    let now = call.now();
+    let max_age = age("history.expire.max-snapshot-age-ms")?.unwrap_or(DEFAULT_MAX_AGE);
+    Ok(Retention {
+        now,
+        cutoff: older_than(&request.older_than, call)?.unwrap_or(now.saturating_sub(max_age)),
+        retain_min,
+        retain_max,
+        max_deletes: at_least(0, "max_deletes", request.max_deletes)?,
+        max_ref_age: age("history.expire.max-ref-age-ms")?,
+        named: given(&request.snapshot_ids)
+            .into_iter()
+            .flat_map(|ids| ids.split(','))
+            .map(named)
+            .collect::<Result<_>>()?,
+    })
+}
+
+fn explain(report: &mut Report, metadata: &Metadata, expiry: &Expiry) {
+    const NAMED: usize = 20;
+    if !expiry.snapshots.is_empty() {
+        report.detail("expired_snapshots", sample(&expiry.snapshots));
+    }
+    expiry.refs.iter().for_each(|name| report.detail("expired_ref", name));
+    let oldest = metadata.oldest_first().into_iter().find_map(|one| expiry.kept.get_key_value(&one.snapshot_id()));
+    if let Some((id, keep)) = oldest {
+        report.detail("oldest_kept", format!("snapshot {id} stays: {keep}"));
+    }
+    let mut counts = BTreeMap::<&Keep, usize>::new();
+    expiry.kept.values().for_each(|keep| *counts.entry(keep).or_default() += 1);
+    if let Some(due) = counts.remove(&Keep::DeleteLimit) {
+        report.detail("remaining", due);
+        report.warn(format!("{due} more snapshots are due; call again, or raise max_deletes"));
+    }
+    for (keep, count) in counts.into_iter().rev().take(NAMED) {
+        report.detail("kept", format!("{count} snapshot(s): {keep}"));
+    }
+
+    let from_flink = |id: &i64| {
+        let snapshot = metadata.snapshot_by_id(*id);
+        snapshot.is_some_and(|snapshot| snapshot.summary().additional_properties.contains_key("flink.job-id"))
+    };
+    let line = metadata.current_snapshot_id().into_iter().flat_map(|head| metadata.ancestors(head));
+    if let Some(id) = line.map(|snapshot| snapshot.snapshot_id()).find(from_flink)
+        && expiry.snapshots.contains(&id)
+    {
+        report.warn(format!(
+            "snapshot {id} is Flink's last commit; without it, a job restored from an earlier checkpoint may commit \
+             the same files again"
+        ));
+    }
+}
