@@ -84,7 +84,7 @@ def test_the_view_is_true_after_every_step(java, iceberg, warehouse, name, seed)
     kind = KINDS[name]
     table = kind.create(java, warehouse, BUSY if seed % 2 else {})
     # Java publishes all of a table's first commit, whatever its level. An empty one leaves a single rule.
-    table.overwrite()
+    table.call("purge_files")
     view, history = View(iceberg, table), History(table, kind, f"{name} {seed}")
     uuid = view.seen().uuid
     for _ in range(STEPS):

@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.TreeMap;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.FileScanTask;
+import org.apache.iceberg.MetadataColumns;
 import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.data.IcebergGenerics;
@@ -38,6 +39,7 @@ public final class IcebergReader {
             case "read_all" -> readAll(table);
             case "read" -> read(table, request);
             case "files" -> files(table);
+            case "manifests" -> manifests(table);
             default -> throw new IllegalArgumentException("unknown op " + request.get("op"));
         };
     }
@@ -80,6 +82,16 @@ public final class IcebergReader {
                 : Expressions.equal(column, value.getAsString());
     }
 
+    /** The manifest lists and manifests of the whole history. */
+    private static Object manifests(Table table) {
+        List<String> paths = new ArrayList<>();
+        for (Snapshot snapshot : table.snapshots()) {
+            paths.add(snapshot.manifestListLocation());
+            snapshot.allManifests(table.io()).forEach(manifest -> paths.add(manifest.path()));
+        }
+        return paths;
+    }
+
     /** By path, all that the head's manifests say about a data file. */
     private static Object files(Table table) throws IOException {
         Map<String, Object> files = new TreeMap<>();
@@ -119,7 +131,10 @@ public final class IcebergReader {
             for (Record record : records) {
                 List<String> cells = new ArrayList<>();
                 for (int i = 0; i < record.size(); i++) {
-                    cells.add(text(record.get(i)));
+                    // Reading a file that has a deletion vector adds the row's position.
+                    if (MetadataColumns.nonMetadataColumn(record.struct().fields().get(i).name())) {
+                        cells.add(text(record.get(i)));
+                    }
                 }
                 rows.add(cells);
             }
