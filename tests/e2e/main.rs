@@ -9,4 +9,5 @@ mod observability;
 mod operations;
 mod replay;
 mod security;
+mod simulation;
 mod support;

@@ -1,0 +1,14 @@
+//! The Paimon procedures on a store in memory whose every request can be delayed or failed.
+
+mod faults;
+mod histories;
+mod lake;
+mod oracle;
+mod races;
+mod store;
+mod writer;
+
+/// How many seeds a test runs: `quick`, unless `LAKESIDE_SEEDS` says otherwise.
+fn seeds(quick: u64) -> std::ops::Range<u64> {
+    0..std::env::var("LAKESIDE_SEEDS").map_or(quick, |count| count.parse().unwrap())
+}
