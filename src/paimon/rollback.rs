@@ -13,7 +13,7 @@ use super::{
     roots::{EARLIEST, LATEST, Root, RootKind},
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     storage::{Creation, Location},
 };
 
@@ -106,7 +106,7 @@ impl Rollback {
         // A record that cannot be read must not stand in the way of a rollback, which replaces it.
         let earlier = Self::saved(table)
             .await
-            .or_else(|error| if error.kind == crate::ErrorKind::Unavailable { Err(error) } else { Ok(None) })?;
+            .or_else(|error| if error.kind == ErrorKind::Unavailable { Err(error) } else { Ok(None) })?;
         let Some(mut earlier) = earlier.filter(|earlier| !earlier.finished && earlier.target.is_same(&self.target))
         else {
             let is_idle = self.withdrawn.is_empty() && self.hidden.is_empty() && !self.becomes_earliest;

@@ -4,7 +4,12 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAIN_BRANCH, Table, format::snapshot::Snapshot, reader::numbered};
+use super::{
+    MAIN_BRANCH, Table,
+    collector::stale_plan,
+    format::snapshot::Snapshot,
+    reader::{missing_part, numbered},
+};
 use crate::{
     Error, Result,
     report::{FileKind, FileRow},
@@ -212,6 +217,15 @@ impl Table {
     /// Whether the root's file still holds its commit.
     pub async fn is_published(&self, root: &Root) -> Result<bool> {
         Ok(self.read_root(&root.location).await?.is_some_and(|now| now.is_same_commit(&root.snapshot)))
+    }
+
+    /// The error for a missing metadata file of a root. If the root itself has gone, an expiry came between.
+    pub async fn lacking(&self, root: &Root, name: &str) -> Error {
+        match (self.is_published(root).await, self.manifest_location(name)) {
+            (Ok(false), _) => stale_plan(format!("{root} was removed meanwhile")),
+            (Ok(true), Ok(file)) => missing_part(root, &file),
+            (Err(error), _) | (_, Err(error)) => error,
+        }
     }
 
     /// A branch's tag files, by name.

@@ -11,7 +11,6 @@ use super::{
         manifest::{Entry, Identity},
         manifest_list::ManifestMeta,
     },
-    reader::missing_part,
     roots::Root,
 };
 use crate::Result;
@@ -59,7 +58,10 @@ impl State {
     pub async fn of(table: &Table, root: &Root) -> Result<Self> {
         let list = async |name: &str, size| {
             let list = table.read_list(name, size).await.map_err(|error| error.at(root))?;
-            list.map_or_else(|| Err(missing_part(root, &table.manifest_location(name)?)), Ok)
+            match list {
+                Some(list) => Ok(list),
+                None => Err(table.lacking(root, name).await),
+            }
         };
         let snapshot = &root.snapshot;
         let (base, delta) = tokio::try_join!(
@@ -85,7 +87,10 @@ impl State {
             let (root, visit) = (root.clone(), visit.clone());
             async move {
                 let folded = table.fold_manifest(&meta, S::default(), visit).await.map_err(|error| error.at(&root))?;
-                folded.map_or_else(|| Err(missing_part(&root, &table.manifest_location(&meta.name)?)), Ok)
+                match folded {
+                    Some(folded) => Ok(folded),
+                    None => Err(table.lacking(&root, &meta.name).await),
+                }
             }
         })
     }

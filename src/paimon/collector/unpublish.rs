@@ -124,8 +124,12 @@ pub async fn move_hints(table: &Table, series: &Series, dying: &[Root]) -> Resul
 
     // Java believes `LATEST` whenever the id after it is absent, so removing that id would move the head back.
     let hinted = table.read_hint(&series.directory, LATEST).await?;
-    if hinted.is_some_and(|hinted| hinted != latest && !stays(hinted.saturating_add(1))) {
-        table.write_hint(&series.directory, LATEST, latest).await?;
+    if let Some(hinted) = hinted.filter(|hinted| *hinted != latest && !stays(hinted.saturating_add(1))) {
+        let named = series.directory.child(&format!("{}-{hinted}", series.kind.name()))?;
+        let is_newer_than_listing = hinted > latest && table.storage.head(&named).await?.is_some();
+        if !is_newer_than_listing {
+            table.write_hint(&series.directory, LATEST, latest).await?;
+        }
     }
     // A Flink sink fails on a hole above `EARLIEST`, and lowering the hint would expose another line's snapshots.
     if series.earliest_hint.is_none_or(|earliest| earliest < first) {

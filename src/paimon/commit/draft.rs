@@ -14,7 +14,6 @@ use crate::{
             manifest_list::ListWriter,
             snapshot::{self, Snapshot},
         },
-        reader::missing_part,
         roots::{Root, RootKind},
         view::{self, Change, Prepared},
     },
@@ -100,8 +99,10 @@ impl<'a> Builder<'a> {
                 (&snapshot.base_manifest_list, snapshot.base_manifest_list_size),
                 (&snapshot.delta_manifest_list, snapshot.delta_manifest_list_size),
             ] {
-                let missing = missing_part(parent, &self.table.manifest_location(name)?);
-                parent_lists.push(self.table.read_metadata(name, size).await?.ok_or(missing)?);
+                match self.table.read_metadata(name, size).await? {
+                    Some(list) => parent_lists.push(list),
+                    None => return Err(self.table.lacking(parent, name).await),
+                }
             }
         }
         let parent_lists: Vec<&[u8]> = parent_lists.iter().map(|list| &list[..]).collect();

@@ -16,7 +16,6 @@ use crate::{
     paimon::{
         Table,
         format::{index_manifest, layout::POSTPONE_BUCKET, snapshot::Snapshot},
-        reader::missing_part,
         roots::Root,
         state::State,
     },
@@ -119,7 +118,7 @@ async fn remaining_indexes(
     match rewritten.await? {
         Some(Some(bytes)) => Ok(Some(builder.add("index-manifest", bytes))),
         Some(None) => Ok(Some(name.clone())),
-        None => Err(missing_part(parent, &table.manifest_location(name)?)),
+        None => Err(table.lacking(parent, name).await),
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
+        collector::STALE_PLAN,
         commit::{self, Dropped, Outcome, Retries},
         format::partition_text::{self, Style},
         gate,
@@ -91,6 +92,10 @@ pub async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocat
         };
         step.await.map_err(|error: Error| match expired.len() {
             0 => error,
+            // Starting again would leave these out of the reply.
+            done if error.reason == STALE_PLAN => {
+                Error::conflict(format!("{error}, after {done} partitions had been expired"))
+            }
             done => error.advise(format!("{done} partitions had already been expired")),
         })?;
     }

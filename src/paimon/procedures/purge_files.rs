@@ -22,7 +22,7 @@ use crate::{
         roots::{Root, RootKind},
         survey::Survey,
     },
-    report::{FileKind, Report},
+    report::{FileKind, Report, sample},
     storage::FileInfo,
 };
 
@@ -147,7 +147,7 @@ fn describe(table: &Table, survey: &Survey, attachments: &[(FileInfo, FileKind)]
         ("changelogs_lost", names(RootKind::Changelog)),
     ];
     for (name, names) in lost.into_iter().filter(|(_, names)| !names.is_empty()) {
-        report.detail(name, if name == "changelogs_lost" { crate::report::sample(names) } else { names.join(", ") });
+        report.detail(name, if name == "changelogs_lost" { sample(names) } else { names.join(", ") });
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Hold, check_whole},
+        collector::{Hold, check_whole, stale_plan},
         commit::{self, Outcome, Restore, Retries},
         format::{
             index_manifest::{self, DELETION_VECTORS},
@@ -103,7 +103,7 @@ async fn commit_pinned(
             table.storage.put(&pin.location, pin.snapshot.json.clone()).await?;
             // Java's expiry does not see our hold, and may have listed the tags before this one.
             if !table.is_published(source).await? {
-                return Err(crate::paimon::collector::stale_plan(format!("{source} was removed meanwhile")));
+                return Err(stale_plan(format!("{source} was removed meanwhile")));
             }
         }
         while commit::publish(table, &planned.0.draft, call, report).await? == Outcome::Lost {

@@ -79,8 +79,7 @@ async fn expiry_with_tags_branches_and_a_restore() {
 
 #[tokio::test]
 async fn expiry_with_indexes_and_long_lived_changelogs() {
-    let end =
-        on_fixture("accounts", "expire_snapshots", "retain_max => 5, retain_min => 1", Leaves::TheSameFiles).await;
+    let end = on_fixture("accounts", "expire_snapshots", "retain_max => 5", Leaves::TheSameFiles).await;
     assert_eq!((end.ends(), end.leaks()), ((9, 13), [].into()));
 }
 
