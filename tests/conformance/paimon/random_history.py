@@ -42,6 +42,7 @@ class RandomHistory:
             self._drop_branch: 1,
             self._fast_forward: 1,
             self._java_restore: 2,
+            self._lose_hint: 1,
             self._expire_snapshots: 5,
             self._expire_changelogs: 1,
             self._expire_partitions: 1,
@@ -125,6 +126,9 @@ class RandomHistory:
     def _fast_forward(self, _: Table) -> None:
         if self._branches[1:]:
             self._main.call("fast_forward", branch=self._random.choice(self._branches[1:]))
+
+    def _lose_hint(self, table: Table) -> None:
+        (table.branch_path / "snapshot" / self._random.choice(["EARLIEST", "LATEST"])).unlink(missing_ok=True)
 
     def _java_restore(self, table: Table) -> None:
         # On a table with levels, Java's restore makes a later compaction hide rows.

@@ -60,6 +60,17 @@ SHAPES = {
     "manifest_sidecars": Shape({"manifest.sidecar.enabled": "true", "manifest.merge-min-count": "4"}),
     "snapshot_sequence_numbers": keyed({"write.sequence-number-init-mode": "snapshot"}),
 }
+# Those that differ in what a commit has to copy or carry over.
+COMMIT_SHAPES = [
+    "append",
+    "append_row_tracking",
+    "fixed_buckets",
+    "postponed_buckets",
+    "deletion_vectors",
+    "external_indexes",
+    "manifest_sidecars",
+    "snapshot_sequence_numbers",
+]
 # Changelogs outlive snapshots here.
 DECOUPLED = {
     "none_append": Shape(LONG_LIVED),

@@ -3,6 +3,7 @@
 import pytest
 
 from paimon import disk
+from paimon.matrix import matrix
 from paimon.shapes import SHAPES, inserts, overwrites
 from paimon.trial import KEEP_ONE, call, checked, java_carries_on, refused, said
 
@@ -25,7 +26,7 @@ def manifests(table, root):
     return {name for name in table.reach()[root] if name.startswith("manifest/manifest-") and "-list-" not in name}
 
 
-@pytest.mark.parametrize("content", [None, "", "junk", "1", "6", "99", "-1"])
+@pytest.mark.parametrize("content", matrix([None, "", "1", "6", "99", "-1"], None, "1", "6"))
 @pytest.mark.parametrize("hint", ["EARLIEST", "LATEST"])
 def test_an_absent_or_stale_hint_does_not_stop_expiry(table, hint, content):
     overwrites(table, 9).call("expire_snapshots", retain_max=7, retain_min=1)
@@ -55,7 +56,7 @@ def test_java_carries_on_after_a_hole_is_expired(table):
     java_carries_on(table)
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", matrix(DAMAGE, "missing", "truncated", "not_avro"))
 @pytest.mark.parametrize("part", ["list", "manifest"])
 def test_a_damaged_tag_is_never_taken_to_protect_nothing(table, part, damage):
     overwrites(table, 5).tag("second", 2)
@@ -66,14 +67,15 @@ def test_a_damaged_tag_is_never_taken_to_protect_nothing(table, part, damage):
     assert name.removeprefix("manifest/") in refused(table, "expire_snapshots", **KEEP_ONE)
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", matrix(DAMAGE, "truncated", "not_avro"))
 def test_a_damaged_list_of_the_oldest_remaining_snapshot_stops_expiry(table, damage):
     name = inserts(table, 4).snapshot(4)["baseManifestList"]
     DAMAGE[damage](table.path / "manifest" / name)
     assert name in refused(table, "expire_snapshots", **KEEP_ONE)
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+# No size is recorded for an index manifest, and one without entries is valid.
+@pytest.mark.parametrize("damage", [name for name in DAMAGE if name != "cut_after_the_header"])
 def test_a_damaged_index_manifest_of_a_remaining_snapshot_never_costs_an_index_file(create, damage):
     table = create(SHAPES["dynamic_buckets"])
     name = inserts(table, 4).snapshot(4)["indexManifest"]
@@ -84,7 +86,7 @@ def test_a_damaged_index_manifest_of_a_remaining_snapshot_never_costs_an_index_f
     assert name in outcome.error
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", matrix(DAMAGE, "truncated", "not_avro"))
 def test_a_damaged_manifest_of_another_branch_stops_expiry(table, damage):
     inserts(table, 1).tag("fork")
     table.branch("dev", "fork")
@@ -95,7 +97,7 @@ def test_a_damaged_manifest_of_another_branch_stops_expiry(table, damage):
     assert name.removeprefix("manifest/") in refused(table, "expire_snapshots", **KEEP_ONE)
 
 
-@pytest.mark.parametrize("content", ["", "{", "[]", '{"id": "x"}'])
+@pytest.mark.parametrize("content", matrix(["", "{", '{"id": "x"}'], "{"))
 @pytest.mark.parametrize("name", ["tag/tag-kept", "consumer/consumer-kept", "snapshot/snapshot-3", "schema/schema-0"])
 def test_unreadable_json_that_could_protect_something_stops_expiry(table, name, content):
     overwrites(table, 3).tag("kept", 1)

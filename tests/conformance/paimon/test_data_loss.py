@@ -173,6 +173,26 @@ def test_snapshots_below_the_earliest_hint_expire_and_never_become_visible(fast_
     assert fast_forwarded.ids() == [1, 3, 4]
 
 
+@pytest.mark.parametrize("keep", [2, 1])
+def test_a_splice_of_two_lineages_is_not_taken_for_one_line_although_the_counts_add_up(table, keep):
+    table.insert(A)
+    table.tag("t")
+    branch = table.branch("b", "t")
+    table.overwrite(B)
+    branch.call("rollback_to_as_latest", tag="t")
+    branch.insert(C)
+    drop_tags(table)
+    drop_tags(branch)
+    checked(branch, "expire_snapshots", **KEEP_ONE)
+    # Without a hint of the branch to copy, main's stays at 1 and shows its own 1 and 2 before the branch's 3.
+    (branch.branch_path / "snapshot/EARLIEST").unlink()
+    table.call("fast_forward", branch="b")
+    table.call("delete_branch", branch="b")
+    assert (table.snapshot_ids(), table.ends()["earliest"], table.ids()) == ([1, 2, 3], 1, [1, 3])
+    checked(table, "expire_snapshots", retain_max=keep)
+    assert table.ids() == [1, 3]
+
+
 def test_orphan_removal_stops_at_a_missing_manifest_list(table):
     (inserts(table, 1).path / "manifest" / table.snapshot()["deltaManifestList"]).unlink()
     disk.age(table.path)

@@ -38,6 +38,13 @@ def test_limits_that_make_no_sense_are_refused(create, procedure, arguments):
     refused(table, procedure, **arguments)
 
 
+@pytest.mark.parametrize(("formatter", "java_drops"), [("YYYY-MM-dd", False), ("yyyy-MM-dd[ HH]", True)])
+def test_pattern_letters_that_we_do_not_implement_are_refused(create, formatter, java_drops):
+    table, arguments = inserts(create(Shape()), 1), {"expiration_time": "1 d", "timestamp_formatter": formatter}
+    assert "not supported" in refused(table, "expire_partitions", **arguments)
+    assert (table.call("expire_partitions", **arguments) == [[f"dt={OLD}"]]) == java_drops
+
+
 def test_a_strategy_as_fourth_argument_selects_the_documented_order(create):
     table = create(Shape())
     table.insert((1, OLD, "x"), (2, "2024-01-03", "x"), (3, FUTURE, "x"))

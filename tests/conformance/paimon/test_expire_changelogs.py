@@ -1,6 +1,7 @@
 import pytest
 
 from paimon import disk
+from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, inserts, write_history
 from paimon.state import State
 from paimon.trial import KEEP_ONE, checked, java_carries_on, like_java, local_time
@@ -14,7 +15,7 @@ def eight_changelogs(create):
     return table
 
 
-@pytest.mark.parametrize("name", DECOUPLED)
+@pytest.mark.parametrize("name", matrix(DECOUPLED, "none_append", "input"))
 def test_every_producer_is_left_with_exactly_what_its_roots_need(create, name):
     table = write_history(create(DECOUPLED[name]), DECOUPLED[name])
     table.expire_as_writer(keep=2)
@@ -55,7 +56,7 @@ def test_limits_count_live_snapshots_too(eight_changelogs, arguments, expired):
 @pytest.mark.parametrize(("past_commit_4", "earliest"), [(0, 4), (1, 5)])
 def test_a_changelog_is_as_old_as_its_own_commit(eight_changelogs, past_commit_4, earliest):
     cutoff = local_time(eight_changelogs.snapshot(4, "changelog")["timeMillis"] + past_commit_4)
-    like_java(eight_changelogs, "expire_changelogs", older_than=cutoff)
+    checked(eight_changelogs, "expire_changelogs", older_than=cutoff)
     assert eight_changelogs.snapshot_ids("changelog")[0] == earliest
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from paimon import disk
 from paimon.java_paimon import JavaPaimon
-from paimon.shapes import FUTURE, OLD, OLDER, SHAPES, Shape, write_history
+from paimon.matrix import matrix
+from paimon.shapes import COMMIT_SHAPES, FUTURE, OLD, OLDER, SHAPES, Shape, write_history
 from paimon.trial import KEEP_ONE, call, checked, java_carries_on, like_java, said
 
 NOTHING = [["No expired partitions."]]
@@ -18,7 +19,7 @@ def partitioned(java, warehouse, keys, values, options=None):
     return table
 
 
-@pytest.mark.parametrize("name", [name for name, shape in SHAPES.items() if shape.partitioned])
+@pytest.mark.parametrize("name", matrix(COMMIT_SHAPES, "append", "external_indexes"))
 def test_the_commit_is_javas_on_every_kind_of_table(create, name):
     table = write_history(create(SHAPES[name]), SHAPES[name])
     future = table.ids({"dt": FUTURE})
@@ -40,13 +41,12 @@ def test_the_commit_is_javas_on_every_kind_of_table(create, name):
         ("yyyyMMddHH", ["2024010100", "2024010124", "2024010125", "20240101"]),
         ("yyMMdd", ["240101", "990101"]),
         ("yyyy-MM", ["2024-01"]),
-        ("YYYY-MM-dd", ["2024-01-01"]),
         ("dd/MM/yyyy", ["31/01/2024", "01/31/2024"]),
         ("yyyy-MM-dd'T'HH:mm:ss.SSS", ["2024-01-01T10:00:00.123", "2024-01-01t10:00:00.123", "2024-01-01T10:00:00"]),
         ("yyyy-MM-dd hh:mm a", ["2024-01-01 10:00 PM", "2024-01-01 13:00 PM", "2024-01-01 10:00 pm"]),
         ("dd MMM yyyy", ["01 Jan 2024", "01 JAN 2024", "01 Jan 2099"]),
         ("yyyy-DDD", ["2024-366", "2023-366"]),
-        ("uuuu-MM-dd[ HH]", ["2024-01-01", "2024-01-02 10", "2024-01-03 1"]),
+        ("uuuu-MM-dd H", ["2024-01-01", "2024-01-02 10", "2024-01-03 1"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

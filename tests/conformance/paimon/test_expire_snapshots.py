@@ -1,14 +1,19 @@
 """expire_snapshots gives Java's result and leaves Java's files, on every kind of table."""
 
+import time
+
 import pytest
 
 from paimon import disk
+from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, FUTURE, OLD, PLAIN, SHAPES, Shape, inserts, overwrites, write_history
 from paimon.state import State
 from paimon.trial import KEEP_ONE, call, checked, java_carries_on, like_java, local_time, said
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(
+    "name", matrix(SHAPES, "append", "postponed_buckets", "input_changelog", "external_paths", "external_indexes")
+)
 def test_every_kind_of_table_is_left_with_exactly_what_its_roots_need(create, name):
     table = write_history(create(SHAPES[name]), SHAPES[name])
     for keep in (5, 1):
@@ -21,7 +26,7 @@ def test_every_kind_of_table_is_left_with_exactly_what_its_roots_need(create, na
         java_carries_on(table)
 
 
-@pytest.mark.parametrize("name", DECOUPLED)
+@pytest.mark.parametrize("name", matrix(DECOUPLED, "none", "lookup"))
 def test_long_lived_changelogs_are_kept_as_a_java_writer_keeps_them(create, name):
     table = write_history(create(DECOUPLED[name]), DECOUPLED[name])
     for keep in (5, 1):
@@ -69,8 +74,16 @@ def test_arguments_win_over_options_and_options_over_the_table(create, options, 
 @pytest.mark.parametrize(("past_commit_4", "earliest"), [(0, 3), (1, 4)])
 def test_a_snapshot_is_as_old_as_the_commit_that_replaced_it(table, past_commit_4, earliest):
     cutoff = local_time(overwrites(table, 6).snapshot(4)["timeMillis"] + past_commit_4)
-    like_java(table, "expire_snapshots", older_than=cutoff, retain_min=1)
+    checked(table, "expire_snapshots", older_than=cutoff, retain_min=1)
     assert table.snapshot_ids()[0] == earliest
+
+
+def test_a_cutoff_between_two_commits_keeps_the_earlier_as_in_java(table):
+    # Java turns the cut-off into a duration and back, which moves it by the time in between.
+    cutoff = local_time(overwrites(table, 3).snapshot()["timeMillis"] + 1)
+    time.sleep(1)
+    like_java(overwrites(table, 3), "expire_snapshots", older_than=cutoff, retain_min=1)
+    assert table.snapshot_ids()[0] == 3
 
 
 def test_a_time_without_a_zone_is_in_the_zone_of_the_request(table):

@@ -7,6 +7,7 @@ from harness.flink_sql import FlinkSql
 from paimon import disk
 from paimon.java_paimon import Table
 from paimon.state import State
+from paimon.trial import KEEP_ONE, checked
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +68,62 @@ def test_flink_reads_writes_and_compacts_after_our_commits(written_by_flink):
     flink.sql("CALL sys.compact(`table` => 'default.T')")
     assert sorted(flink.sql("SELECT id, note FROM T WHERE dt = '2099-01-01'")) == [["2", "b"], ["3", "updated"]]
     assert table.ids() == [1, 2, 3]
+
+
+KEYED = "id INT, note STRING, PRIMARY KEY (id) NOT ENFORCED"
+THREE_ROWS = "INSERT INTO T VALUES (1, 'a'), (2, 'b'), (3, 'c')"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("statements", "goes"),
+    [
+        (
+            [
+                f"CREATE TABLE T ({KEYED}) WITH ('bucket'='3', 'changelog-producer'='input', 'precommit-compact'='true')",
+                *[THREE_ROWS] * 2,
+            ],
+            "compacted-changelog-",
+        ),
+        (
+            [f"CREATE TABLE T ({KEYED}) WITH ('bucket'='-2', 'postpone.batch-write-fixed-bucket'='false')"]
+            + [THREE_ROWS, "CALL sys.compact(`table` => 'default.T')", THREE_ROWS],
+            "bucket-postpone/",
+        ),
+        (
+            [
+                "CREATE TABLE T (id INT, note STRING) WITH ('file-index.bloom-filter.columns'='id', "
+                "'file-index.in-manifest-threshold'='1 b')",
+                THREE_ROWS,
+                "ALTER TABLE T SET ('file-index.bloom-filter.columns'='id,note')",
+                "CALL sys.rewrite_file_index(`table` => 'default.T')",
+            ],
+            ".index",
+        ),
+        (
+            [
+                "CREATE TABLE T (id INT, picture BYTES) WITH ('row-tracking.enabled'='true', "
+                "'data-evolution.enabled'='true', 'blob-field'='picture')",
+                "INSERT INTO T VALUES (1, x'0102')",
+                "INSERT OVERWRITE T VALUES (2, x'0304')",
+            ],
+            ".blob",
+        ),
+    ],
+    ids=["packed_changelogs", "postponed_compaction", "rewritten_file_index", "blobs"],
+)
+def test_files_that_only_flink_jobs_write_expire_too(written_by_flink, java, warehouse, statements, goes):
+    flink = written_by_flink[0]
+    flink.sql(f"CREATE CATALOG other WITH ('type'='paimon', 'warehouse'='{warehouse}', 'cache-enabled'='false')")
+    flink.sql("USE CATALOG other")
+    try:
+        for text in statements:
+            flink.sql(text)
+    finally:
+        flink.sql("USE CATALOG p")
+        flink.sql("DROP CATALOG other")
+    table = Table(java, warehouse, "default.T")
+    rows = table.read()
+    trial = checked(table, "expire_snapshots", **KEEP_ONE)
+    assert any(goes in name for name in trial.gone)
+    assert table.read() == rows

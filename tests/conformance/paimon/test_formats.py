@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from paimon import disk
 from paimon.java_paimon import JavaPaimon
+from paimon.matrix import matrix
 from paimon.shapes import FUTURE, OLD, OLDER, VECTORS, Shape, keyed, overwrites
 from paimon.state import State
-from paimon.trial import KEEP_ONE, checked, java_carries_on, like_java, refused
+from paimon.trial import KEEP_ONE, call, checked, java_carries_on, like_java, refused, said
 
 AWKWARD_TEXT = [
     *["a/b", "a=b", "100%", "%2F", "12:30", "a,b", "two words", " padded ", "größe", "湖畔", "🦆", "", " ", None],
@@ -35,7 +37,8 @@ VALUES_BY_TYPE = {
     "TIMESTAMP(9)": ["2024-01-01 10:00:00.123456789"],
     "TIMESTAMP(3) WITH LOCAL TIME ZONE": ["2024-01-01 10:00:00", "2024-07-01 10:00:00.120"],
 }
-OLD_VERSIONS = ["0.8.2", "1.0.1", "1.4.2"]
+KEY_TYPES = matrix(VALUES_BY_TYPE, "STRING", "DATE", "DECIMAL(30, 10)", "TIMESTAMP(6)")
+OLD_VERSIONS = matrix(["0.8.2", "1.0.1", "1.4.2"], "1.0.1")
 
 
 def overwritten_partitions(java, warehouse, key_type, values, options):
@@ -47,13 +50,40 @@ def overwritten_partitions(java, warehouse, key_type, values, options):
 
 
 @pytest.mark.parametrize("legacy_names", ["true", pytest.param("false", marks=pytest.mark.full)])
-@pytest.mark.parametrize("key_type", VALUES_BY_TYPE)
+@pytest.mark.parametrize("key_type", KEY_TYPES)
 def test_files_are_found_under_partition_values_of_every_type(java, warehouse, key_type, legacy_names):
     values = VALUES_BY_TYPE[key_type]
     table = overwritten_partitions(java, warehouse, key_type, values, {"partition.legacy-name": legacy_names})
     trial = like_java(table, "expire_snapshots", **KEEP_ONE)
     assert sum(name.startswith("part=") for name in trial.gone) == len(values)
     assert trial.after.garbage == set()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("key_type", VALUES_BY_TYPE)
+def test_partition_bounds_never_hide_a_tagged_file(java, warehouse, key_type):
+    values = VALUES_BY_TYPE[key_type]
+    table = overwritten_partitions(java, warehouse, key_type, values, {})
+    table.tag("all")
+    tagged = table.reach()["tag/tag-all"]
+    for value in values:
+        table.overwrite((3, value))
+        assert call(table, "expire_snapshots", **KEEP_ONE).status == 0
+        assert tagged <= set(disk.sizes(table)), value
+
+
+@pytest.mark.parametrize("key_type", KEY_TYPES)
+def test_java_prunes_our_manifests_rightly_for_partition_values_of_every_type(java, warehouse, key_type):
+    values = VALUES_BY_TYPE[key_type]
+    table = overwritten_partitions(java, warehouse, key_type, values, {})
+    expected = [table.read({"part": value}, {"scan.snapshot-id": "1"}) for value in values]
+    assert any(expected)
+    said(call(table, "rollback_to_as_latest", snapshot_id=1))
+    assert [table.read({"part": value}) for value in values] == expected
+    # One partition a commit, so that the bounds of each DELETE manifest are a single value.
+    singly = {"expire_strategy": "update-time", "options": "partition.expiration-batch-size=1"}
+    said(call(table, "expire_partitions", expiration_time="1 ms", **singly))
+    assert [table.read({"part": value}) for value in values] == [[]] * len(values)
 
 
 def test_binary_partition_values_are_found_when_their_names_are_text(java, warehouse):
@@ -75,7 +105,7 @@ def test_a_warehouse_path_with_characters_that_uris_escape(java, tmp_path):
     assert like_java(table, "expire_snapshots", **KEEP_ONE).after.garbage == set()
 
 
-@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstd", "bzip2", "xz"])
+@pytest.mark.parametrize("codec", matrix(["null", "deflate", "snappy", "zstd", "bzip2", "xz"], "snappy"))
 def test_manifests_in_every_avro_codec_are_read_and_built_upon(create, codec):
     table = overwrites(create(Shape({"manifest.compression": codec, "file.format": "parquet"})), 3)
     header = next(table.path.glob("manifest/manifest-list-*")).read_bytes()

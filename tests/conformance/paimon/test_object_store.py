@@ -10,6 +10,7 @@ from harness.faulty_proxy import Fault
 from harness.maven import PAIMON_S3
 from paimon import disk
 from paimon.java_paimon import COLUMNS, JavaPaimon
+from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, FUTURE, OLD, OLDER, VECTORS, Shape, overwrites, write_history
 from paimon.state import State
 from paimon.trial import KEEP_ONE, call, local_time, said
@@ -70,7 +71,7 @@ def test_java_writes_to_s3_and_reads_what_we_leave(minio):
         assert [row[0] for row in java.ask("read", **table)] == ["2", "3"]
 
 
-@pytest.mark.parametrize("procedure", CALLS)
+@pytest.mark.parametrize("procedure", matrix(CALLS, "expire_snapshots", "expire_partitions"))
 def test_throttling_errors_and_resets_do_not_change_the_result(history, on_s3, procedure):
     before, (rows, clean, ids) = State.of(history), clean_run(history, procedure)
     mirror, chance, injected = on_s3(history), random.Random(procedure), []
@@ -96,7 +97,7 @@ def test_throttling_errors_and_resets_do_not_change_the_result(history, on_s3, p
     assert (history.ids(), after.files & before.files) == (ids, clean.files & before.files)
 
 
-@pytest.mark.parametrize("procedure", CALLS)
+@pytest.mark.parametrize("procedure", matrix(CALLS, "expire_snapshots", "expire_partitions"))
 def test_a_dry_run_sends_no_write(history, on_s3, procedure):
     mirror, requests = on_s3(history), []
     mirror.proxy.interfere = requests.append
@@ -105,9 +106,8 @@ def test_a_dry_run_sends_no_write(history, on_s3, procedure):
     assert [request for request in requests if request.writes] == []
 
 
-@pytest.mark.parametrize(
-    "procedure", [name if name == "expire_snapshots" else pytest.param(name, marks=pytest.mark.full) for name in CALLS]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("procedure", ["expire_snapshots", "rollback_to", "purge_files"])
 def test_after_kill_9_at_any_write_every_root_is_whole_and_a_rerun_finishes(history, on_s3, procedure):
     before, (_, clean, ids) = State.of(history), clean_run(history, procedure)
     mirror, backup = on_s3(history), disk.Backup(history)

@@ -2,11 +2,13 @@ import pytest
 
 from harness import lakeside
 from paimon import disk
+from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, OLD, SHAPES, Shape, inserts, overwrites, write_history
 from paimon.state import State
 from paimon.trial import checked, java_carries_on, like_java, local_time, refused, said
 
 PURGED = ["append", "dynamic_buckets", "postponed_buckets", "external_indexes", "manifest_sidecars", "input_changelog"]
+SEARCHED = [*PURGED, "file_indexes", "data_directory", "none", "lookup"]
 
 
 def plant(table, *names, days=2):
@@ -16,7 +18,7 @@ def plant(table, *names, days=2):
         disk.age(table.path / name, days=days)
 
 
-@pytest.mark.parametrize("name", PURGED)
+@pytest.mark.parametrize("name", matrix(PURGED, "external_indexes"))
 def test_purge_leaves_one_empty_snapshot_of_a_writable_table(create, name):
     table = write_history(create(SHAPES[name]), SHAPES[name])
     latest = table.snapshot_ids()[-1]
@@ -53,7 +55,7 @@ def test_purge_of_a_branch_is_refused(table):
     assert "branch" in refused(table.branch("dev", "fork"), "purge_files")
 
 
-@pytest.mark.parametrize("name", [*SHAPES, *DECOUPLED])
+@pytest.mark.parametrize("name", matrix(SEARCHED, "external_indexes", "none"))
 def test_a_sound_table_has_no_orphans(create, name):
     shape = {**SHAPES, **DECOUPLED}[name]
     table = write_history(create(shape), shape)

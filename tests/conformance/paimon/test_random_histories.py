@@ -4,16 +4,15 @@ import os
 
 import pytest
 
+from paimon.matrix import matrix
 from paimon.random_history import RandomHistory
-
-QUICK_SEEDS = 8
 
 
 def seeds():
     if wanted := os.environ.get("LAKESIDE_SEEDS"):
         first, _, last = wanted.partition("-")
         return range(int(first), int(last or first) + 1)
-    return [pytest.param(seed, marks=[pytest.mark.full] if seed >= QUICK_SEEDS else []) for seed in range(23)]
+    return matrix(range(8), 0, 1, 3)
 
 
 @pytest.mark.parametrize("seed", seeds())

@@ -2,20 +2,21 @@
 
 import pytest
 
-from paimon.shapes import FUTURE, OLD, OLDER, SHAPES, Shape, inserts, overwrites, write_history
+from paimon.matrix import matrix
+from paimon.shapes import COMMIT_SHAPES, FUTURE, OLD, OLDER, SHAPES, Shape, inserts, overwrites, write_history
 from paimon.trial import KEEP_ONE, checked, java_carries_on, like_java, said
 
 DAYS = (OLDER, OLD, FUTURE)
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("name", matrix(COMMIT_SHAPES, "fixed_buckets", "deletion_vectors"))
 def test_the_commit_is_javas_on_every_kind_of_table(create, name):
     shape = SHAPES[name]
     table = write_history(create(shape), shape)
     as_tagged = {"scan.tag-name": "early"}
     like_java(table, "rollback_to_as_latest", tag="early").after.assert_whole()
     assert (table.ids(), table.tags()) == (table.ids(options=as_tagged), ["early"])
-    for day in DAYS if shape.partitioned else ():
+    for day in DAYS:
         assert table.ids({"dt": day}) == table.ids({"dt": day}, as_tagged)
     assert checked(table, "expire_snapshots", **KEEP_ONE).after.garbage == set()
     if name != "postponed_buckets":

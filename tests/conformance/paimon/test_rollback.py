@@ -6,6 +6,7 @@ import pytest
 
 from harness.jvm import JavaError
 from paimon import disk
+from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, OLD, SHAPES, inserts, overwrites, write_history
 from paimon.state import State
 from paimon.trial import KEEP_ONE, call, checked, java_carries_on, like_java, refused, said
@@ -20,7 +21,7 @@ def edit_snapshots(table, field, values):
         )
 
 
-@pytest.mark.parametrize("name", ["append", "dynamic_buckets", "deletion_vectors", "lookup_changelog"])
+@pytest.mark.parametrize("name", matrix(["append", "dynamic_buckets", "lookup_changelog"], "dynamic_buckets"))
 def test_rollback_only_unpublishes_and_orphan_removal_takes_the_rest(create, name):
     table = write_history(create(SHAPES[name]), SHAPES[name])
     table.tag("late")

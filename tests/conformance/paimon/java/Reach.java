@@ -16,6 +16,7 @@ import org.apache.paimon.manifest.FileSource;
 import org.apache.paimon.manifest.IndexManifestEntry;
 import org.apache.paimon.manifest.ManifestEntry;
 import org.apache.paimon.manifest.ManifestFileMeta;
+import org.apache.paimon.utils.CompactedChangelogPathResolver;
 import org.apache.paimon.utils.FileStorePathFactory;
 
 /**
@@ -107,7 +108,8 @@ final class Reach {
 
     private void addDataFile(ManifestEntry entry) {
         DataFilePathFactory bucket = paths.createDataFilePathFactory(entry.partition(), entry.bucket());
-        name(bucket.toPath(entry));
+        // A slice of a packed changelog file resolves to the pack.
+        name(CompactedChangelogPathResolver.resolveCompactedChangelogPath(bucket.toPath(entry)));
         entry.file().extraFiles().forEach(extra -> name(bucket.toAlignedPath(extra, entry)));
     }
 

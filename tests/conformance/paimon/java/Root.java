@@ -15,21 +15,24 @@ record Root(FileStoreTable branch, String kind, Path file, Snapshot snapshot) {
     /** Lists the folders instead of trusting the hints, so that snapshots below EARLIEST are found too. */
     static List<Root> all(FileStoreTable table) throws IOException {
         List<Root> roots = new ArrayList<>();
-        addRoots(table, table.location(), roots);
+        addRoots(table, "main", table.location(), roots);
         for (String name : table.branchManager().branches()) {
-            addRoots(table.switchToBranch(name), new Path(table.location(), "branch/branch-" + name), roots);
+            addRoots(table, name, new Path(table.location(), "branch/branch-" + name), roots);
         }
         return roots;
     }
 
-    private static void addRoots(FileStoreTable branch, Path folder, List<Root> roots) throws IOException {
+    private static void addRoots(FileStoreTable table, String name, Path folder, List<Root> roots) throws IOException {
+        // Opened only if it has a root: a purge that is under way may have taken its schema.
+        FileStoreTable branch = null;
         for (String kind : List.of("snapshot", "tag", "changelog")) {
-            if (!branch.fileIO().exists(new Path(folder, kind))) {
+            if (!table.fileIO().exists(new Path(folder, kind))) {
                 continue;
             }
-            for (FileStatus status : branch.fileIO().listStatus(new Path(folder, kind))) {
+            for (FileStatus status : table.fileIO().listStatus(new Path(folder, kind))) {
                 Path file = status.getPath();
                 if (!status.isDir() && file.getName().startsWith(kind + "-")) {
+                    branch = branch == null ? table.switchToBranch(name) : branch;
                     roots.add(new Root(branch, kind, file, Snapshot.fromJson(branch.fileIO().readFileUtf8(file))));
                 }
             }

@@ -50,12 +50,21 @@ final class Rows {
             List<String> cells = new ArrayList<>();
             for (int i = 0; i < type.getFieldCount(); i++) {
                 Object cell = InternalRow.createFieldGetter(type.getTypeAt(i), i).getFieldOrNull(row);
-                cells.add(cell instanceof byte[] bytes ? Arrays.toString(bytes) : Objects.toString(cell, null));
+                cells.add(text(cell));
             }
             rows.add(cells);
         });
         rows.sort(Comparator.comparing(Object::toString));
         return rows;
+    }
+
+    private static String text(Object cell) {
+        if (cell instanceof byte[] bytes) {
+            return Arrays.toString(bytes);
+        }
+        // A blob is read lazily and prints as its address. Older versions lack its class.
+        boolean blob = cell != null && cell.getClass().getSimpleName().startsWith("Blob");
+        return blob ? "blob" : Objects.toString(cell, null);
     }
 
     private static Object value(String text, DataType type) {
