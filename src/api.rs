@@ -70,6 +70,7 @@ macro_rules! with_procedures {
             RenameTag(RenameTagRequest) rename_tag,
             DeleteTag(DeleteTagRequest) delete_tag,
             ExpireTags(ExpireTagsRequest) expire_tags,
+            DeleteFromDataset(DeleteFromDatasetRequest) delete_from_dataset,
         }
     };
 }

@@ -71,6 +71,10 @@ pub struct CatalogConfig {
     pub max_requests_per_second: Option<NonZeroU32>,
     /// Keys of `object_store`'s S3, GCS and Azure clients.
     pub storage: BTreeMap<String, Secret>,
+    /// Keys that replace those of `storage` where a row delete only reads. With them, it must ask for `acl=rw`.
+    pub read_only_storage: BTreeMap<String, Secret>,
+    /// What one row delete may use for its subqueries and its open files together.
+    pub delete_memory_mb: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

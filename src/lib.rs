@@ -17,5 +17,6 @@ pub mod paimon;
 pub mod report;
 pub mod server;
 pub mod storage;
+pub mod workflow;
 
 pub use error::{Error, ErrorKind, Result};

@@ -1,5 +1,6 @@
 //! From a name to a table.
 
+mod address;
 mod hadoop;
 mod name;
 mod paimon_view;
@@ -8,6 +9,7 @@ mod rest;
 mod sql;
 mod warehouse;
 
+pub use address::{Acl, Address};
 pub use name::TableName;
 pub use warehouse::Catalog;
 

@@ -28,6 +28,8 @@ pub struct Catalog {
     pub storage: Storage,
     registry: Option<Arc<dyn Registry>>,
     paimon_policy: Arc<paimon::Policy>,
+    /// The same catalog under its `read_only_storage`.
+    reader: Option<Box<Catalog>>,
 }
 
 impl Catalog {
@@ -41,7 +43,12 @@ impl Catalog {
             text => Location::parse_typed(text)?,
         };
         let external_locations = config.external_locations.iter().map(|text| Location::parse_typed(text));
+        let mut for_reading = config.clone();
+        for_reading.storage.append(&mut for_reading.read_only_storage);
+        let reader =
+            (!config.read_only_storage.is_empty()).then(|| Self::new(name, &for_reading, layers).map(Box::new));
         Ok(Self {
+            reader: reader.transpose()?,
             name: name.to_owned(),
             config: config.clone(),
             warehouse,
@@ -54,6 +61,11 @@ impl Catalog {
                 trust_table_external_paths: config.trust_table_external_paths,
             }),
         })
+    }
+
+    /// The catalog with the credentials that can only read, if it has such.
+    pub fn for_reading(&self) -> &Self {
+        self.reader.as_deref().unwrap_or(self)
     }
 
     pub async fn table(&self, name: &TableName) -> Result<Table> {

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     backend::{Backend, Rows},
+    demo_iceberg,
     logging::LogArgs,
     output::{Format, headline},
     remote::{Credentials, Remote},
@@ -65,6 +66,7 @@ impl DemoArgs {
         let folder = tempfile::Builder::new().prefix("lakeside-demo-").disable_cleanup(self.keep).tempdir();
         let folder = folder.map_err(unwritable)?;
         WAREHOUSE.extract(folder.path()).map_err(unwritable)?;
+        demo_iceberg::generate(folder.path()).await?;
 
         let mut config = Config::from_warehouses(&[folder.path().to_string_lossy()])?;
         config.server.listen = "127.0.0.1:0".to_owned();
@@ -111,7 +113,9 @@ async fn tour(url: &str, warehouse: &Path) -> Result<()> {
         print_line("Now for real, over gRPC:")?;
         Format::Table.reply(&sidecar.call(procedure).await?)?;
     }
-    Ok(())
+
+    step("Delete rows from an Iceberg table: one whole state, and the customers who asked for it")?;
+    demo_iceberg::tour(&sidecar).await
 }
 
 fn step(title: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 mod backend;
 mod call;
 mod demo;
+mod demo_iceberg;
 mod list;
 mod logging;
 mod operations;
@@ -10,6 +11,7 @@ mod output;
 mod procedures;
 mod progress;
 mod remote;
+mod run;
 mod serve;
 mod signals;
 mod target;
@@ -42,6 +44,8 @@ enum Command {
     Serve(serve::ServeArgs),
     /// Run one CALL statement
     Call(call::CallArgs),
+    /// Run the jobs of a Flare workflow file
+    Run(run::RunArgs),
     /// Show a catalog's tables, or a table's snapshots, tags, files and so on
     List(list::ListArgs),
     /// Describe the procedures that CALL accepts
@@ -59,6 +63,7 @@ impl Command {
             Self::Demo(arguments) => arguments.run(log).await,
             Self::Serve(arguments) => arguments.run(log).await,
             Self::Call(arguments) => arguments.run(log).await,
+            Self::Run(arguments) => arguments.run(log).await,
             Self::List(arguments) => arguments.run(log).await,
             Self::Procedures(arguments) => arguments.run(),
             Self::Operations(command) => command.run().await,

@@ -2,11 +2,11 @@
 
 use jiff::tz::TimeZone;
 
-use super::records::Head;
+use super::{records::Head, row_delete};
 use crate::{
     Error, Result,
     api::Procedure,
-    catalog::Table,
+    catalog::{Catalogs, Table},
     config::TableFormat,
     iceberg,
     invocation::Invocation,
@@ -14,7 +14,10 @@ use crate::{
     report::{Dataset, Report},
 };
 
-pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
+pub async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
+    if let Procedure::DeleteFromDataset(request) = procedure {
+        return row_delete::run(catalogs, table, request, call).await;
+    }
     match table {
         Table::Paimon(table) => paimon::run(table, procedure, call).await,
         Table::Iceberg(table) => iceberg::run(table, procedure, call).await,
@@ -22,13 +25,18 @@ pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Resu
 }
 
 /// The rows that a row delete would remove.
-pub async fn matching_rows(table: Table, procedure: &Procedure, _call: &Invocation) -> Result<Dataset> {
-    match table {
-        Table::Paimon(_) | Table::Iceberg(_) => Err(Error::invalid(format!(
-            "matching_rows needs a row delete on an Iceberg table, not {}",
-            procedure.envelope().procedure
-        ))),
-    }
+pub async fn matching_rows(
+    catalogs: &Catalogs,
+    table: Table,
+    procedure: &Procedure,
+    call: &Invocation,
+) -> Result<Dataset> {
+    let Procedure::DeleteFromDataset(request) = procedure else {
+        let name = procedure.envelope().procedure;
+        return Err(Error::invalid(format!("matching_rows needs a row delete on an Iceberg table, not {name}")));
+    };
+    iceberg::delete_from_dataset::matching_rows(row_delete::statement(catalogs, table, request, call).await?, call)
+        .await
 }
 
 pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {

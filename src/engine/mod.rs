@@ -11,6 +11,7 @@ mod operations;
 mod queue;
 mod records;
 mod replay;
+mod row_delete;
 mod secrets;
 
 pub use audit::AUDIT;
@@ -72,7 +73,7 @@ impl Call<'_> {
     }
 
     async fn open(&self, name: &TableName) -> Result<Table> {
-        let table = self.catalog.table(name).await?;
+        let table = row_delete::access(self.catalog, self.procedure)?.table(name).await?;
         guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
         Ok(table)
     }
@@ -160,7 +161,9 @@ impl Engine {
         let rows = async {
             let name = TableName::parse(&procedure.envelope().table)?;
             let table = call.open(&name).await?;
-            dispatch::matching_rows(table, &procedure, &call.invocation).await.map_err(|error| error.at(&name))
+            dispatch::matching_rows(&self.catalogs, table, &procedure, &call.invocation)
+                .await
+                .map_err(|error| error.at(&name))
         };
         let rows = rows.await.map_err(|error| self.secrets.scrub(error));
         registration.finish(rows.as_ref().map(drop).map_err(Clone::clone));
@@ -240,7 +243,7 @@ impl Engine {
     }
 
     async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
-        let report = Box::pin(dispatch::run(table, call.procedure, &call.invocation)).await?;
+        let report = Box::pin(dispatch::run(&self.catalogs, table, call.procedure, &call.invocation)).await?;
         if !call.invocation.dry_run {
             let procedure = call.procedure.envelope().procedure;
             self.metrics.table_maintained(&call.catalog.name, name, procedure, &report, self.clock.now());

@@ -14,7 +14,8 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     /// The credentials in the configuration and in the cloud clients' variables.
     pub fn of(config: &Config) -> Self {
-        let configured = config.catalogs.values().flat_map(|catalog| &catalog.storage);
+        let configured =
+            config.catalogs.values().flat_map(|catalog| catalog.storage.iter().chain(&catalog.read_only_storage));
         let variables = std::env::vars_os()
             .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)))
             .filter(|(key, _)| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| key.starts_with(prefix)));

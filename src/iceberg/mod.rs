@@ -5,20 +5,30 @@
 
 mod collector;
 mod commit;
+pub mod data;
+pub mod delete;
 mod history;
 mod listings;
 pub mod manifest;
 mod metadata;
 mod procedures;
+pub mod prune;
 mod publish;
 mod retention;
+pub mod sample;
+pub mod scan;
+mod snapshot;
+#[cfg_attr(not(feature = "sql"), path = "sql_absent.rs")]
+mod sql;
+mod staging;
+mod summary;
 mod table;
 pub mod value;
 
 pub use commit::{Change, CommitOutcome, TableCatalog};
 pub use listings::{LISTINGS, list};
 pub use metadata::Metadata;
-pub use procedures::run;
+pub use procedures::{delete_from_dataset, run};
 pub use table::{MAIN_BRANCH, Table};
 
 use crate::Error;

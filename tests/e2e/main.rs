@@ -8,6 +8,8 @@ mod grpc;
 mod observability;
 mod operations;
 mod replay;
+#[cfg(feature = "sql")]
+mod row_delete;
 mod security;
 mod simulation;
 mod support;

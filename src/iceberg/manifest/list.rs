@@ -57,7 +57,8 @@ pub fn encode_list(version: FormatVersion, snapshot: &Snapshot, manifests: &[Man
 
 fn columns(version: FormatVersion) -> Vec<Column<ManifestFile>> {
     type C = Column<ManifestFile>;
-    let count = |id, name, kind, get: Box<dyn Fn(&ManifestFile) -> Option<Value>>| match version {
+    type Count = Box<dyn Fn(&ManifestFile) -> Option<Value>>;
+    let count = |id, name, kind, get: Count| match version {
         FormatVersion::V1 => C::optional(id, name, kind, get),
         _ => C::required(id, name, kind, move |manifest| get(manifest).unwrap_or(Value::Null)),
     };

@@ -1,5 +1,6 @@
 //! The procedures of an Iceberg table, one file each.
 
+pub mod delete_from_dataset;
 mod expire_snapshots;
 mod remove_orphan_files;
 mod rollback_to;

@@ -1,0 +1,113 @@
+//! Equality deletes, as a hash map from each deleted key to the last commit that deleted it.
+
+use std::sync::Arc;
+
+use ::iceberg::spec::{NestedField, NestedFieldRef, StructType, Type};
+use arrow::{
+    array::{Array, ArrayRef, AsArray, RecordBatch, make_array},
+    buffer::NullBuffer,
+    datatypes::{DataType, Float32Type, Float64Type},
+    row::{RowConverter, Rows, SortField},
+};
+use futures::TryStreamExt;
+
+use super::{Positions, Reader, arrow_schema, select_rows};
+use crate::{
+    Error, Result,
+    iceberg::{Metadata, manifest::ContentFile},
+};
+
+pub struct DeletedKeys {
+    /// For each key, its top-level column cut down to that one field.
+    columns: Vec<NestedFieldRef>,
+    converter: RowConverter,
+    deleted_at: foldhash::HashMap<Box<[u8]>, i64>,
+}
+
+impl DeletedKeys {
+    pub fn new(metadata: &Metadata, equality_ids: &[i32]) -> Result<Self> {
+        let columns: Vec<_> = equality_ids.iter().map(|id| key_column(metadata, *id)).collect::<Result<_>>()?;
+        let leaves = leaves(&RecordBatch::new_empty(arrow_schema(&columns)?))?;
+        let converter =
+            RowConverter::new(leaves.iter().map(|leaf| SortField::new(leaf.data_type().clone())).collect())?;
+        Ok(Self { columns, converter, deleted_at: Default::default() })
+    }
+
+    /// Takes the keys of a file's rows, or `only` of some, as deleted by the commit with this sequence number.
+    pub async fn add(
+        &mut self,
+        reader: &Reader,
+        file: &ContentFile,
+        only: Option<Positions>,
+        sequence_number: i64,
+    ) -> Result<()> {
+        let listed = only.is_some();
+        let mut batches = select_rows(reader.read(file, &self.columns), only.unwrap_or_default(), listed);
+        while let Some(batch) = batches.try_next().await? {
+            for key in &self.rows(&batch)? {
+                let at = self.deleted_at.entry(key.as_ref().into()).or_insert(sequence_number);
+                *at = sequence_number.max(*at);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows of a file whose key was deleted after the commit with this sequence number.
+    pub async fn found_in(&self, reader: &Reader, file: &ContentFile, sequence_number: i64) -> Result<Positions> {
+        let (mut found, mut start) = (Positions::new(), 0);
+        let mut batches = reader.read(file, &self.columns);
+        while let Some(batch) = batches.try_next().await? {
+            let is_deleted = |key: &[u8]| self.deleted_at.get(key).is_some_and(|at| *at > sequence_number);
+            let keys = self.rows(&batch)?;
+            found
+                .extend((start..).zip(&keys).filter(|(_, key)| is_deleted(key.as_ref())).map(|(position, _)| position));
+            start += batch.num_rows() as u64;
+        }
+        Ok(found)
+    }
+
+    fn rows(&self, batch: &RecordBatch) -> Result<Rows> {
+        Ok(self.converter.convert_columns(&leaves(batch)?)?)
+    }
+}
+
+fn leaves(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    batch.columns().iter().map(leaf).collect()
+}
+
+/// The one field inside a column, NULL wherever a struct around it is, and with one spelling of NaN.
+fn leaf(column: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match column.data_type() {
+        DataType::Struct(_) => {
+            let inner = column.as_struct().column(0);
+            let nulls = NullBuffer::union(column.nulls(), inner.nulls());
+            leaf(&make_array(inner.to_data().into_builder().nulls(nulls).build()?))?
+        }
+        DataType::Float32 => Arc::new(
+            column.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x }),
+        ),
+        DataType::Float64 => Arc::new(
+            column.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x }),
+        ),
+        _ => column.clone(),
+    })
+}
+
+/// A key column still counts after it is dropped from the schema.
+fn key_column(metadata: &Metadata, id: i32) -> Result<NestedFieldRef> {
+    let mut schemas: Vec<_> = metadata.schemas_iter().collect();
+    schemas.sort_by_key(|schema| (schema.schema_id() == metadata.current_schema_id(), schema.schema_id()));
+    let found = schemas.iter().rev().find_map(|schema| path_to(schema.as_struct(), id));
+    found.ok_or_else(|| Error::unsupported(format!("an equality delete has field {id}, which is no primitive column")))
+}
+
+fn path_to(fields: &StructType, id: i32) -> Option<NestedFieldRef> {
+    fields.fields().iter().find_map(|field| match &*field.field_type {
+        Type::Primitive(_) if field.id == id => Some(field.clone()),
+        Type::Struct(inner) => {
+            let only = Type::Struct(StructType::new(vec![path_to(inner, id)?]));
+            Some(Arc::new(NestedField::optional(field.id, &field.name, only)))
+        }
+        _ => None,
+    })
+}

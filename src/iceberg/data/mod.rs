@@ -1,0 +1,46 @@
+//! The rows of Parquet data files and of the delete files that hide some of them.
+
+mod conform;
+mod equality;
+mod hidden;
+mod metrics;
+mod parquet_schema;
+mod positions;
+mod read;
+mod vector;
+mod write;
+
+pub use conform::arrow_schema;
+pub use equality::DeletedKeys;
+pub use hidden::{Hidden, HiddenRows};
+pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
+pub use read::{Reader, check_readable};
+pub use vector::encode_vectors;
+pub use write::{WriteSettings, write_file};
+
+use parquet::errors::ParquetError;
+
+use crate::{
+    Error, ErrorKind,
+    storage::{Location, failure},
+};
+
+const BATCH_ROWS: usize = 8192;
+
+fn parquet_failure(error: ParquetError, action: &str, location: &Location) -> Error {
+    let cause = match error {
+        ParquetError::External(cause) => match cause.downcast::<object_store::Error>() {
+            Ok(cause) if matches!(*cause, object_store::Error::NotFound { .. }) => {
+                return super::table::missing_file(&location.to_string());
+            }
+            Ok(cause) => return failure(*cause, action, location),
+            Err(cause) => cause.to_string(),
+        },
+        other => other.to_string(),
+    };
+    let (kind, reason) = match action {
+        "read" => (ErrorKind::DataLoss, "CORRUPT_DATA"),
+        _ => (ErrorKind::Unavailable, "STORAGE_FAILED"),
+    };
+    Error::new(kind, reason, format!("cannot {action} {location}: {cause}"))
+}

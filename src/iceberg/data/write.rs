@@ -1,0 +1,149 @@
+//! Streams rows into a new Parquet file, with the table's compression and sizes.
+
+use ::iceberg::spec::NestedFieldRef;
+use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
+use parquet::{
+    arrow::{AsyncArrowWriter, arrow_writer::ArrowWriterOptions, async_writer::ParquetObjectWriter},
+    basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
+    file::properties::{WriterProperties, WriterPropertiesBuilder},
+};
+
+use super::{
+    arrow_schema,
+    metrics::{MetricsPlan, NanCounts},
+    parquet_failure,
+    parquet_schema::parquet_schema,
+};
+use crate::{
+    Error, Result,
+    iceberg::{Metadata, manifest::ContentFile},
+    report::Batches,
+    storage::{Location, Storage},
+};
+
+const PARTS_UNDER_WAY: usize = 2;
+/// Long enough for any path, which the bounds of a position delete file must hold in full.
+const LONGEST_FOOTER_BOUND: usize = 4096;
+
+#[derive(Debug, Clone)]
+pub struct WriteSettings {
+    pub columns: Vec<NestedFieldRef>,
+    /// The most that a writer buffers.
+    pub row_group_bytes: usize,
+    properties: WriterProperties,
+    metrics: MetricsPlan,
+}
+
+impl WriteSettings {
+    pub fn for_data(metadata: &Metadata, columns: Vec<NestedFieldRef>) -> Result<Self> {
+        let metrics = MetricsPlan::for_data(metadata, &columns)?;
+        Self::new(metadata, &["write.parquet"], columns, metrics)
+    }
+
+    pub(super) fn for_deletes(metadata: &Metadata, columns: Vec<NestedFieldRef>) -> Result<Self> {
+        let metrics = MetricsPlan::full(&columns);
+        Self::new(metadata, &["write.delete.parquet", "write.parquet"], columns, metrics)
+    }
+
+    fn new(metadata: &Metadata, prefixes: &[&str], columns: Vec<NestedFieldRef>, metrics: MetricsPlan) -> Result<Self> {
+        let key = |name: &str| {
+            let mut keys = prefixes.iter().map(|prefix| format!("{prefix}.{name}"));
+            keys.find(|key| metadata.text_property(key).is_some()).unwrap_or_default()
+        };
+        let size = |name, default: usize| Ok::<_, Error>(metadata.property(&key(name))?.unwrap_or(default).max(1));
+        let codec: String = metadata.property(&key("compression-codec"))?.unwrap_or_else(|| "gzip".to_owned());
+        let row_group_bytes = size("row-group-size-bytes", 128 << 20)?;
+        let builder = WriterProperties::builder()
+            .set_compression(compression(&codec, metadata.property(&key("compression-level"))?)?)
+            .set_max_row_group_row_count(None)
+            .set_max_row_group_bytes(Some(row_group_bytes))
+            .set_data_page_size_limit(size("page-size-bytes", 1 << 20)?)
+            .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
+            .set_dictionary_page_size_limit(size("dict-size-bytes", 2 << 20)?)
+            .set_statistics_truncate_length(Some(LONGEST_FOOTER_BOUND));
+        let properties = with_bloom_filters(builder, metadata, &columns)?.build();
+        Ok(Self { columns, row_group_bytes, properties, metrics })
+    }
+}
+
+fn compression(codec: &str, level: Option<i32>) -> Result<Compression> {
+    let unsigned = |default| level.map_or(default, i32::unsigned_abs);
+    match codec {
+        "uncompressed" | "none" => Ok(Compression::UNCOMPRESSED),
+        "snappy" => Ok(Compression::SNAPPY),
+        "lz4" => Ok(Compression::LZ4),
+        "lz4_raw" => Ok(Compression::LZ4_RAW),
+        "zstd" => ZstdLevel::try_new(level.unwrap_or(3)).map(Compression::ZSTD),
+        "gzip" => GzipLevel::try_new(unsigned(6)).map(Compression::GZIP),
+        "brotli" => BrotliLevel::try_new(unsigned(1)).map(Compression::BROTLI),
+        other => return Err(Error::unsupported(format!("the table's Parquet compression {other:?} is not supported"))),
+    }
+    .map_err(|error| Error::precondition("BAD_PROPERTY", format!("the table's compression level: {error}")))
+}
+
+fn with_bloom_filters(
+    mut builder: WriterPropertiesBuilder,
+    metadata: &Metadata,
+    columns: &[NestedFieldRef],
+) -> Result<WriterPropertiesBuilder> {
+    let schema =
+        parquet_schema(columns).map_err(|error| Error::unsupported(format!("cannot write the table: {error}")))?;
+    for column in schema.columns() {
+        let Some(name) = metadata.current_schema().name_by_field_id(column.self_type().get_basic_info().id()) else {
+            continue;
+        };
+        if metadata.property(&format!("write.parquet.bloom-filter-enabled.column.{name}"))? == Some(true) {
+            let rate: Option<f64> = metadata.property(&format!("write.parquet.bloom-filter-fpp.column.{name}"))?;
+            let rate = rate.filter(|rate| *rate > 0.0 && *rate < 1.0).unwrap_or(0.01);
+            builder = builder.set_column_bloom_filter_fpp(column.path().clone(), rate);
+        }
+    }
+    Ok(builder)
+}
+
+/// Returns the file as an unpartitioned data file, for the caller to place.
+pub async fn write_file(
+    storage: &Storage,
+    settings: &WriteSettings,
+    path: String,
+    mut rows: Batches,
+) -> Result<ContentFile> {
+    let location = Location::parse(&path)?;
+    let failed = |error| parquet_failure(error, "write", &location);
+    let upload =
+        BufWriter::new(storage.store(&location)?, location.key().clone()).with_max_concurrency(PARTS_UNDER_WAY);
+    let options = ArrowWriterOptions::new()
+        .with_properties(settings.properties.clone())
+        .with_skip_arrow_metadata(true)
+        .with_parquet_schema(parquet_schema(&settings.columns).map_err(failed)?);
+    let (output, schema) = (ParquetObjectWriter::from_buf_writer(upload), arrow_schema(&settings.columns)?);
+    let mut writer = AsyncArrowWriter::try_new_with_options(output, schema, options).map_err(failed)?;
+
+    let mut nans = NanCounts::default();
+    let copied: Result<()> = async {
+        while let Some(batch) = rows.try_next().await? {
+            nans.add(&settings.columns, batch.columns(), None);
+            writer.write(&batch).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+    .await;
+    if let Err(error) = copied {
+        if let Err(abort) = writer.into_inner().into_inner().abort().await {
+            tracing::warn!(%abort, "an unfinished upload of {location} is left behind");
+        }
+        return Err(error);
+    }
+    let footer = writer.finish().await.map_err(failed)?;
+    let first_chunks = footer.row_groups().iter().filter_map(|group| group.columns().first());
+    Ok(ContentFile {
+        path,
+        format: "PARQUET".to_owned(),
+        rows: footer.file_metadata().num_rows().unsigned_abs(),
+        size: writer.bytes_written() as u64,
+        metrics: settings.metrics.metrics(&footer, &nans),
+        split_offsets: first_chunks.map(|chunk| chunk.byte_range().0 as i64).collect(),
+        ..ContentFile::default()
+    })
+}

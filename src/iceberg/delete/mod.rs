@@ -1,0 +1,189 @@
+//! Deleting rows: find them, write what replaces their files, and commit that as one snapshot.
+
+mod apply;
+mod conflict;
+mod erase;
+mod plan;
+mod settings;
+mod workers;
+
+use std::{sync::Arc, time::Duration};
+
+use ::iceberg::spec::NestedFieldRef;
+use arrow::array::{BooleanArray, RecordBatch};
+use async_trait::async_trait;
+
+pub use plan::{Action, Affected, Plan};
+pub use settings::Settings;
+
+use super::{
+    CommitOutcome, Table,
+    prune::Condition,
+    snapshot::{NextSnapshot, new_snapshot_id},
+    sql,
+    staging::Staging,
+};
+use crate::{Error, ErrorKind, Result, invocation::Invocation};
+
+const FIRST_WAIT: Duration = Duration::from_millis(50);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// A row delete, with its tables open.
+#[derive(Debug, Clone)]
+pub struct Statement {
+    pub table: Table,
+    pub filter: String,
+    pub inputs: Vec<(String, Table)>,
+    /// Steps as `name AS (query), ...`. They come before `steps`.
+    pub steps_text: String,
+    /// Names and queries.
+    pub steps: Vec<(String, String)>,
+    pub erase: bool,
+    /// What `current_timestamp` gives, also after a conflict. Milliseconds since the epoch.
+    pub now: i64,
+    /// The limit for the subqueries, and again for the files that are open at once.
+    pub memory_bytes: usize,
+}
+
+/// A compiled filter.
+#[async_trait]
+pub trait RowFilter: Send + Sync {
+    /// The top-level columns that it reads, in the order in which `matches` takes them.
+    fn columns(&self) -> &[NestedFieldRef];
+
+    fn condition(&self) -> &Condition;
+
+    fn explain(&self) -> Vec<String>;
+
+    /// Must come before `matches`.
+    async fn run_subqueries(&self) -> Result<()>;
+
+    /// Where the filter is true. The result has no NULLs.
+    fn matches(&self, rows: &RecordBatch) -> Result<BooleanArray>;
+}
+
+impl Statement {
+    pub fn compile(&self, call: &Invocation) -> Result<Arc<dyn RowFilter>> {
+        sql::compile(self, call)
+    }
+
+    /// The same delete on another state of the table. An input that is the table itself moves with it.
+    pub fn on(mut self, table: Table) -> Self {
+        for (_, input) in self.inputs.iter_mut().filter(|(_, input)| input.location == table.location) {
+            input.metadata = table.metadata.clone();
+        }
+        Self { table, ..self }
+    }
+
+    fn reads_its_target(&self) -> bool {
+        self.inputs.iter().any(|(_, input)| input.location == self.table.location && input.branch == self.table.branch)
+    }
+
+    /// Plans the delete and, unless this is a dry run, commits it. Returns the plan that held, and its snapshot.
+    ///
+    /// A crash leaves the table as it was or as it should be, with at worst files that nothing refers to.
+    pub async fn run(mut self, call: &Invocation) -> Result<(Plan, Option<i64>)> {
+        let mut conflicts = Conflicts { allowed: Settings::of(&self.table)?.retries, seen: 0 };
+        loop {
+            call.check_latest(self.table.head_id()?)?;
+            let plan = Plan::new(&self, call).await?;
+            if call.dry_run || plan.changes_nothing() {
+                return Ok((plan, None));
+            }
+            let data = Staging::new(&self.table);
+            match self.publish(&plan, &data, &mut conflicts, call).await {
+                Ok(Published::As(snapshot_id)) => return Ok((plan, Some(snapshot_id))),
+                Ok(Published::Outdated(table)) => self = self.on(table),
+                Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
+                Err(error) => {
+                    data.discard().await;
+                    return Err(error);
+                }
+            }
+            data.discard().await;
+        }
+    }
+
+    /// Commits a plan, on top of other commits for as long as they leave it true.
+    async fn publish(
+        &self,
+        plan: &Plan,
+        data: &Staging,
+        conflicts: &mut Conflicts,
+        call: &Invocation,
+    ) -> Result<Published> {
+        let added = apply::write_files(plan, data, call).await?;
+        let mut table = self.table.clone();
+        let (mut manifests, mut removed) = (plan.scan.manifests.clone(), plan.removed());
+        call.control.begin("committing", 0);
+        loop {
+            call.control.checkpoint()?;
+            let (id, staging) = (new_snapshot_id(&table), Staging::new(&table));
+            let next = NextSnapshot {
+                table: &table,
+                id,
+                manifests: &manifests,
+                added: &added,
+                removed: &removed,
+                forget_statistics: self.erase,
+                staging: &staging,
+            };
+            let attempt = async { table.commit(&next.write(call.now()).await?).await };
+            let doubt = match attempt.await {
+                Ok(CommitOutcome::Landed(_)) => return Ok(Published::As(id)),
+                Ok(CommitOutcome::Conflict) => None,
+                Ok(CommitOutcome::Unknown(cause)) => Some(cause),
+                Err(error) => {
+                    staging.discard().await;
+                    return Err(error);
+                }
+            };
+            tokio::time::sleep(conflicts.wait()).await;
+            // A client that resends can lose to its own first attempt, so even a conflict is checked.
+            table = match (table.reload().await, doubt) {
+                (Ok(now), _) if now.metadata.snapshot_by_id(id).is_some() => return Ok(Published::As(id)),
+                (Ok(now), None) => now,
+                (_, Some(cause)) | (Err(cause), None) => return Err(unknown_outcome(id, &cause)),
+            };
+            staging.discard().await;
+            conflicts.count()?;
+            call.check_latest(table.head_id()?)?;
+            match conflict::carry_over(self, plan, &table).await? {
+                Some(carried) => (manifests, removed) = carried,
+                None => return Ok(Published::Outdated(table)),
+            }
+        }
+    }
+}
+
+enum Published {
+    As(i64),
+    /// The table changed in a way that needs a new plan.
+    Outdated(Table),
+}
+
+struct Conflicts {
+    allowed: u32,
+    seen: u32,
+}
+
+impl Conflicts {
+    fn wait(&self) -> Duration {
+        (FIRST_WAIT * 2_u32.pow(self.seen.min(10))).min(LONGEST_WAIT).mul_f64(rand::random_range(0.5..1.0))
+    }
+
+    fn count(&mut self) -> Result<()> {
+        self.seen += 1;
+        if self.seen <= self.allowed {
+            return Ok(());
+        }
+        let message = format!("other writers committed first {} times, and no row was deleted", self.seen);
+        Err(Error::conflict(message).advise("Send the call again, or raise commit.retry.num-retries"))
+    }
+}
+
+fn unknown_outcome(snapshot_id: i64, cause: &Error) -> Error {
+    let message = format!("it is not known whether snapshot {snapshot_id} was committed: {cause}");
+    Error::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message)
+        .advise("Its files were kept. Look for it among the table's snapshots, or preview the call again")
+}

@@ -1,0 +1,125 @@
+//! `delete_from_dataset`: what Spark's `DELETE FROM t AS target WHERE …` does, and the report of it.
+//!
+//! It removes no file from storage. The old snapshots keep the rows until they expire.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use crate::{
+    Result,
+    api::{Cell, DeleteFromDatasetRequest, Row},
+    iceberg::{
+        data::{arrow_schema, select_rows},
+        delete::{Action, Affected, Plan, Settings, Statement},
+    },
+    invocation::Invocation,
+    report::{Dataset, FileKind, FileRow, Part, Report},
+};
+
+const MAX_PARTS: usize = 64;
+
+pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call: &Invocation) -> Result<Report> {
+    statement.table.check_writable().await?;
+    let mut report = Report { snapshot_id: statement.table.head_id()?, ..Report::default() };
+    if request.validate_only {
+        Settings::of(&statement.table)?;
+        statement.compile(call)?;
+        return Ok(report);
+    }
+    let (plan, committed) = statement.run(call).await?;
+    report.snapshot_id = plan.reader.table.head_id()?;
+
+    let (deleted, before) = (plan.deleted_rows(), plan.scan.rows);
+    let files = |action| Some(plan.with_action(action).count() as i64);
+    let figures = [
+        ("deleted_rows", Some(deleted as i64)),
+        ("rows_before", before.map(|rows| rows as i64)),
+        ("rows_after", before.map(|rows| rows.saturating_sub(deleted) as i64)),
+        ("dropped_files", files(Action::Drop)),
+        ("rewritten_files", files(Action::Rewrite)),
+        ("files_given_deletes", files(Action::Mask)),
+        ("snapshot_id", committed),
+    ];
+    report.set_integers(&figures.map(|(name, _)| (name, 0)));
+    report.rows = vec![Row { cells: figures.map(|(_, figure)| figure.map_or_else(Cell::default, Cell::from)).into() }];
+    report.files.push(Arc::new(file_rows(&plan)));
+
+    let read = plan.scan.files.iter().filter(|file| !file.wholly_matches).count();
+    report.detail("files_searched", read);
+    if request.explain {
+        plan.filter.explain().into_iter().for_each(|line| report.detail("plan", line));
+    }
+    if plan.scan.overlooked > 0 {
+        report.warn(format!(
+            "{} file(s) may hold NaN, which is greater than any number, but were skipped by their bounds as Spark skips \
+             them; add `OR isnan(column)` to delete those rows too",
+            plan.scan.overlooked
+        ));
+    }
+    describe_erasure(&plan, &mut report);
+    Ok(report)
+}
+
+fn file_rows(plan: &Plan) -> Vec<FileRow> {
+    let data = plan.affected.iter().map(|affected| {
+        let verb = match affected.action {
+            Action::Drop => "dropped",
+            Action::Rewrite => "rewritten",
+            Action::Mask => "given deletes",
+        };
+        let file = affected.file.file();
+        let reason =
+            format!("{verb}: {} of {} rows match", affected.matched.len(), file.rows - affected.hidden.all.len());
+        FileRow { path: file.path.clone(), kind: FileKind::Data, size_bytes: file.size, reason }
+    });
+    let keys = plan.erasure.iter().flat_map(|erasure| &erasure.equality_deletes).map(|delete| FileRow {
+        path: delete.entry.file.path.clone(),
+        kind: FileKind::Delete,
+        size_bytes: delete.entry.file.size,
+        reason: "dropped: it holds the key of an erased row".to_owned(),
+    });
+    data.chain(keys).collect()
+}
+
+fn describe_erasure(plan: &Plan, report: &mut Report) {
+    let (Some(erasure), table) = (&plan.erasure, &plan.reader.table) else { return };
+    report
+        .detail("hidden_rows_erased", plan.affected.iter().map(|affected| affected.matched_hidden.len()).sum::<u64>());
+    report.detail("equality_delete_files_dropped", erasure.equality_deletes.len());
+    erasure.snapshots.iter().for_each(|id| report.detail("held_by_snapshot", id));
+    for (name, reference) in table.metadata.refs.iter().filter(|(name, _)| **name != table.branch) {
+        if erasure.snapshots.contains(&reference.snapshot_id) {
+            report.detail(if reference.is_branch() { "held_by_branch" } else { "held_by_tag" }, name);
+        }
+    }
+    if !erasure.snapshots.is_empty() {
+        report.warn(format!(
+            "{} snapshot(s) still hold the rows: erase them from each branch and delete each tag that the reply names, \
+             then expire those snapshots",
+            erasure.snapshots.len()
+        ));
+    }
+}
+
+/// The visible rows that the delete would remove, with every column.
+pub async fn matching_rows(statement: Statement, call: &Invocation) -> Result<Dataset> {
+    call.check_latest(statement.table.head_id()?)?;
+    let plan = Plan::new(&statement, call).await?;
+    let columns = statement.table.schema().as_struct().fields().to_vec();
+    let part = |share: &[Arc<Affected>]| -> Part {
+        let (reader, columns, share) = (plan.reader.clone(), columns.clone(), share.to_vec());
+        Arc::new(move || {
+            let (reader, columns) = (reader.clone(), columns.clone());
+            let rows = move |affected: Arc<Affected>| {
+                select_rows(reader.read(affected.file.file(), &columns), affected.matched.clone(), true)
+            };
+            stream::iter(share.clone()).flat_map(rows).boxed()
+        })
+    };
+    let mut parts: Vec<Part> = plan.affected.chunks(plan.affected.len().div_ceil(MAX_PARTS).max(1)).map(part).collect();
+    if parts.is_empty() {
+        parts.push(part(&[]));
+    }
+    Ok(Dataset { schema: arrow_schema(&columns)?, parts, rows: Some(plan.deleted_rows()) })
+}

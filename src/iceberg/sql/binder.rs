@@ -1,0 +1,137 @@
+//! What the translation of one delete keeps track of: its views, its column names and its subqueries.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
+
+use ::iceberg::{arrow::type_to_arrow_type, spec::NestedFieldRef};
+use arrow::datatypes::DataType;
+use datafusion::{
+    datasource::provider_as_source,
+    logical_expr::{LogicalPlan, LogicalPlanBuilder},
+};
+use jiff::tz::TimeZone;
+
+use super::{
+    invalid,
+    lookup::Subquery,
+    nested::as_spark_reads,
+    renamed,
+    scope::{Named, same_name},
+    source::Source,
+    typed::Typed,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    iceberg::Table,
+    invocation::{Control, Invocation},
+};
+
+const MAX_DEPTH: usize = 64;
+
+/// Rows, and the columns that SQL sees in them.
+#[derive(Debug, Clone)]
+pub struct Relation {
+    pub plan: LogicalPlan,
+    pub columns: Vec<Named>,
+    /// In a subquery, the conjuncts of its WHERE that mention the outer row. The plan has not applied them.
+    pub correlated: Vec<Typed>,
+}
+
+pub struct Binder {
+    pub zone: TimeZone,
+    /// Milliseconds since the epoch.
+    pub now: i64,
+    pub control: Control,
+    /// Inputs, steps and the `WITH` queries that are in reach. A later one hides an earlier.
+    pub views: RefCell<Vec<(String, Relation)>>,
+    pub subqueries: RefCell<Vec<Arc<Subquery>>>,
+    /// Every column of every plan has a name of its own, so DataFusion never resolves one.
+    pub column_types: RefCell<HashMap<String, DataType>>,
+    depth: Cell<usize>,
+}
+
+impl Binder {
+    pub fn new(call: &Invocation, now: i64) -> Self {
+        Self {
+            zone: call.zone.clone(),
+            now,
+            control: call.control.clone(),
+            views: RefCell::default(),
+            subqueries: RefCell::default(),
+            column_types: RefCell::default(),
+            depth: Cell::default(),
+        }
+    }
+
+    pub fn deeper<T>(&self, bind: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.depth.get() == MAX_DEPTH {
+            return Err(invalid("it is nested too deeply"));
+        }
+        self.depth.update(|depth| depth + 1);
+        let bound = bind();
+        self.depth.update(|depth| depth - 1);
+        bound
+    }
+
+    pub fn new_column(&self, label: &str, kind: &DataType) -> (String, Typed) {
+        let mut types = self.column_types.borrow_mut();
+        let name = format!("{label}#{}", types.len());
+        types.insert(name.clone(), kind.clone());
+        let column = Typed::column(&name, kind.clone());
+        (name, column)
+    }
+
+    /// The plan's name for each top-level field, and the field as SQL sees it.
+    pub fn table_columns(&self, fields: &[NestedFieldRef], of_target: bool) -> Result<(Vec<String>, Vec<Named>)> {
+        let columns = fields.iter().map(|field| {
+            let (name, stored) = self.new_column(&field.name, &type_to_arrow_type(&field.field_type)?);
+            Ok((name, Named::new(&field.name, as_spark_reads(stored, field, of_target)?)))
+        });
+        columns.collect()
+    }
+
+    pub fn input(&self, name: &str, table: &Table) -> Result<Relation> {
+        let fields = table.schema().as_struct().fields();
+        let (names, columns) = self.table_columns(fields, false)?;
+        let source = provider_as_source(Arc::new(Source::new(table, renamed(fields, &names)?)));
+        let plan = LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name), source, None)?.build()?;
+        Ok(Relation { plan, columns, correlated: Vec::new() })
+    }
+
+    pub fn declare(&self, name: &str, view: Relation) -> Result<()> {
+        if name.is_empty() || self.views.borrow().iter().any(|(known, _)| same_name(known, name)) {
+            return Err(invalid(format!("each input and step needs a name of its own, and {name:?} is not one")));
+        }
+        self.views.borrow_mut().push((name.to_owned(), view));
+        Ok(())
+    }
+
+    pub fn view(&self, name: &str) -> Result<Relation> {
+        let found = self.views.borrow().iter().rev().find(|(known, _)| same_name(known, name)).cloned();
+        let (_, view) = found.ok_or_else(|| self.unknown_table(name))?;
+        self.project(view.plan, view.columns)
+    }
+
+    pub fn unknown_table(&self, name: &str) -> Error {
+        let known: Vec<String> = self.views.borrow().iter().map(|(name, _)| name.clone()).collect();
+        let known = if known.is_empty() { "there are none".to_owned() } else { known.join(", ") };
+        let message =
+            format!("there is no table `{name}`: SQL can read only the declared inputs and earlier steps ({known})");
+        Error::new(ErrorKind::InvalidArgument, "UNKNOWN_INPUT", message)
+    }
+
+    /// Computes the columns under new names, so that one view can meet itself in a join.
+    pub fn project(&self, plan: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
+        let mut exprs = Vec::new();
+        for column in &mut columns {
+            let (name, mut computed) = self.new_column(&column.name, &column.value.kind);
+            computed.nested = column.value.nested.take();
+            exprs.push(std::mem::replace(&mut column.value, computed).expr.alias(name));
+        }
+        let plan = LogicalPlanBuilder::new(plan).project(exprs)?.build()?;
+        Ok(Relation { plan, columns, correlated: Vec::new() })
+    }
+}

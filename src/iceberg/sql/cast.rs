@@ -1,0 +1,237 @@
+//! Spark's types and its casts in ANSI mode. A value that Spark may read otherwise is an error, never a guess.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, StringArray},
+    compute::{CastOptions, cast_with_options},
+    datatypes::{
+        DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    },
+};
+use jiff::tz::TimeZone;
+use sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
+
+use super::{bad_value, binder::Binder, calendar, refuse, typed::Typed};
+use crate::Result;
+
+pub const WALL_CLOCK: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+/// Spark's TIMESTAMP.
+pub fn instant() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some(::iceberg::arrow::UTC_TIME_ZONE.into()))
+}
+
+pub fn is_time(kind: &DataType) -> bool {
+    matches!(kind, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _))
+}
+
+pub fn is_atomic(kind: &DataType) -> bool {
+    kind.is_numeric() || is_time(kind) || matches!(kind, DataType::Boolean | DataType::Utf8 | DataType::LargeBinary)
+}
+
+pub fn type_name(kind: &DataType) -> String {
+    match kind {
+        DataType::Int8 => "TINYINT",
+        DataType::Int16 => "SMALLINT",
+        DataType::Int32 => "INT",
+        DataType::Int64 => "BIGINT",
+        DataType::Float32 => "FLOAT",
+        DataType::Float64 => "DOUBLE",
+        DataType::Utf8 => "STRING",
+        DataType::LargeBinary => "BINARY",
+        DataType::Date32 => "DATE",
+        DataType::Timestamp(TimeUnit::Microsecond, None) => "TIMESTAMP_NTZ",
+        DataType::Timestamp(TimeUnit::Microsecond, _) => "TIMESTAMP",
+        DataType::Struct(_) => "STRUCT",
+        DataType::List(_) => "ARRAY",
+        DataType::Map(..) => "MAP",
+        DataType::Decimal128(precision, scale) => return format!("DECIMAL({precision},{scale})"),
+        other => return other.to_string().to_uppercase(),
+    }
+    .to_owned()
+}
+
+pub fn declared_type(declared: &ast::DataType) -> Result<DataType> {
+    use ast::DataType as T;
+    Ok(match declared {
+        T::Boolean => DataType::Boolean,
+        T::TinyInt(None) => DataType::Int8,
+        T::SmallInt(None) => DataType::Int16,
+        T::Int(None) | T::Integer(None) => DataType::Int32,
+        T::BigInt(None) => DataType::Int64,
+        T::Float(ExactNumberInfo::None) | T::Real => DataType::Float32,
+        T::Double(ExactNumberInfo::None) => DataType::Float64,
+        T::String(None) => DataType::Utf8,
+        T::Binary(None) => DataType::LargeBinary,
+        T::Date => DataType::Date32,
+        T::Timestamp(None, TimezoneInfo::None) => instant(),
+        T::TimestampNtz(None) => WALL_CLOCK,
+        T::Decimal(size) | T::Dec(size) | T::Numeric(size) => match *size {
+            ExactNumberInfo::None => DataType::Decimal128(10, 0),
+            ExactNumberInfo::Precision(precision @ 1..=38) => DataType::Decimal128(precision as u8, 0),
+            ExactNumberInfo::PrecisionAndScale(precision @ 1..=38, scale @ 0..=38) if scale as u64 <= precision => {
+                DataType::Decimal128(precision as u8, scale as i8)
+            }
+            _ => return refuse(format!("the type {declared}")),
+        },
+        other => return refuse(format!("the type {other}")),
+    })
+}
+
+impl Binder {
+    pub fn cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
+        use DataType as T;
+        let from = value.kind.clone();
+        if from == *to {
+            return Ok(value.clone());
+        }
+        let is_exact = |kind: &T| kind.is_integer() || kind.is_decimal();
+        let convert: fn(&ArrayRef, &T, &TimeZone) -> Result<ArrayRef> = match (&from, to) {
+            (T::Null, _) => return Typed::null(to),
+            (T::Decimal128(..), T::Float32 | T::Float64) => decimal_to_float,
+            (T::Float32 | T::Float64, T::Decimal128(..)) => return refuse("a cast of a FLOAT or DOUBLE to DECIMAL"),
+            (T::Utf8, T::LargeBinary) | (T::LargeBinary | T::Boolean, T::Utf8) => by_arrow,
+            (T::Boolean, other) | (other, T::Boolean) if other.is_integer() => by_arrow,
+            (from, to) if from.is_numeric() && to.is_numeric() => by_arrow,
+            (from, T::Utf8) if is_exact(from) => by_arrow,
+            (from, T::Utf8) if is_time(from) => print_time,
+            (from, to) if is_time(from) && is_time(to) => between_times,
+            (T::Utf8, to) if is_atomic(to) => parse,
+            _ => return refuse(format!("a cast of {} to {}", type_name(&from), type_name(to))),
+        };
+        let widens = match (&from, to) {
+            (T::Int32, T::Int64) | (T::Float32, T::Float64) => true,
+            (T::Decimal128(digits, scale), T::Decimal128(more, same)) => digits <= more && scale == same,
+            _ => false,
+        };
+        let (zone, target) = (self.zone.clone(), to.clone());
+        let name = format!("to_{}", type_name(to).to_lowercase());
+        let mut cast = Typed::call(name, [value], to.clone(), move |[array]| convert(array, &target, &zone))?;
+        cast.field = value.field.filter(|_| widens);
+        Ok(if widens || to.is_floating() && from.is_numeric() { cast } else { cast.may_fail() })
+    }
+
+    /// Only where every value that Spark can read is one that we can, so that NULL means the same.
+    pub fn try_cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
+        if !to.is_integer() || !(value.kind.is_integer() || value.kind == DataType::Utf8) {
+            return refuse(format!("TRY_CAST of {} to {}", type_name(&value.kind), type_name(to)));
+        }
+        let target = to.clone();
+        Typed::call("try_cast", [value], to.clone(), move |[array]| {
+            let integers = match array.as_string_opt::<i32>() {
+                Some(texts) => Arc::new(
+                    texts.iter().map(|text| trimmed(text?).parse().ok()).collect::<PrimitiveArray<Int64Type>>(),
+                ),
+                None => array.clone(),
+            };
+            Ok(arrow::compute::cast(&integers, &target)?)
+        })
+    }
+}
+
+fn by_arrow(array: &ArrayRef, to: &DataType, _: &TimeZone) -> Result<ArrayRef> {
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(bad_value)
+}
+
+/// Rounds once, as Java does. Dividing by a power of ten would round twice.
+fn decimal_to_float(array: &ArrayRef, to: &DataType, _: &TimeZone) -> Result<ArrayRef> {
+    let decimals = array.as_primitive::<Decimal128Type>();
+    let text = |digits: i128| format!("{digits}e{}", -decimals.scale());
+    Ok(match to {
+        DataType::Float32 => Arc::new(decimals.unary_opt::<_, Float32Type>(|digits| text(digits).parse().ok())),
+        _ => Arc::new(decimals.unary_opt::<_, Float64Type>(|digits| text(digits).parse().ok())),
+    })
+}
+
+pub type Micros = PrimitiveArray<TimestampMicrosecondType>;
+
+/// What the wall clock shows for each date or timestamp.
+pub fn wall_clocks(array: &ArrayRef, zone: &TimeZone) -> Result<Micros> {
+    match array.data_type() {
+        DataType::Date32 => array.as_primitive::<Date32Type>().try_unary(calendar::midnight),
+        DataType::Timestamp(_, None) => Ok(array.as_primitive().clone()),
+        _ => Ok(array.as_primitive::<TimestampMicrosecondType>().unary(|at| calendar::wall_in(at, zone))),
+    }
+}
+
+pub fn from_wall_clocks(walls: Micros, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+    Ok(match to {
+        DataType::Date32 => Arc::new(walls.unary::<_, Date32Type>(calendar::day_of)),
+        DataType::Timestamp(_, None) => Arc::new(walls),
+        _ => {
+            let instants: Micros = walls.try_unary(|wall| calendar::instant_in(wall, zone, None))?;
+            Arc::new(instants.with_data_type(instant()))
+        }
+    })
+}
+
+fn between_times(array: &ArrayRef, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+    from_wall_clocks(wall_clocks(array, zone)?, to, zone)
+}
+
+fn print_time(array: &ArrayRef, _: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+    let print = |wall| match array.data_type() {
+        DataType::Date32 => calendar::print_date(calendar::day_of(wall)),
+        _ => calendar::print_timestamp(wall),
+    };
+    let texts: Result<StringArray> = wall_clocks(array, zone)?.iter().map(|wall| wall.map(print).transpose()).collect();
+    Ok(Arc::new(texts?))
+}
+
+fn trimmed(text: &str) -> &str {
+    text.trim_matches(|letter: char| letter == ' ' || letter.is_ascii_control())
+}
+
+fn parse(array: &ArrayRef, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+    fn each<'a, T, A: FromIterator<Option<T>>>(
+        array: &'a ArrayRef,
+        to: &DataType,
+        read: impl Fn(&'a str) -> Option<T>,
+    ) -> Result<A> {
+        let read =
+            |text| read(trimmed(text)).ok_or_else(|| bad_value(format!("cannot read {text:?} as {}", type_name(to))));
+        array.as_string::<i32>().iter().map(|text| text.map(read).transpose()).collect()
+    }
+    fn numbers<T: ArrowPrimitiveType>(
+        array: &ArrayRef,
+        to: &DataType,
+        read: impl Fn(&str) -> Option<T::Native>,
+    ) -> Result<PrimitiveArray<T>> {
+        each::<_, Vec<_>>(array, to, read).map(PrimitiveArray::from_iter)
+    }
+    // Rust reads "+nan", which Spark does not; Java reads "1d" and hexadecimal, which is an error here.
+    let float = |text: &str| !text.to_ascii_lowercase().ends_with("nan") || text.len() == 3;
+    Ok(match to {
+        DataType::Float32 => {
+            Arc::new(numbers::<Float32Type>(array, to, |text| text.parse().ok().filter(|_| float(text)))?)
+        }
+        DataType::Float64 => {
+            Arc::new(numbers::<Float64Type>(array, to, |text| text.parse().ok().filter(|_| float(text)))?)
+        }
+        DataType::Date32 => Arc::new(numbers::<Date32Type>(array, to, calendar::parse_date)?),
+        DataType::Timestamp(_, None) => {
+            Arc::new(numbers::<TimestampMicrosecondType>(array, to, |text| Some(calendar::parse_timestamp(text)?.0))?)
+        }
+        DataType::Timestamp(..) => {
+            let read = |text: &str| {
+                let (wall, named) = calendar::parse_timestamp(text)?;
+                calendar::instant_in(wall, named.as_ref().unwrap_or(zone), None).ok()
+            };
+            Arc::new(numbers::<TimestampMicrosecondType>(array, to, read)?.with_data_type(instant()))
+        }
+        DataType::Boolean => {
+            Arc::new(each::<_, BooleanArray>(array, to, |text| match text.to_ascii_lowercase().as_str() {
+                "t" | "true" | "y" | "yes" | "1" => Some(true),
+                "f" | "false" | "n" | "no" | "0" => Some(false),
+                _ => None,
+            })?)
+        }
+        DataType::Decimal128(..) => {
+            let is_plain = |text: &&str| text.parse::<f64>().is_ok() && !text.contains(char::is_alphabetic);
+            let texts: StringArray = each(array, to, |text| Some(text).filter(is_plain))?;
+            by_arrow(&(Arc::new(texts) as ArrayRef), to, zone)?
+        }
+        _ => by_arrow(&(Arc::new(numbers::<Int64Type>(array, to, |text| text.parse().ok())?) as ArrayRef), to, zone)?,
+    })
+}

@@ -1,0 +1,141 @@
+//! Functions of strings. Lengths and positions count characters, from one.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, AsArray, BooleanArray, Int32Array, StringArray},
+    compute::kernels::concat_elements::concat_elements_utf8_many,
+    datatypes::{DataType, Int32Type},
+};
+
+use super::{binder::Binder, cast::type_name, invalid, refuse, typed::Typed};
+use crate::{Result, iceberg::prune::Condition};
+
+fn texts(array: &ArrayRef) -> impl Iterator<Item = Option<&str>> {
+    array.as_string::<i32>().iter()
+}
+
+fn pairs<'a>(a: &'a ArrayRef, b: &'a ArrayRef) -> impl Iterator<Item = Option<(&'a str, &'a str)>> {
+    texts(a).zip(texts(b)).map(|(a, b)| a.zip(b))
+}
+
+impl Binder {
+    /// Spark turns numbers and times into text where a function needs it.
+    pub fn text_argument(&self, value: &Typed) -> Result<Typed> {
+        match value.kind {
+            DataType::LargeBinary => refuse("a string function of BINARY"),
+            _ => self.cast(value, &DataType::Utf8),
+        }
+    }
+
+    fn int_argument(&self, value: &Typed) -> Result<Typed> {
+        if !value.kind.is_integer() && value.kind != DataType::Null {
+            return Err(invalid(format!("an integer was expected, not {}", type_name(&value.kind))));
+        }
+        self.cast(value, &DataType::Int32)
+    }
+
+    pub fn map_text(&self, name: &str, value: &Typed, map: fn(&str) -> String) -> Result<Typed> {
+        Typed::call(name, [&self.text_argument(value)?], DataType::Utf8, move |[array]| {
+            Ok(Arc::new(texts(array).map(|text| text.map(map)).collect::<StringArray>()))
+        })
+    }
+
+    pub fn length(&self, value: &Typed) -> Result<Typed> {
+        Typed::call("length", [&self.text_argument(value)?], DataType::Int32, |[array]| {
+            Ok(Arc::new(texts(array).map(|text| Some(text?.chars().count() as i32)).collect::<Int32Array>()))
+        })
+    }
+
+    /// Without `letters`, only spaces go.
+    pub fn trim(&self, value: &Typed, letters: Option<&Typed>, start: bool, end: bool) -> Result<Typed> {
+        let letters = letters.map_or_else(|| Ok(Typed::constant(" ")), |letters| self.text_argument(letters))?;
+        Typed::call(
+            format!("trim_{start}_{end}"),
+            [&self.text_argument(value)?, &letters],
+            DataType::Utf8,
+            move |[a, b]| {
+                let trimmed = pairs(a, b).map(|pair| {
+                    let (text, letters) = pair?;
+                    let text = text.trim_start_matches(|letter| start && letters.contains(letter));
+                    Some(text.trim_end_matches(|letter| end && letters.contains(letter)))
+                });
+                Ok(Arc::new(trimmed.collect::<StringArray>()))
+            },
+        )
+    }
+
+    pub fn test_texts(&self, name: &str, a: &Typed, b: &Typed, test: fn(&str, &str) -> bool) -> Result<Typed> {
+        Typed::call(name, [&self.text_argument(a)?, &self.text_argument(b)?], DataType::Boolean, move |[a, b]| {
+            Ok(Arc::new(pairs(a, b).map(|pair| pair.map(|(a, b)| test(a, b))).collect::<BooleanArray>()))
+        })
+    }
+
+    pub fn starts_with(&self, value: &Typed, prefix: &Typed) -> Result<Typed> {
+        let known = self.text_argument(value)?.field.zip(prefix.as_text());
+        let condition = known.map(|(field, prefix)| Condition::StartsWith(field, prefix.into()));
+        Ok(self.test_texts("startswith", value, prefix, |text, prefix| text.starts_with(prefix))?.known_as(condition))
+    }
+
+    pub fn position(&self, value: &Typed, part: &Typed) -> Result<Typed> {
+        Typed::call("instr", [&self.text_argument(value)?, &self.text_argument(part)?], DataType::Int32, |[a, b]| {
+            let position = |(text, part): (&str, &str)| {
+                text.split_once(part).map_or(0, |(before, _)| before.chars().count() as i32 + 1)
+            };
+            Ok(Arc::new(pairs(a, b).map(|pair| pair.map(position)).collect::<Int32Array>()))
+        })
+    }
+
+    pub fn replace(&self, value: &Typed, old: &Typed, new: &Typed) -> Result<Typed> {
+        let [value, old, new] = [value, old, new].map(|argument| self.text_argument(argument));
+        Typed::call("replace", [&value?, &old?, &new?], DataType::Utf8, |[value, old, new]| {
+            let replaced = pairs(value, old).zip(texts(new)).map(|(pair, new)| {
+                let ((text, old), new) = pair.zip(new)?;
+                Some(if old.is_empty() { text.to_owned() } else { text.replace(old, new) })
+            });
+            Ok(Arc::new(replaced.collect::<StringArray>()))
+        })
+    }
+
+    pub fn concat(&self, parts: &[Typed]) -> Result<Typed> {
+        let parts: Vec<Typed> = parts.iter().map(|part| self.text_argument(part)).collect::<Result<_>>()?;
+        Typed::call_many("concat", &parts.iter().collect::<Vec<_>>(), DataType::Utf8, |arrays| {
+            let arrays: Vec<&StringArray> = arrays.iter().map(|array| array.as_string()).collect();
+            Ok(Arc::new(concat_elements_utf8_many(&arrays)?))
+        })
+    }
+
+    /// A negative `from` counts from the end.
+    pub fn substring(&self, value: &Typed, from: &Typed, length: Option<&Typed>) -> Result<Typed> {
+        let length = length.map_or_else(|| Ok(Typed::constant(i32::MAX)), |length| self.int_argument(length))?;
+        let arguments = [&self.text_argument(value)?, &self.int_argument(from)?, &length];
+        Typed::call("substring", arguments, DataType::Utf8, |[value, from, length]| {
+            let bounds = from.as_primitive::<Int32Type>().iter().zip(length.as_primitive::<Int32Type>());
+            let parts = texts(value).zip(bounds).map(|(text, (from, length))| {
+                let (text, from) = (text?, i64::from(from?));
+                let start = if from < 0 { text.chars().count() as i64 + from } else { (from - 1).max(0) };
+                Some(slice(text, start, start + i64::from(length?)))
+            });
+            Ok(Arc::new(parts.collect::<StringArray>()))
+        })
+    }
+
+    pub fn right(&self, value: &Typed, length: &Typed) -> Result<Typed> {
+        Typed::call(
+            "right",
+            [&self.text_argument(value)?, &self.int_argument(length)?],
+            DataType::Utf8,
+            |[value, length]| {
+                let parts = texts(value).zip(length.as_primitive::<Int32Type>()).map(|(text, length)| {
+                    let end = text?.chars().count() as i64;
+                    Some(slice(text?, end - i64::from(length?), end))
+                });
+                Ok(Arc::new(parts.collect::<StringArray>()))
+            },
+        )
+    }
+}
+
+fn slice(text: &str, start: i64, end: i64) -> String {
+    text.chars().take(end.max(0) as usize).skip(start.max(0) as usize).collect()
+}

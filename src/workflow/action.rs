@@ -1,0 +1,85 @@
+//! Flare's actions, as requests.
+
+use super::{
+    job::Context,
+    yaml::{Mapping, Node},
+};
+use crate::{
+    Result,
+    api::{CallContext, DeleteFromDatasetRequest, DeleteInput, Procedure},
+    catalog::Address,
+    error::did_you_mean,
+};
+
+const DELETE: &str = "delete_from_dataset";
+
+#[derive(Debug, PartialEq)]
+pub struct Action {
+    /// Where it stands in the file.
+    pub place: String,
+    pub procedure: Procedure,
+}
+
+impl Action {
+    pub(super) fn read(node: &Node, job: &Context) -> Result<Self> {
+        let name = node.entries()?.iter().find(|(key, _)| key == "name").map(|(_, name)| name);
+        let name = name.ok_or_else(|| node.error("`name` is missing"))?;
+        if name.text()? != DELETE && job.inputs.len() > 1 {
+            return Err(name.error(format!("only {DELETE} takes several inputs")));
+        }
+        let procedure = match name.text()? {
+            DELETE => delete(node, job)?,
+            other => {
+                return Err(
+                    name.error(format!("the action `{other}` is not supported{}", did_you_mean(other, [DELETE])))
+                );
+            }
+        };
+        Ok(Self { place: node.place(), procedure })
+    }
+
+    /// A call that changes nothing, and fails if the action could not start.
+    pub fn check(&self, dry_run: bool) -> Procedure {
+        match self.procedure.clone() {
+            Procedure::DeleteFromDataset(request) => {
+                DeleteFromDatasetRequest { validate_only: true, dry_run, ..request }.into()
+            }
+            other => other.preview(),
+        }
+    }
+}
+
+/// The input that an action works on.
+fn target<'a>(action: &Mapping<'_>, job: &'a Context) -> Result<(&'a Address, CallContext)> {
+    let node = action.required("input")?;
+    let name = node.text()?;
+    let Some((_, address)) = job.inputs.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
+        let advice = did_you_mean(name, job.inputs.iter().map(|(known, _)| known.as_str()));
+        return Err(node.error(format!("the job has no input `{name}`{advice}")));
+    };
+    Ok((
+        address,
+        CallContext { catalog: address.catalog.clone(), time_zone: job.time_zone.clone(), ..CallContext::default() },
+    ))
+}
+
+fn delete(node: &Node, job: &Context) -> Result<Procedure> {
+    let action = node.mapping(&["name", "input", "deleteWhere", "erase"], &[])?;
+    let (address, context) = target(&action, job)?;
+    let input = |(name, address): &(String, Address)| DeleteInput {
+        name: name.clone(),
+        table: address.table_text(),
+        catalog: address.catalog.clone(),
+    };
+    Ok(Procedure::DeleteFromDataset(DeleteFromDatasetRequest {
+        table: address.table_text(),
+        delete_where: action.required("deleteWhere")?.text()?.to_owned(),
+        acl: address.acl.map(|acl| acl.name().to_owned()),
+        erase: action.flag("erase")?,
+        explain: job.explain,
+        input_list: job.inputs.iter().map(input).collect(),
+        step_list: job.steps.clone(),
+        context: Some(context),
+        ..DeleteFromDatasetRequest::default()
+    }))
+}

@@ -1,0 +1,91 @@
+//! Flare workflow files, read into the requests that they stand for.
+//!
+//! A key is used, or known not to matter, or refused. None is passed over.
+
+mod action;
+mod job;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::{fs::File, io::Read, path::Path};
+
+pub use action::Action;
+pub use job::Job;
+
+use crate::{Error, Result, error::did_you_mean};
+use yaml::Node;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Debug, PartialEq)]
+pub struct Workflow {
+    /// Each comes after those that it depends on, and otherwise in the order of the file.
+    pub jobs: Vec<Job>,
+    pub warnings: Vec<String>,
+}
+
+impl Workflow {
+    pub fn load(file: &Path) -> Result<Self> {
+        let folder = file.parent().unwrap_or(Path::new(""));
+        read_text(file).and_then(|text| Self::parse(&text, folder)).map_err(|error| error.at(file.display()))
+    }
+
+    /// A step's `sqlFile` is relative to `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let root = yaml::parse(text)?;
+        let root = root.mapping(
+            &["type", "workflow"],
+            &["version", "name", "tags", "description", "owner", "layer", "workspace"],
+        )?;
+        if let Some(kind) = root.get("type").filter(|kind| kind.text().is_ok_and(|kind| kind != "workflow")) {
+            return Err(kind.error("only a resource of type `workflow` can be run"));
+        }
+        let workflow = root.required("workflow")?.mapping(&["dag", "schedule"], &["title", "description"])?;
+        let dag = workflow.required("dag")?;
+        let jobs = dag.items()?.iter().map(|node| Ok((node, Job::read(node, folder)?))).collect::<Result<Vec<_>>>()?;
+        if jobs.is_empty() {
+            return Err(dag.error("there is no job"));
+        }
+        let once = "the schedule is not followed: the jobs run once, now";
+        Ok(Self {
+            jobs: in_dependency_order(jobs)?,
+            warnings: workflow.get("schedule").map(|_| once.to_owned()).into_iter().collect(),
+        })
+    }
+}
+
+fn read_text(file: &Path) -> Result<String> {
+    let text = File::open(file).and_then(|file| std::io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
+    match text.map_err(|error| Error::invalid(format!("cannot read it as UTF-8 text: {error}")))? {
+        text if text.len() as u64 > MAX_FILE_BYTES => {
+            Err(Error::invalid(format!("it is larger than {MAX_FILE_BYTES} bytes")))
+        }
+        text => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+    }
+}
+
+fn in_dependency_order(mut pending: Vec<(&Node, Job)>) -> Result<Vec<Job>> {
+    let names: Vec<&str> = pending.iter().map(|(_, job)| job.name.as_str()).collect();
+    for (position, (node, job)) in pending.iter().enumerate() {
+        if names.iter().take(position).any(|name| *name == job.name) {
+            return Err(node.error(format!("an earlier job is called `{}` too", job.name)));
+        }
+        if let Some(unknown) = job.dependencies.iter().find(|name| !names.contains(&name.as_str())) {
+            let advice = did_you_mean(unknown, names.iter().copied());
+            return Err(node.error(format!("it depends on `{unknown}`, and there is no such job{advice}")));
+        }
+    }
+    let mut ordered: Vec<Job> = Vec::new();
+    while let Some((first, _)) = pending.first() {
+        let is_ready = |job: &Job| job.dependencies.iter().all(|name| ordered.iter().any(|done| done.name == *name));
+        let Some(next) = pending.iter().position(|(_, job)| is_ready(job)) else {
+            let stuck: Vec<&str> = pending.iter().map(|(_, job)| job.name.as_str()).collect();
+            return Err(
+                first.error(format!("a cycle of dependencies keeps these jobs from starting: {}", stuck.join(", ")))
+            );
+        };
+        ordered.push(pending.remove(next).1);
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,87 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::api::Procedure;
+
+const FILE: &str = "\
+version: v1
+type: workflow
+workflow:
+  dag:
+    - name: second
+      dependencies: [first]
+      spec: &spec
+        stack: flare:7.0
+        stackSpec:
+          driver: {cores: 1}
+          job:
+            inputs:
+              - name: people
+                dataset: dataos://lake:crm/people?acl=rw
+                options: {branch: audit}
+            actions:
+              - name: delete_from_dataset
+                input: people
+                deleteWhere: target.id = 1
+    - name: first
+      spec: {<<: *spec, compute: small}
+";
+
+fn parse(text: &str) -> Result<Workflow> {
+    Workflow::parse(text, Path::new(""))
+}
+
+#[test]
+fn jobs_follow_their_dependencies_and_keep_branch_and_acl() {
+    let jobs = parse(FILE).unwrap().jobs;
+    assert_eq!(jobs.iter().map(|job| job.name.as_str()).collect::<Vec<_>>(), ["first", "second"]);
+    let Procedure::DeleteFromDataset(request) = &jobs[0].actions[0].procedure else { panic!() };
+    assert_eq!(
+        (&*request.table, request.acl(), &*request.delete_where),
+        ("crm.people$branch_audit", "rw", "target.id = 1")
+    );
+}
+
+#[test]
+fn what_could_change_the_result_is_refused_with_its_place() {
+    let options = "options: {branch: audit}";
+    let filter = "deleteWhere: target.id = 1";
+    for (old, new, expected) in [
+        (options, "incremental: {context: x}", "line 15: workflow.dag[0].spec.stackSpec.job.inputs[0].incremental: "),
+        (options, "options: {snapshot-id: 1}", "options.snapshot-id"),
+        (options, "options: {branch: }", "branch: it is empty"),
+        (options, "format: csv", "only Iceberg"),
+        (options, "isStream: true", "not a stream"),
+        (filter, "deleteWhere:", "line 19: workflow.dag[0].spec.stackSpec.job.actions[0].deleteWhere: it is empty"),
+        (filter, "deletewhere: true", "did you mean `deleteWhere`"),
+        (filter, "deleteWhere: ! active", "in quotes"),
+        (filter, "deleteWhere: a\n                deleteWhere: true", "line 20: `deleteWhere` is given twice"),
+        (filter, "deleteWhere: 'open", "not valid YAML"),
+        ("input: people", "input: peple", "did you mean `people`"),
+        ("name: delete_from_dataset", "name: rewrite_dataset", "is not supported"),
+        ("driver: {cores: 1}", "sparkConf: [{spark.sql.ansi.enabled: false}]", "spark.sql.ansi.enabled"),
+        ("compute: small", "dryRun: true", "--dry-run"),
+        ("flare:7.0", "container", "Flare stack"),
+        ("[first]", "[second]", "cycle"),
+        ("[first]", "[frist]", "no such job"),
+        ("small}\n", "small}\n---\na: b\n", "second document"),
+    ] {
+        let error = parse(&FILE.replace(old, new)).unwrap_err();
+        assert!(error.message.contains(expected), "{new}: {error}");
+    }
+}
+
+#[test]
+fn aliases_and_nesting_are_bounded() {
+    let levels = (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
+    assert!(parse(&format!("a0: &a0 x\n{}", String::from_iter(levels))).unwrap_err().message.contains("aliases"));
+    assert!(parse(&"- ".repeat(10_000)).unwrap_err().message.contains("nested"));
+}
+
+proptest! {
+    #[test]
+    fn no_damage_to_a_file_panics(at in 0..FILE.len(), cut in 0..20_usize, junk in "[ -~\n\t]{0,4}") {
+        let text = format!("{}{junk}{}", &FILE[..at], &FILE[(at + cut).min(FILE.len())..]);
+        prop_assert!(parse(&text).map_or_else(|error| error.message.starts_with("line "), |workflow| !workflow.jobs.is_empty()));
+    }
+}
