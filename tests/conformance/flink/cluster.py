@@ -36,10 +36,15 @@ def with_clause(options: Mapping[str, object]) -> str:
     return "WITH (" + ", ".join(f"{literal(key)} = {literal(value)}" for key, value in options.items()) + ")"
 
 
+def reaching(endpoint: str) -> dict[str, object]:
+    """The options of a connection, with patience for a busy machine."""
+    return {"lakeside.endpoint": endpoint, "lakeside.connect-timeout": "2 min"}
+
+
 def wrapping(endpoint: str, warehouse: Path, connector: str = "paimon") -> dict[str, object]:
     """The options of a Lakeside catalog around a Paimon or an Iceberg one."""
     own = {"catalog-type": "hadoop"} if connector == "iceberg" else {}
-    ours = {"type": "lakeside", "lakeside.endpoint": endpoint, "lakeside.wraps": connector}
+    ours = {"type": "lakeside", **reaching(endpoint), "lakeside.wraps": connector}
     return {**ours, "warehouse": warehouse.as_uri(), **own}
 
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from flink.cluster import LINES, plug_in, wrapping
+from flink.cluster import LINES, plug_in, reaching, wrapping
 from flink.tables import add_orphans, files, roots
 from harness.cache import REPOSITORY
 from harness.jvm import JavaError
@@ -144,7 +144,7 @@ def test_a_catalog_of_another_type_is_refused(flink_of, history, warehouse, tmp_
 
 def test_with_nothing_wrapped_it_calls_the_named_catalog_of_the_sidecar(flink, history, warehouse, tmp_path):
     with Server("--warehouse", f"one={tmp_path}", "--warehouse", f"two={warehouse}") as sidecar:
-        name = flink.use({"type": "lakeside", "lakeside.endpoint": sidecar.url, "lakeside.catalog": "two"})
+        name = flink.use({"type": "lakeside", **reaching(sidecar.url), "lakeside.catalog": "two"})
         flink.sql("USE CATALOG default_catalog")
         rollback(flink, 2, prefix=f"{name}.sys")
         assert flink.column(f"SELECT snapshot_id FROM {name}.`default`.`T$lakeside_snapshots`") == ["1", "2"]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from flink.cluster import LINES, LOOPBACK, STREAMING_SOURCES, literal, plug_in, with_clause, wrapping
+from flink.cluster import LINES, LOOPBACK, STREAMING_SOURCES, literal, plug_in, reaching, with_clause, wrapping
 from flink.tables import files
 from harness.jvm import JAVA, QUICK_START, JavaError, compile_java
 from harness.maven import GSON
@@ -58,7 +58,7 @@ def test_every_listing_can_be_read(flink_of, writer, history, warehouse, sidecar
 def test_a_declared_table_reads_the_text_of_a_call_or_a_listing(flink_of, history, sidecar):
     flink = flink_of("1.20")
     flink.use({"type": "generic_in_memory"})
-    connector = {"connector": "lakeside", "lakeside.endpoint": sidecar.url}
+    connector = {"connector": "lakeside", **reaching(sidecar.url)}
     call = {
         **connector,
         "call": "CALL sys.expire_snapshots(`table` => 'default.T', older_than => '2024-01-01 12:00:00')",
@@ -94,7 +94,7 @@ def test_a_bad_query_says_what_is_wrong(flink_of, history, warehouse, sidecar, s
 def test_without_arrows_flag_calls_work_and_reads_name_it(history, sidecar, tmp_path):
     class_path = [*LINES["2.2"].class_path(), *GSON.class_path()]
     classes = compile_java([JAVA / "JsonLines.java", *STREAMING_SOURCES], class_path)
-    catalog = f"CREATE CATALOG lake {with_clause({'type': 'lakeside', 'lakeside.endpoint': sidecar.url})}"
+    catalog = f"CREATE CATALOG lake {with_clause({'type': 'lakeside', **reaching(sidecar.url)})}"
     statements = ["CALL lake.sys.expire_snapshots('default.T', 2)", "SELECT * FROM lake.`default`.`T$lakeside_files`"]
     requests = [{"op": "run", "settings": LOOPBACK, "statements": [catalog, statement]} for statement in statements]
     java = ["java", *QUICK_START, "-cp", ":".join([str(classes), *class_path, str(plug_in("2.2"))]), "StreamingDriver"]

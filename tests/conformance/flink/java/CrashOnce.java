@@ -1,5 +1,7 @@
 import java.io.File;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 import org.apache.flink.table.functions.ScalarFunction;
@@ -8,7 +10,7 @@ import org.apache.flink.table.functions.ScalarFunction;
 public final class CrashOnce extends ScalarFunction {
     private static final long serialVersionUID = 1L;
     private static final AtomicLong ROWS = new AtomicLong();
-    private static final AtomicLong AWAITED_CHECKPOINT = new AtomicLong();
+    private static final Set<Long> COMPLETED = new ConcurrentSkipListSet<>(Set.of(0L));
     private static final AtomicLong CRASHED_AT = new AtomicLong();
 
     static Map<String, Long> report() {
@@ -18,10 +20,9 @@ public final class CrashOnce extends ScalarFunction {
     public String eval(String checkpoints, Integer afterRows) throws InterruptedException {
         long row = ROWS.incrementAndGet();
         if (row > afterRows && CRASHED_AT.get() == 0) {
-            long completed = newestCompleted(new File(checkpoints));
-            // The next one may have begun before this row.
-            AWAITED_CHECKPOINT.compareAndSet(0, completed + 2);
-            if (completed >= AWAITED_CHECKPOINT.get() && CRASHED_AT.compareAndSet(0, row)) {
+            COMPLETED.add(newestCompleted(new File(checkpoints)));
+            // None, the newest so far, one that may have begun before `afterRows`, and one that cannot have.
+            if (COMPLETED.size() > 3 && CRASHED_AT.compareAndSet(0, row)) {
                 throw new IllegalStateException("the planned crash");
             }
             Thread.sleep(10);

@@ -43,6 +43,7 @@ public final class FakeSidecar implements AutoCloseable {
     /** {@code more} alternates between option names, without their prefix, and values. */
     public static Settings settingsFor(int port, String... more) {
         Map<String, String> options = new HashMap<>(Map.of("lakeside.endpoint", "http://127.0.0.1:" + port));
+        options.put("lakeside.connect-timeout", "1 min");
         for (int i = 0; i < more.length; i += 2) {
             options.put(Settings.PREFIX + more[i], more[i + 1]);
         }

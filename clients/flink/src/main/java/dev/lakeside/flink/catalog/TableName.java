@@ -18,16 +18,17 @@ final class TableName {
         this.table = table;
     }
 
+    /** Whether the text may stand for several tables, as {@code db.*} and {@code db.a,db.b} do. */
+    static boolean isPattern(String text) {
+        return text.chars().anyMatch(c -> "*?,".indexOf(c) >= 0);
+    }
+
     static TableName parse(String text) {
         Matcher name = NAME.matcher(text);
         if (!name.matches()) {
             throw new ValidationException("Write the table name '" + text + "' as 'database.table'.");
         }
         return new TableName(name.group(name.group(1) == null ? 2 : 1), name.group(name.group(3) == null ? 4 : 3));
-    }
-
-    boolean isWholeDatabase() {
-        return table.equals("*");
     }
 
     ObjectPath withoutBranch() {

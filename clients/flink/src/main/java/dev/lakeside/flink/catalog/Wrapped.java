@@ -4,11 +4,14 @@ import dev.lakeside.flink.procedure.Tables;
 import dev.lakeside.v1.CallContext;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import org.apache.flink.table.api.ValidationException;
 import org.apache.flink.table.catalog.Catalog;
 import org.apache.flink.table.catalog.ObjectPath;
 import org.apache.flink.table.catalog.exceptions.CatalogException;
+import org.apache.flink.table.catalog.exceptions.DatabaseNotExistException;
 import org.apache.flink.table.catalog.exceptions.TableNotExistException;
 
 /**
@@ -33,10 +36,10 @@ abstract class Wrapped implements Tables {
 
     @Override
     public final CallContext.Builder pin(String table, CallContext.Builder context) {
-        TableName name = TableName.parse(table);
         String location;
         try {
-            location = name.isWholeDatabase() ? options.get("warehouse") : location(name.withoutBranch());
+            location = TableName.isPattern(table)
+                    ? options.get("warehouse") : location(TableName.parse(table).withoutBranch());
         } catch (TableNotExistException missing) {
             throw new ValidationException(missing.getMessage());
         } catch (ReflectiveOperationException failure) {
@@ -51,16 +54,29 @@ abstract class Wrapped implements Tables {
 
     @Override
     public final void invalidate(String table) {
-        TableName name = TableName.parse(table);
         try {
-            // The one call that takes a whole database, remove_orphan_files, changes no table's state.
-            if (!name.isWholeDatabase()) {
+            for (TableName name : TableName.isPattern(table) ? neighbours(table) : List.of(TableName.parse(table))) {
                 evict(name);
             }
         } catch (ReflectiveOperationException failure) {
             throw new CatalogException("The call has ended, but the wrapped catalog may still cache " + table
                     + ". Create the catalog again before you use the table.", unwrap(failure));
         }
+    }
+
+    /** Every table of the databases that a pattern can reach. Evicting too many costs only a reload. */
+    private List<TableName> neighbours(String pattern) {
+        String prefix = pattern.split("\\.", 2)[0];
+        boolean oneDatabase = !pattern.contains(",") && prefix.matches("\\w+");
+        List<TableName> names = new ArrayList<>();
+        for (String database : oneDatabase ? List.of(prefix) : catalog.listDatabases()) {
+            try {
+                catalog.listTables(database).forEach(table -> names.add(new TableName(database, table)));
+            } catch (DatabaseNotExistException nothingToEvict) {
+                continue;
+            }
+        }
+        return names;
     }
 
     /** Both connectors give their own catalog through {@code catalog()}, whose return type is its public interface. */

@@ -32,7 +32,7 @@ public final class Settings implements Serializable {
     static final ConfigOption<String> CERTIFICATE_FILE = text("tls.certificate-file");
     static final ConfigOption<String> KEY_FILE = text("tls.key-file");
     static final ConfigOption<Duration> TIMEOUT = duration("timeout", Duration.ofHours(1));
-    static final ConfigOption<Duration> CONNECT_TIMEOUT = duration("connect-timeout", Duration.ofSeconds(5));
+    static final ConfigOption<Duration> CONNECT_TIMEOUT = duration("connect-timeout", Duration.ofSeconds(10));
     static final ConfigOption<Integer> RETRIES = ConfigOptions.key(PREFIX + "retries").intType().defaultValue(3);
 
     public static final Set<ConfigOption<?>> REQUIRED = Set.of(ENDPOINT);
