@@ -10,7 +10,8 @@ PAGE = (REPOSITORY / "docs" / "flink.md").read_text()
 def test_every_statement_does_what_the_page_says(flink_of, warehouse, sidecar):
     flink = flink_of("1.20")
     script = "".join(re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL))
-    script = script.replace("http://127.0.0.1:50051", sidecar.url).replace("file:///tmp/lake", warehouse.as_uri())
+    script = script.replace("'http://127.0.0.1:50051'", f"'{sidecar.url}', 'lakeside.connect-timeout' = '2 min'")
+    script = script.replace("file:///tmp/lake", warehouse.as_uri())
     results = [(statement.split()[0], flink.sql(statement)) for statement in script.split(";\n") if statement.strip()]
 
     preview, expiry, rollback, delete, partitions, snapshots = (rows for verb, rows in results if verb == "CALL")

@@ -18,7 +18,7 @@ final class Results {
     }
 
     static Row[] rows(CallReply reply, List<Column> declared) {
-        if (!types(reply.getColumnsList()).equals(types(declared))) {
+        if (reply.getRowsCount() > 0 && !types(reply.getColumnsList()).equals(types(declared))) {
             throw new SidecarException("The call succeeded, but its result has other columns than this plug-in "
                     + "declares. Use the plug-in of the sidecar's release. The result: " + List.of(report(reply)));
         }
