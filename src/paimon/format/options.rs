@@ -8,7 +8,7 @@ use crate::{Error, Result, clock};
 
 /// Options that say where files are, what they mean or who else must hear of a change. An override would make us
 /// misread the table or skip a refusal.
-const FIXED: [&str; 19] = [
+const FIXED: [&str; 23] = [
     "type",
     "path",
     "bucket",
@@ -16,6 +16,10 @@ const FIXED: [&str; 19] = [
     "partition",
     "primary-key",
     "merge-engine",
+    "num-levels",
+    "num-sorted-run.compaction-trigger",
+    "deletion-vectors.enabled",
+    "deletion-vectors.bitmap64",
     "changelog-producer",
     "row-tracking.enabled",
     "data-evolution.enabled",

@@ -41,12 +41,15 @@ impl View {
                 self.write(&state, plan, &mut written, report).await?;
                 continue;
             }
+            if let Some(head) = &plan.head
+                && self.table.read_hint(&self.settings.directory, VERSION_HINT).await? != Some(head.id())
+                && self.point_at(head).await?
+            {
+                continue;
+            }
             report.absorb(std::mem::take(&mut plan.notes));
-            if let Some(head) = &plan.head {
-                self.point_at(head, &state).await?;
-                if written.may_clean {
-                    self.clean(&state, &plan, &written.dropped, call, report).await;
-                }
+            if written.may_clean {
+                self.clean(&state, &plan, &written.dropped, call, report).await;
             }
             return Ok(());
         }
@@ -74,7 +77,8 @@ impl View {
             storage.delete_all(files, &Default::default()).await;
             return Ok(());
         }
-        if plan.moves && self.point_at(head, state).await? {
+        // If the table has moved on after a rollback, the writer's version has the number of an abandoned one.
+        if plan.moves && self.point_at(head).await? {
             self.retire_versions(head, state).await?;
         }
         written.dropped.extend(plan.dropped);
@@ -83,13 +87,8 @@ impl View {
         Ok(())
     }
 
-    /// Makes the hint name the head, unless the table has moved on. Says whether it does.
-    async fn point_at(&self, head: &Root, state: &State) -> Result<bool> {
-        let hint = self.table.read_hint(&self.settings.directory, VERSION_HINT).await?;
-        if hint == Some(head.id()) && state.versions.last() == Some(&head.id()) {
-            return Ok(true);
-        }
-        // After a rollback, a writer's next version has the number of an abandoned one.
+    /// Makes the hint name the head, unless the table has moved on. Says whether it did.
+    async fn point_at(&self, head: &Root) -> Result<bool> {
         if !self.table.latest().await?.is_some_and(|latest| latest.is_same(head)) {
             return Ok(false);
         }

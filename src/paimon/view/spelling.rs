@@ -53,7 +53,11 @@ impl Spelling {
     pub fn place(&self, directory: &Location) -> Place {
         match Location::parse(&self.spell(directory)) {
             Ok(named) if named == *directory => Place::Same,
-            Ok(named) if !named.is_local() => Place::Original,
+            Ok(named) if !named.is_local() && !directory.is_local() => {
+                // An Azure container goes with or without its account.
+                let [there, here] = [&named, directory].map(|place| (place.store().authority.split('@').next(), place.key()));
+                if there == here { Place::Same } else { Place::Original }
+            }
             Ok(named) => match local_identity(&named) {
                 None => Place::OutOfSight,
                 identity if identity == local_identity(directory) => Place::Same,
@@ -67,6 +71,33 @@ impl Spelling {
 /// Equal for a directory and for any link to it or mount of it.
 fn local_identity(directory: &Location) -> Option<(u64, u64)> {
     use std::os::unix::fs::MetadataExt;
-    let found = std::fs::metadata(directory.to_string()).ok()?;
+    let found = std::fs::metadata(directory.to_string()).ok().filter(|_| directory.is_local())?;
     Some((found.dev(), found.ino()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(spelled: &str, found: &str) -> Place {
+        let anchor = Location::parse(found).unwrap();
+        let directory = anchor.join("metadata").unwrap();
+        Spelling { anchor, text: spelled.to_owned(), is_guess: false }.place(&directory)
+    }
+
+    #[test]
+    fn only_a_place_that_is_surely_another_makes_a_copy() {
+        assert_eq!(place("s3a://b/t", "s3://b/t"), Place::Same);
+        assert_eq!(place("abfss://c@account.dfs.core.windows.net/t", "az://c/t"), Place::Same);
+        assert_eq!(place("s3://b/t", "s3://b/copy"), Place::Original);
+        assert_eq!(place("oss://b/t", "s3://b/t"), Place::OutOfSight);
+        assert_eq!(place("s3://b/t", "/mounted/b/t"), Place::OutOfSight);
+
+        let folder = tempfile::tempdir().unwrap();
+        let [table, link, copy] = ["t", "link", "copy"].map(|name| folder.path().join(name).display().to_string());
+        assert_eq!(place(&table, &copy), Place::OutOfSight);
+        [&table, &copy].iter().for_each(|root| std::fs::create_dir_all(format!("{root}/metadata")).unwrap());
+        std::os::unix::fs::symlink(&table, &link).unwrap();
+        assert_eq!((place(&table, &link), place(&table, &copy)), (Place::Same, Place::Original));
+    }
 }
