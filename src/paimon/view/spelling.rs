@@ -55,7 +55,8 @@ impl Spelling {
             Ok(named) if named == *directory => Place::Same,
             Ok(named) if !named.is_local() && !directory.is_local() => {
                 // An Azure container goes with or without its account.
-                let [there, here] = [&named, directory].map(|place| (place.store().authority.split('@').next(), place.key()));
+                let [there, here] =
+                    [&named, directory].map(|place| (place.store().authority.split('@').next(), place.key()));
                 if there == here { Place::Same } else { Place::Original }
             }
             Ok(named) => match local_identity(&named) {

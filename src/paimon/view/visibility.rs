@@ -114,7 +114,8 @@ impl View {
                          table publishes only compacted files. Tag a snapshot made by a full compaction"
                     ));
                 }
-                let hides_vectors = self.table.options().is_on("deletion-vectors.enabled")? && !self.settings.publishes_vectors;
+                let hides_vectors =
+                    self.table.options().is_on("deletion-vectors.enabled")? && !self.settings.publishes_vectors;
                 if hides_vectors && !source::vector_files(&self.table, tag).await?.is_empty() {
                     report.warn(format!(
                         "Iceberg readers of the tag {name} also find the rows that its deletion vectors remove: those \

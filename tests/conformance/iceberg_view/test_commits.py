@@ -45,9 +45,7 @@ def like_java(view, procedure, **arguments):
     def found():
         files = view.files()
         # Which range of row ids a newly added file gets is up to the writer.
-        return view.read(), {
-            path: file if path in old else {**file, "first_row_id": 0} for path, file in files.items()
-        }
+        return view.read(), {path: file if path in old else {**file, "first_row_id": 0} for path, file in files.items()}
 
     old, backup = view.files(), disk.Backup(view.table)
     view.table.call(procedure, **arguments)
