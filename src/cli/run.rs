@@ -70,6 +70,9 @@ impl RunArgs {
                 }
                 let reply = backend.call(procedure).await.map_err(|error| error.at(format!("job {}", job.name)))?;
                 warn(&reply);
+                if call.dry_run && !self.dry_run {
+                    note(&format!("job {}: {} is set to dryRun, so it changed nothing", job.name, call.procedure));
+                }
                 done.push(Done { job: &job.name, call, reply });
             }
         }
@@ -77,8 +80,14 @@ impl RunArgs {
     }
 
     fn in_zone(&self, mut procedure: Procedure) -> Procedure {
-        if let (Procedure::DeleteFromDataset(request), Some(zone)) = (&mut procedure, &self.time_zone)
-            && let Some(context) = request.context.as_mut().filter(|context| context.time_zone.is_empty())
+        let context = match &mut procedure {
+            Procedure::DeleteFromDataset(request) => request.context.as_mut(),
+            Procedure::ExpireSnapshots(request) => request.context.as_mut(),
+            Procedure::RemoveOrphanFiles(request) => request.context.as_mut(),
+            _ => None,
+        };
+        if let Some((context, zone)) =
+            context.filter(|context| context.time_zone.is_empty()).zip(self.time_zone.as_ref())
         {
             context.time_zone.clone_from(zone);
         }

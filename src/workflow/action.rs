@@ -1,6 +1,7 @@
 //! Flare's actions, as requests.
 
 use super::{
+    history,
     job::Context,
     yaml::{Mapping, Node},
 };
@@ -12,6 +13,8 @@ use crate::{
 };
 
 const DELETE: &str = "delete_from_dataset";
+const EXPIRE: &str = "expire_snapshots";
+const REMOVE_ORPHANS: &str = "remove_orphans";
 
 #[derive(Debug, PartialEq)]
 pub struct Action {
@@ -29,10 +32,13 @@ impl Action {
         }
         let procedure = match name.text()? {
             DELETE => delete(node, job)?,
+            EXPIRE => history::expire_snapshots(node, job)?,
+            REMOVE_ORPHANS => history::remove_orphans(node, job)?,
             other => {
-                return Err(
-                    name.error(format!("the action `{other}` is not supported{}", did_you_mean(other, [DELETE])))
-                );
+                return Err(name.error(format!(
+                    "the action `{other}` is not supported{}",
+                    did_you_mean(other, [DELETE, EXPIRE, REMOVE_ORPHANS])
+                )));
             }
         };
         Ok(Self { place: node.place(), procedure })
@@ -50,7 +56,7 @@ impl Action {
 }
 
 /// The input that an action works on.
-fn target<'a>(action: &Mapping<'_>, job: &'a Context) -> Result<(&'a Address, CallContext)> {
+pub(super) fn target<'a>(action: &Mapping<'_>, job: &'a Context) -> Result<(&'a Address, CallContext)> {
     let node = action.required("input")?;
     let name = node.text()?;
     let Some((_, address)) = job.inputs.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {

@@ -3,6 +3,7 @@
 //! A key is used, or known not to matter, or refused. None is passed over.
 
 mod action;
+mod history;
 mod job;
 #[cfg(test)]
 mod tests;

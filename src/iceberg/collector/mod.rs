@@ -5,6 +5,7 @@
 
 mod candidates;
 mod dying;
+mod late_refs;
 mod living;
 mod neighbours;
 pub mod orphans;
@@ -188,11 +189,11 @@ impl Plan {
             check_collectable(table)?;
             let mut expiry = retention.decide(&table.metadata)?;
             expiry.snapshots.retain(|id| planned.contains(id));
-            Ok((change(table, &expiry, call), expiry))
+            Ok((change(table, &expiry, call), (expiry, table.metadata.file.clone())))
         };
         call.control.begin("committing", 0);
-        let expiry = match async { publish(table.reload().await?, call, decide).await }.await {
-            Ok(expiry) => expiry,
+        let (expiry, base) = match async { publish(table.reload().await?, call, decide).await }.await {
+            Ok(landed) => landed,
             Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
             Err(error) => {
                 // A record that stays is harmless: its snapshots are still listed.
@@ -202,8 +203,17 @@ impl Plan {
         };
 
         let snapshots = with_recorded(&self.dying, &self.records);
+        let unfinished = |error: Error| match error.kind {
+            ErrorKind::Cancelled => error,
+            _ => error.advise("No living file was touched. Send the call again to finish the work"),
+        };
+        let now = table.reload().await.map_err(unfinished)?;
+        if let Some(loss) = late_refs::dropped(&now, &base, &expiry).await.map_err(unfinished)? {
+            // Without the record, only orphan removal takes the files.
+            table.storage.delete_all(own_record, &Default::default()).await.complete()?;
+            return Err(loss);
+        }
         let swept = async {
-            let now = table.reload().await?;
             check_collectable(&now)?;
             if let Some(id) = expiry.snapshots.iter().find(|id| now.metadata.snapshot_by_id(**id).is_some()) {
                 return Err(Error::conflict(format!("the catalog accepted the expiry, but still lists snapshot {id}")));
@@ -222,10 +232,7 @@ impl Plan {
             now.storage.delete_all(finished, &call.control).await.complete()?;
             Ok((doomed, verdict.report))
         };
-        let (doomed, findings) = swept.await.map_err(|error| match error.kind {
-            ErrorKind::Cancelled => error,
-            _ => error.advise("No living file was touched. Send the call again to finish the work"),
-        })?;
+        let (doomed, findings) = swept.await.map_err(unfinished)?;
         self.report.absorb(findings);
         self.report.add_deleted(Arc::new(doomed));
         Ok((expiry, self.report))

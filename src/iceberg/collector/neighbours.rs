@@ -12,9 +12,15 @@ use crate::{
     storage::{FileInfo, Location},
 };
 
+const OTHER_FORMATS: [(&str, &str); 3] =
+    [("/schema/schema-", "Paimon"), ("/_delta_log/", "Delta"), ("/.hoodie/", "Hudi")];
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Lineage {
+    #[serde(rename = "format-version")]
+    _version: u8,
+    #[serde(default)]
     table_uuid: String,
     #[serde(default)]
     metadata_log: Vec<::iceberg::spec::MetadataLog>,
@@ -22,11 +28,11 @@ struct Lineage {
 
 /// `files` were listed before this version of the table was loaded.
 pub async fn check_none(table: &Table, files: &[FileInfo]) -> Result<()> {
-    let is_paimon_schema = |file: &&FileInfo| {
-        file.location.name().starts_with("schema-") && file.location.parent().is_some_and(|in_| in_.name() == "schema")
-    };
-    if let Some(file) = files.iter().find(is_paimon_schema) {
-        return Err(shared(&file.location, "is the schema of a Paimon table"));
+    for file in files.iter().map(|file| &file.location) {
+        let path = format!("/{}", file.relative_to(&table.location).unwrap_or_default());
+        if let Some((_, format)) = OTHER_FORMATS.iter().find(|(sign, _)| path.contains(sign)) {
+            return Err(shared(file, &format!("belongs to a {format} table")));
+        }
     }
     let log = table.metadata.metadata_log().iter().map(|entry| &entry.metadata_file).chain([&table.metadata.file]);
     let own: foldhash::HashSet<Location> = log.filter_map(|path| Location::parse(path).ok()).collect();

@@ -1,0 +1,1 @@
+"""Iceberg's REST and SQL catalogs, each a real implementation on loopback."""
