@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Call, Engine, dispatch, json,
-    records::{self, Record, RecordFile, State},
+    records::{self, Head, Record, RecordFile, State},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -25,7 +25,7 @@ fn is_safe_to_repeat(procedure: &Procedure) -> bool {
     matches!(procedure, ExpireSnapshots(_) | ExpireChangelogs(_) | ExpirePartitions(_) | RemoveOrphanFiles(_))
 }
 
-/// Errors of these kinds come before any write.
+/// Errors that say the call cannot be done as it was asked.
 fn is_refusal(error: &Error) -> bool {
     use ErrorKind::{AlreadyExists, FailedPrecondition, InvalidArgument, NotFound};
     matches!(error.kind, InvalidArgument | NotFound | AlreadyExists | FailedPrecondition)
@@ -86,7 +86,7 @@ impl Engine {
             state,
         };
 
-        let mut announced = false;
+        let mut announced = None;
         match file.read().await? {
             Some(earlier) if earlier.fingerprint != fingerprint => return Err(id_reused(&request_id)),
             Some(Record { state: State::Finished { reply }, .. }) => {
@@ -101,21 +101,23 @@ impl Engine {
             None if is_safe_to_repeat(call.procedure) => {}
             // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
             None => {
-                let started = record(State::Started { head: dispatch::head(&table).await? });
-                if file.create(&started).await? == Creation::Taken {
+                let head = dispatch::head(&table).await?;
+                if file.create(&record(State::Started { head: head.clone() })).await? == Creation::Taken {
                     return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
                 }
-                announced = true;
+                announced = Some(head);
             }
         }
 
         let mut report = match self.apply(call, name, table).await {
             Ok(report) => report,
             Err(error) => {
-                if announced && is_refusal(&error) {
-                    file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
-                } else if announced {
-                    prune(&file, call).await;
+                match announced {
+                    Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
+                        file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
+                    }
+                    Some(_) => prune(&file, call).await,
+                    None => {}
                 }
                 return Err(error);
             }
@@ -127,6 +129,12 @@ impl Engine {
         prune(&file, call).await;
         Ok(report)
     }
+}
+
+/// A later step of a call can be refused after an earlier one has committed.
+async fn is_still_at(head: &Head, call: &Call<'_>, name: &TableName) -> bool {
+    let Ok(table) = call.open(name).await else { return false };
+    dispatch::head(&table).await.is_ok_and(|now| now == *head)
 }
 
 async fn prune(file: &RecordFile<'_>, call: &Call<'_>) {

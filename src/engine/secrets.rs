@@ -40,12 +40,19 @@ impl Secrets {
     }
 }
 
-/// What a REST or SQL catalog is given to log in with.
+/// What a catalog is given to log in with.
 fn catalog_secrets(catalog: &CatalogConfig) -> Vec<String> {
     let client_secret =
         catalog.credential.iter().map(|both| both.0.split_once(':').map_or(&*both.0, |(_, secret)| secret));
     let whole = [&catalog.token, &catalog.password].into_iter().flatten().chain(catalog.headers.values());
-    whole.map(|secret| secret.0.as_str()).chain(client_secret).map(|secret| secret.trim().to_owned()).collect()
+    let named = whole.map(|secret| secret.0.as_str()).chain(client_secret).map(|secret| secret.trim().to_owned());
+    named.chain(password_in(&catalog.warehouse)).collect()
+}
+
+/// As in `s3a://id:secret@bucket`, an old habit of Hadoop users.
+fn password_in(uri: &str) -> Option<String> {
+    let (user, _) = uri.split_once("://")?.1.rsplit_once('@')?;
+    Some(user.split_once(':')?.1.to_owned())
 }
 
 fn is_secret(key: &str) -> bool {
@@ -60,7 +67,7 @@ mod tests {
 
     #[test]
     fn credentials_are_hidden_and_other_settings_are_not() {
-        let mut config = Config::from_warehouses(&["/w"]).unwrap();
+        let mut config = Config::from_warehouses(&["s3a://id:open-sesame@bucket"]).unwrap();
         let settings = [
             ("aws_secret_access_key", "correct-horse"),
             ("azure_storage_sas_key", "sv=1&sig=battery%2Bstaple"),
@@ -69,7 +76,8 @@ mod tests {
         for catalog in config.catalogs.values_mut() {
             catalog.storage.extend(settings.map(|(key, value)| (key.to_owned(), Secret(value.to_owned()))));
         }
-        let shown = Secrets::of(&config).hide("correct-horse in eu-central-1?sig=battery%2Bstaple&sv=1".to_owned());
-        assert_eq!(shown, "<hidden> in eu-central-1?sig=<hidden>&sv=1");
+        let shown =
+            Secrets::of(&config).hide("open-sesame correct-horse in eu-central-1?sig=battery%2Bstaple&sv=1".to_owned());
+        assert_eq!(shown, "<hidden> <hidden> in eu-central-1?sig=<hidden>&sv=1");
     }
 }
