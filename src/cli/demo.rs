@@ -1,6 +1,12 @@
 //! `lakeside demo`: a sidecar over copies of tables that Java wrote, and a client that tours it.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+    time::UNIX_EPOCH,
+};
 
 use clap::Args;
 use futures::{StreamExt, TryStreamExt};
@@ -45,8 +51,8 @@ const TOUR: [(&str, &str); 10] = [
         "Bring them back as a new snapshot, keeping all history",
         "CALL sys.rollback_to_as_latest(table => 'default.orders', snapshot_id => 10)",
     ),
-    ("Roll back to a time", "CALL sys.rollback_to_timestamp('default.legacy', 4102444800000)"),
-    ("Look for old files that nothing refers to, in every table", "CALL sys.remove_orphan_files('default.*')"),
+    ("Roll back to a time", "CALL sys.rollback_to_timestamp('default.legacy', COMMIT_TIME)"),
+    ("Remove old files that nothing refers to, in every table", "CALL sys.remove_orphan_files('default.*')"),
     ("Empty a table", "CALL sys.purge_files('default.legacy')"),
 ];
 
@@ -65,7 +71,7 @@ impl DemoArgs {
         signals::stop_requested()?;
         let folder = tempfile::Builder::new().prefix("lakeside-demo-").disable_cleanup(self.keep).tempdir();
         let folder = folder.map_err(unwritable)?;
-        WAREHOUSE.extract(folder.path()).map_err(unwritable)?;
+        WAREHOUSE.extract(folder.path()).and_then(|()| leave_orphan(folder.path())).map_err(unwritable)?;
         demo_iceberg::generate(folder.path()).await?;
 
         let mut config = Config::from_warehouses(&[folder.path().to_string_lossy()])?;
@@ -107,8 +113,9 @@ async fn tour(url: &str, warehouse: &Path) -> Result<()> {
 
     for (purpose, statement) in TOUR {
         step(purpose)?;
-        print_line(statement)?;
-        let procedure = call::parse(statement)?;
+        let statement = statement.replace("COMMIT_TIME", &commit_time()?.to_string());
+        print_line(&statement)?;
+        let procedure = call::parse(&statement)?;
         print_line(&headline(&sidecar.call(procedure.clone().preview()).await?))?;
         print_line("Now for real, over gRPC:")?;
         Format::Table.reply(&sidecar.call(procedure).await?)?;
@@ -116,6 +123,20 @@ async fn tour(url: &str, warehouse: &Path) -> Result<()> {
 
     step("Delete rows from an Iceberg table: one whole state, and the customers who asked for it")?;
     demo_iceberg::tour(&sidecar).await
+}
+
+/// When the third of the five snapshots of `legacy` was committed.
+fn commit_time() -> Result<i64> {
+    let file = WAREHOUSE.get_file("default.db/legacy/snapshot/snapshot-3");
+    let snapshot = file.and_then(|file| serde_json::from_slice::<serde_json::Value>(file.contents()).ok());
+    snapshot.and_then(|json| json["timeMillis"].as_i64()).ok_or_else(|| Error::internal("a sample snapshot is missing"))
+}
+
+/// What a writer that failed long ago would leave.
+fn leave_orphan(warehouse: &Path) -> io::Result<()> {
+    let mut file = File::create(warehouse.join("default.db/accounts/bucket-0/data-never-committed.parquet"))?;
+    file.write_all(&[0; 4096])?;
+    file.set_modified(UNIX_EPOCH)
 }
 
 fn step(title: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The command line, as a user runs it.
 
-use std::{collections::BTreeSet, fs::File};
+use std::{collections::BTreeSet, fs::File, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
@@ -187,4 +187,19 @@ fn the_demo_runs_anywhere_and_cleans_up() {
         assert!(outcome.text().contains(&format!("CALL sys.{procedure}(")), "{procedure}");
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn the_manuals_examples_run_as_printed() {
+    let lake = Lake::new();
+    let binaries = Path::new(env!("CARGO_BIN_EXE_lakeside")).parent().unwrap();
+    let blocks: Vec<_> =
+        include_str!("../../docs/cli.md").split("```").filter_map(|text| text.strip_prefix("bash\n")).collect();
+    assert!(blocks.len() >= 3);
+    for block in blocks {
+        let script = block.replace("/tmp/sample-lake", &lake.path);
+        let outcome = Outcome::of(Command::new("/bin/sh").args(["-ec", &script]).env_clear().env("PATH", binaries));
+        assert!(!outcome.text().is_empty() && !outcome.stderr.contains("not found"), "{block}: {outcome:?}");
+    }
+    lake.assert_expired();
 }
