@@ -4,7 +4,7 @@ use std::{fmt, iter::Peekable, vec};
 
 use sqlparser::{
     dialect::Dialect,
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace},
 };
 
 use crate::{Error, ErrorKind, Result};
@@ -64,8 +64,17 @@ pub fn parse(text: &str) -> Result<Statement> {
     let mut tokens = Tokenizer::new(&CallDialect, text.trim_start_matches('\u{feff}'))
         .tokenize_with_location()
         .map_err(|error| syntax_error(error.to_string()))?;
+    if let Some(comment) = tokens.iter().find(|found| hides_next_line(&found.token)) {
+        let line = comment.span.start.line;
+        return Err(syntax_error(format!("line {line} ends in a lone carriage return; save it with LF or CRLF")));
+    }
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     Parser { tokens: tokens.into_iter().peekable() }.statement()
+}
+
+/// The tokenizer reads a comment past a lone CR, where an editor shows the next line, and perhaps `dry_run` on it.
+fn hides_next_line(token: &Token) -> bool {
+    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if comment.trim_end().contains('\r'))
 }
 
 fn syntax_error(message: String) -> Error {

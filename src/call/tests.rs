@@ -111,6 +111,7 @@ fn mistakes_are_named() {
         ("CALL sys.expire_snapshots( => 'd.t')", "a shell runs `backticks`"),
         ("CALL sys.purge_files(‘d.t’)", "plain quote"),
         ("CALL sys.purge_files('d.t)", "Unterminated"),
+        ("CALL sys.purge_files('d.t' -- look first\r, dry_run => true\n)", "lone carriage return"),
         ("CALL sys.purge_files(NULL)", "`table` is missing"),
         ("CALL sys.purge_files('d.t', true)", "2 positional arguments are given, but it takes 1"),
         ("CALL sys.rollback_to_timestamp('d.t')", "`timestamp` is missing"),
