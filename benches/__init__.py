@@ -1,0 +1,1 @@
+"""Lakeside beside the JVM engines. docs/speed.md explains the method."""
