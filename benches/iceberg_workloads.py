@@ -98,6 +98,7 @@ class Copy:
         statements = _creation(rows)
 
         def write(folder: Path) -> None:
+            shutil.rmtree(folder / "warehouse", ignore_errors=True)
             with Spark(folder / "warehouse") as spark:
                 for statement in statements:
                     spark.sql(statement)

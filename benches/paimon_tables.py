@@ -1,11 +1,12 @@
 """The Paimon tables of the benchmarks. Java writes each once, into the cache of the conformance tests."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import ceil
 from pathlib import Path
 
-from benches.measure import FULL_SPEED, JAVA
+from benches.measure import FULL_SPEED, JAVA, time_call
 from harness.cache import cached
 from harness.jvm import Jvm
 from harness.maven import FLINK_2_2
@@ -68,6 +69,7 @@ class Shape:
         return cached("bench-paimon", inputs, self._write) / "warehouse"
 
     def _write(self, folder: Path) -> None:
+        shutil.rmtree(folder / "warehouse", ignore_errors=True)
         table = {"warehouse": folder / "warehouse", "table": NAME}
         keys = {"primary_key": ["c0"]} if self.keyed else {"partition_keys": ["dt"]}
         options = {"write-only": "true", "bucket": "16" if self.keyed else "-1"}
@@ -76,8 +78,9 @@ class Shape:
             java.ask("begin_history", **table)
             for phase in self.phases:
                 java.ask("grow", **asdict(phase))
-            if self.snapshots:
-                java.call(folder / "warehouse", "expire_snapshots", keeping(self.snapshots))
+        if self.snapshots:
+            # Across many tags, Java takes longer over this than over writing the table.
+            time_call(folder / "warehouse", "expire_snapshots", {"table": NAME, **keeping(self.snapshots)})
 
 
 SHORT_BACKLOG = Shape([Rounds(150, added=73, compacted=66)])
