@@ -71,6 +71,10 @@ macro_rules! with_procedures {
             DeleteTag(DeleteTagRequest) delete_tag,
             ExpireTags(ExpireTagsRequest) expire_tags,
             DeleteFromDataset(DeleteFromDatasetRequest) delete_from_dataset,
+            Maintain(MaintainRequest) maintain,
+            Verify(VerifyRequest) verify,
+            ResetConsumer(ResetConsumerRequest) reset_consumer,
+            ClearConsumers(ClearConsumersRequest) clear_consumers,
         }
     };
 }

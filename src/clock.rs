@@ -144,6 +144,12 @@ pub fn describe_wall_clock(wall_millis: i64, zone: &TimeZone) -> String {
     zone.to_zoned(local).map_or_else(|_| local.to_string(), |zoned| zoned.to_string())
 }
 
+/// The time `age` ago, as [`parse_local_time`] reads it. A wall clock that comes twice is read as the earlier instant.
+pub fn local_time_before(now: i64, age: Duration, zone: &TimeZone) -> String {
+    let then = now.saturating_sub(millis(age)).max(0);
+    wall_clock(wall_millis(then, zone)).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string()
+}
+
 /// Reads a duration as Paimon does: digits and an optional unit, milliseconds by default.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let unparsable = || {

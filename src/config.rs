@@ -1,7 +1,9 @@
 //! Settings: a TOML file, overridden by `LAKESIDE__*` variables, or just a list of warehouses.
 
+mod schedule;
 mod service;
 
+pub use schedule::ScheduleConfig;
 pub use service::{Access, Limits, LogConfig, LogFormat, ServerConfig, TlsConfig, TokenConfig};
 
 use std::{collections::BTreeMap, fmt, num::NonZeroU32, path::Path, time::Duration};
@@ -24,6 +26,8 @@ pub struct Config {
     pub server: ServerConfig,
     pub limits: Limits,
     pub log: LogConfig,
+    /// The runs of `maintain` that a sidecar starts by itself, by name.
+    pub schedules: BTreeMap<String, ScheduleConfig>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -85,6 +85,7 @@ impl Catalog {
     }
 
     /// The tables of one database, or of all, sorted by name. Stray files and folders are passed over.
+    /// A folder that cannot be looked into counts as a table, so that it fails alone, when it is opened.
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
         let mut tables = self.paimon_tables(database).await?;
@@ -94,6 +95,13 @@ impl Catalog {
         });
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
+    }
+
+    /// The names in the catalog's registry, if it has one. Unlike [`Catalog::tables`], this leaves out no broken table.
+    pub async fn registered_names(&self, database: Option<&str>) -> Result<Option<Vec<TableName>>> {
+        database.map(check_part).transpose()?;
+        let Some(registry) = &self.registry else { return Ok(None) };
+        registry.names(database).await.map(Some)
     }
 
     fn holds(&self, format: TableFormat) -> bool {
@@ -128,7 +136,9 @@ impl Catalog {
             }
         }
         stream::iter(candidates)
-            .map(|table| async move { Ok(paimon::Table::exists(&self.storage, &table.2).await?.then_some(table)) })
+            .map(|table| async move {
+                Ok(paimon::Table::exists(&self.storage, &table.2).await.unwrap_or(true).then_some(table))
+            })
             .buffer_unordered(self.storage.concurrency(&self.warehouse))
             .try_filter_map(|table| async { Ok(table) })
             .try_collect()
@@ -182,8 +192,8 @@ impl Catalog {
         }
         stream::iter(candidates)
             .map(|table| async move {
-                let exists = HadoopTable::new(&self.storage, table.2.clone(), self.config.metastore).exists().await?;
-                Ok(exists.then_some(table))
+                let exists = HadoopTable::new(&self.storage, table.2.clone(), self.config.metastore).exists().await;
+                Ok(exists.unwrap_or(true).then_some(table))
             })
             .buffer_unordered(self.storage.concurrency(&self.warehouse))
             .try_filter_map(|table| async { Ok(table) })

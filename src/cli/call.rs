@@ -80,7 +80,8 @@ impl CallArgs {
         if self.candidates || self.matching_rows {
             return self.output.rows(backend.candidates(procedure, self.matching_rows).await?).await;
         }
-        self.output.reply(&backend.call(procedure).await?)
+        let reply = backend.call(procedure).await?;
+        super::maintain::verdict(&reply).and(self.output.reply(&reply))
     }
 
     fn read_statement(&self) -> Result<String> {

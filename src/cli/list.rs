@@ -1,18 +1,21 @@
 //! `lakeside list`
 
+use std::io::IsTerminal;
+
 use clap::{Args, builder::PossibleValuesParser, error::ErrorKind};
 
 use super::{logging::LogArgs, output::Format, target::Target};
 use crate::{
     Result,
     catalog::TableName,
-    engine::{Listing, TABLES},
+    engine::{Listing, SCHEDULE, TABLES},
+    report::STORAGE,
 };
 
 #[derive(Args)]
 pub struct ListArgs {
     /// What to list
-    #[arg(value_parser = PossibleValuesParser::new(Listing::names().into_iter().chain([TABLES])))]
+    #[arg(value_parser = PossibleValuesParser::new(Listing::names().into_iter().chain([TABLES, SCHEDULE])))]
     listing: String,
     /// The table, as database.table; for `tables`, optionally a database
     name: Option<String>,
@@ -32,7 +35,9 @@ pub struct ListArgs {
 impl ListArgs {
     pub async fn run(self, log: &LogArgs) -> Result<()> {
         let catalog = self.catalog.unwrap_or_default();
+        let as_bars = self.listing == STORAGE && self.output == Format::Table && std::io::stdout().is_terminal();
         let listing = match (self.listing, self.name) {
+            (name, None) if name == SCHEDULE => Listing::Schedule { catalog },
             (name, database) if name == TABLES => Listing::Tables { catalog, database },
             (name, Some(table)) => Listing::Table { catalog, table: TableName::parse(&table)?, name },
             (name, None) => {
@@ -41,6 +46,7 @@ impl ListArgs {
             }
         };
         let backend = self.target.open(log).await?;
-        self.output.rows(backend.list(&listing, &self.time_zone.unwrap_or_default()).await?).await
+        let rows = backend.list(&listing, &self.time_zone.unwrap_or_default()).await?;
+        if as_bars { super::bars::print(rows).await } else { self.output.rows(rows).await }
     }
 }

@@ -1,11 +1,13 @@
 //! The command line. Results go to standard output; progress, warnings and errors to standard error.
 
 mod backend;
+mod bars;
 mod call;
 mod demo;
 mod demo_iceberg;
 mod list;
 mod logging;
+mod maintain;
 mod operations;
 mod output;
 mod procedures;
@@ -16,6 +18,7 @@ mod serve;
 mod signals;
 mod target;
 mod terminal;
+mod verify;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -48,6 +51,10 @@ enum Command {
     Run(run::RunArgs),
     /// Show a catalog's tables, or a table's snapshots, tags, files and so on
     List(list::ListArgs),
+    /// Apply each table's own retention, to every table that a pattern matches
+    Maintain(maintain::MaintainArgs),
+    /// Show the files that a table's snapshots and tags are missing; exit with 1 if there are any
+    Verify(verify::VerifyArgs),
     /// Describe the procedures that CALL accepts
     Procedures(procedures::ProceduresArgs),
     /// List, watch or cancel the calls that a sidecar is running
@@ -65,6 +72,8 @@ impl Command {
             Self::Call(arguments) => arguments.run(log).await,
             Self::Run(arguments) => arguments.run(log).await,
             Self::List(arguments) => arguments.run(log).await,
+            Self::Maintain(arguments) => arguments.run(log).await,
+            Self::Verify(arguments) => arguments.run(log).await,
             Self::Procedures(arguments) => arguments.run(),
             Self::Operations(command) => command.run().await,
             Self::Health(sidecar) => sidecar.check_health().await,

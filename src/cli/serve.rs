@@ -45,7 +45,8 @@ impl ServeArgs {
             return terminal::print_line("the settings are sound");
         }
         let stop = signals::stop_requested()?;
-        let server = Server::bind(engine, &config).await?;
+        let server = Server::bind(engine.clone(), &config).await?;
+        engine.start_schedules(stop.clone());
         let address = server.address()?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, tls = config.server.tls.is_some(), "serving");
         // Scripts read the port from this line. A sidecar whose output nobody reads goes on.

@@ -63,11 +63,8 @@ impl Engine {
         invocation.dry_run = dry_run;
         invocation.context.expected_location.clear();
         let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
-        self.run_on_table(
-            &Call { procedure: &procedure, invocation, catalog: call.catalog, replayed: call.replayed.clone() },
-            name,
-        )
-        .await
+        self.run_on_table(&Call { procedure: &procedure, invocation, replayed: call.replayed.clone(), ..*call }, name)
+            .await
     }
 }
 

@@ -20,6 +20,7 @@ pub async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call:
     }
     match table {
         Table::Paimon(table) => paimon::run(table, procedure, call).await,
+        Table::Iceberg(table) if matches!(procedure, Procedure::Verify(_)) => iceberg::verify(table, call).await,
         Table::Iceberg(table) => iceberg::run(table, procedure, call).await,
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 
-use super::{Engine, dispatch, guards::format_name};
+use super::{Engine, SCHEDULE, dispatch, guards::format_name};
 use crate::{
     Error, Result,
     catalog::{Catalog, TableName},
@@ -20,8 +20,19 @@ pub const TABLES: &str = "tables";
 /// An empty catalog name means the default catalog.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Listing {
-    Tables { catalog: String, database: Option<String> },
-    Table { catalog: String, table: TableName, name: String },
+    Tables {
+        catalog: String,
+        database: Option<String>,
+    },
+    Table {
+        catalog: String,
+        table: TableName,
+        name: String,
+    },
+    /// How the scheduled runs ended. Here an empty name means every catalog.
+    Schedule {
+        catalog: String,
+    },
 }
 
 impl Listing {
@@ -35,6 +46,8 @@ impl Listing {
             Ok(Self::Table { catalog: catalog.to_owned(), table: TableName::new(database, table)?, name: name.into() })
         };
         match path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [SCHEDULE] => Ok(Self::Schedule { catalog: String::new() }),
+            [catalog, SCHEDULE] => Ok(Self::Schedule { catalog: catalog.to_owned() }),
             [TABLES] => Ok(tables("", "")),
             [database, TABLES] => Ok(tables("", database)),
             [catalog, database, TABLES] => Ok(tables(catalog, database)),
@@ -50,6 +63,7 @@ impl Listing {
     pub fn path(&self) -> Vec<String> {
         match self.clone() {
             Self::Tables { catalog, database } => vec![catalog, database.unwrap_or_default(), TABLES.to_owned()],
+            Self::Schedule { catalog } => vec![catalog, SCHEDULE.to_owned()],
             Self::Table { catalog, table, name } => {
                 let branch = table.branch.map(|branch| format!("$branch_{branch}")).unwrap_or_default();
                 let path = [catalog, table.database, table.table + &branch, name];
@@ -70,6 +84,7 @@ impl Engine {
         let _slot = self.operations.slot()?;
         let listed = match listing {
             Listing::Tables { catalog, database } => table_dataset(self.catalogs.get(catalog)?, database).await,
+            Listing::Schedule { catalog } => self.list_schedule(catalog, time_zone),
             Listing::Table { catalog, table, name } => self.list_table(catalog, table, name, time_zone).await,
         };
         listed.map_err(|error| self.secrets.scrub(error))

@@ -6,6 +6,7 @@ mod dispatch;
 mod guards;
 mod json;
 mod listing;
+mod maintain;
 mod metrics;
 mod operations;
 mod queue;
@@ -17,6 +18,7 @@ mod secrets;
 pub use audit::AUDIT;
 pub use guards::Caller;
 pub use listing::{Listing, TABLES};
+pub use maintain::{SCHEDULE, Shard};
 pub use operations::Operations;
 pub use secrets::Secrets;
 
@@ -40,6 +42,7 @@ use crate::{
     report::{Dataset, Report},
     storage::Layer,
 };
+use maintain::Schedules;
 use metrics::Metrics;
 use operations::Registration;
 use queue::Queues;
@@ -55,10 +58,12 @@ pub struct Engine {
     recent_ids: RecentIds,
     metrics: Metrics,
     secrets: Secrets,
+    schedules: Schedules,
 }
 
 /// A call that was admitted.
 struct Call<'a> {
+    caller: &'a Caller,
     catalog: &'a Catalog,
     procedure: &'a Procedure,
     invocation: Invocation,
@@ -93,8 +98,10 @@ impl Engine {
         let counting = config.server.metrics_listen.as_ref().map(|_| metrics.storage_layer());
         let layers: Vec<_> = layers.iter().cloned().chain(counting).collect();
         crate::paimon::view::allow_any_avro_field_name();
+        let catalogs = Catalogs::new(config, &layers).map_err(|error| secrets.scrub(error))?;
         Ok(Self {
-            catalogs: Catalogs::new(config, &layers).map_err(|error| secrets.scrub(error))?,
+            schedules: Schedules::new(config, &catalogs)?,
+            catalogs,
             zone: config.time_zone.as_deref().map(clock::parse_zone).transpose()?,
             clock,
             queues: Queues::default(),
@@ -133,6 +140,8 @@ impl Engine {
 
     async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
         let started = Instant::now();
+        // It only reads, so it needs no right to write, no turn and no record.
+        let procedure = if matches!(procedure, Procedure::Verify(_)) { procedure.preview() } else { procedure };
         let (outcome, replayed, registration) = match self.admit(caller, &procedure, control) {
             Ok((call, registration)) => {
                 (Box::pin(self.run(&call)).await, call.replayed.load(Ordering::Relaxed), Some(registration))
@@ -172,7 +181,7 @@ impl Engine {
 
     fn admit<'a>(
         &'a self,
-        caller: &Caller,
+        caller: &'a Caller,
         procedure: &'a Procedure,
         control: Control,
     ) -> Result<(Call<'a>, Registration)> {
@@ -202,7 +211,7 @@ impl Engine {
             clock: self.clock.clone(),
             control,
         };
-        Ok((Call { catalog, procedure, invocation, replayed: Arc::default() }, registration))
+        Ok((Call { caller, catalog, procedure, invocation, replayed: Arc::default() }, registration))
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Report> {
@@ -219,6 +228,7 @@ impl Engine {
     async fn run_on_tables(&self, call: &Call<'_>) -> Result<Report> {
         let table = call.procedure.envelope().table;
         match (call.procedure, table.strip_suffix(".*")) {
+            (Procedure::Maintain(request), _) => self.maintain(call, request).await,
             (Procedure::RemoveOrphanFiles(request), Some(database)) => {
                 self.run_on_database(call, request, database).await
             }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The names that [`list`] takes.
-pub const LISTINGS: [&str; 4] = ["snapshots", "tags", "branches", "files"];
+pub const LISTINGS: [&str; 5] = ["snapshots", "tags", "branches", "files", "storage"];
 const MAX_PARTS: usize = 64;
 
 /// Times in the listing are wall clocks of `zone`.
@@ -27,6 +27,7 @@ pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Datase
         "snapshots" => snapshots(&table.metadata, head, zone)?,
         "tags" => tags(&table.metadata, zone)?,
         "branches" => branches(&table.metadata)?,
+        "storage" => return super::usage::storage(&table).await,
         "files" => return files(table).await,
         _ => return Err(Error::invalid(format!("there is no listing {listing:?}, only {}", LISTINGS.join(", ")))),
     }))

@@ -7,6 +7,7 @@ mod collector;
 mod commit;
 pub mod data;
 pub mod delete;
+mod due;
 mod history;
 mod listings;
 pub mod manifest;
@@ -23,13 +24,17 @@ mod sql;
 mod staging;
 mod summary;
 mod table;
+mod usage;
 pub mod value;
+mod verify;
 
 pub use commit::{Change, CommitOutcome, TableCatalog};
+pub use due::{collects_garbage, due};
 pub use listings::{LISTINGS, list};
 pub use metadata::Metadata;
 pub use procedures::{delete_from_dataset, run};
 pub use table::{MAIN_BRANCH, Table};
+pub use verify::verify;
 
 use crate::Error;
 

@@ -16,5 +16,5 @@ mod table;
 pub mod view;
 
 pub use listings::{LISTINGS, list};
-pub use procedures::run;
+pub use procedures::{due, run};
 pub use table::{MAIN_BRANCH, Policy, Table};

@@ -2,14 +2,23 @@
 
 pub mod columns;
 mod dataset;
+mod due;
 mod files;
+mod health;
+mod usage;
 
 pub use dataset::{Batches, Dataset, Part};
+pub use due::{Due, Step};
 pub use files::{FileKind, FileList, FileRow, Totals, file_dataset};
+pub use health::{Examined, Flaw, health_report};
+pub use usage::{Holder, STORAGE, Usage};
 
 use std::sync::Arc;
 
 use crate::api::{CallReply, Cell, Column, ColumnType, Detail, FileTotal, Row};
+
+/// The detail of a call that went through, but found or left something wrong. The command line then exits with 1.
+pub const FAILED: &str = "failed";
 
 #[derive(Default)]
 pub struct Report {
@@ -42,6 +51,15 @@ impl Report {
         let column = |name: &str| Column { name: name.to_owned(), r#type: ColumnType::Bigint.into() };
         self.columns = values.iter().map(|(name, _)| column(name)).collect();
         self.rows = vec![Row { cells: values.iter().map(|(_, value)| Cell::from(*value)).collect() }];
+    }
+
+    /// Sets the result's columns, each with whether it is a BIGINT.
+    pub fn set_columns(&mut self, columns: &[(&str, bool)]) {
+        let column = |(name, is_number): &(&str, bool)| Column {
+            name: (*name).to_owned(),
+            r#type: if *is_number { ColumnType::Bigint } else { ColumnType::String }.into(),
+        };
+        self.columns = columns.iter().map(column).collect();
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {

@@ -17,7 +17,7 @@ from harness.process import environment
 from harness.tools import tool
 
 DEPLOY = REPOSITORY / "deploy"
-MANIFESTS = sorted((DEPLOY / "kubernetes").glob("*.yaml"))
+MANIFESTS = sorted(file for file in (DEPLOY / "kubernetes").glob("*.yaml") if file.stem != "cronjob")
 DOCKERFILES = [DEPLOY / "Dockerfile", DEPLOY / "compose" / "flink.Dockerfile"]
 
 

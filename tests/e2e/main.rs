@@ -5,6 +5,7 @@
 mod cli;
 mod flight;
 mod grpc;
+mod maintain;
 mod observability;
 mod operations;
 mod replay;

@@ -6,6 +6,7 @@
 mod audit;
 mod candidates;
 mod census;
+mod flaws;
 mod judge;
 pub mod orphans;
 mod pending;
@@ -15,10 +16,13 @@ mod shortcut;
 mod sweep;
 mod tally;
 mod unpublish;
+mod usage;
 
 pub use audit::{check_whole, missing_files};
+pub use flaws::{Subject, flaws};
 pub use pending::Hold;
 pub use unpublish::move_hints;
+pub use usage::storage;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -21,7 +21,8 @@ use crate::{
 };
 
 /// The names that [`list`] takes.
-pub const LISTINGS: [&str; 7] = ["snapshots", "tags", "changelogs", "partitions", "files", "branches", "consumers"];
+pub const LISTINGS: [&str; 8] =
+    ["snapshots", "tags", "changelogs", "partitions", "files", "branches", "consumers", "storage"];
 
 /// Times in the listing are wall clocks of `zone`.
 pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
@@ -33,6 +34,7 @@ pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Datase
         "partitions" => partitions(&table).await?,
         "branches" => branches(&table).await?,
         "consumers" => consumers(&table, zone).await?,
+        "storage" => return super::collector::storage(&table).await,
         "files" => return files::list(&table).await,
         _ => {
             let advice = did_you_mean(listing, LISTINGS);

@@ -1,9 +1,11 @@
 //! Paimon's procedures, one to a file. Each reads top down: arguments, plan, apply, report.
 
+mod clear_consumers;
 mod create_tag;
 mod create_tag_from_timestamp;
 mod create_tag_from_watermark;
 mod delete_tag;
+mod due;
 mod expire_changelogs;
 mod expire_partitions;
 mod expire_snapshots;
@@ -14,11 +16,15 @@ mod purge_files;
 mod remove_orphan_files;
 mod rename_tag;
 mod replace_tag;
+mod reset_consumer;
 mod rollback_to;
 mod rollback_to_as_latest;
 mod tags;
 mod target;
 mod undo_rollback;
+mod verify;
+
+pub use due::due;
 
 use std::time::Duration;
 
@@ -63,6 +69,9 @@ async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Res
         Procedure::RenameTag(request) => rename_tag::run(table, request, call).await,
         Procedure::DeleteTag(request) => delete_tag::run(table, request, call).await,
         Procedure::ExpireTags(request) => expire_tags::run(table, request, call).await,
+        Procedure::ResetConsumer(request) => reset_consumer::run(table, request, call).await,
+        Procedure::ClearConsumers(request) => clear_consumers::run(table, request, call).await,
+        Procedure::Verify(_) => verify::run(table, call).await,
         #[allow(unreachable_patterns)]
         other => Err(Error::unsupported(format!("{} is not available on Paimon tables", other.envelope().procedure))),
     }

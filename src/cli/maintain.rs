@@ -1,0 +1,129 @@
+//! `lakeside maintain`
+
+use clap::{Args, builder::NonEmptyStringValueParser};
+use indicatif::HumanBytes;
+use serde_json::{Value, json};
+
+use super::{
+    logging::LogArgs,
+    output::{Format, headline, result_rows, warn},
+    target::Target,
+    terminal::print_line,
+};
+use crate::{
+    Error, Result,
+    api::{CallContext, CallReply, MaintainRequest},
+    report::{FAILED, Step},
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  lakeside maintain --warehouse /data/lake --dry-run 'sales.*' --exclude 'sales.tmp_*'"
+)]
+pub struct MaintainArgs {
+    /// The tables, as 'db.*' or '*.*'; `*` stands for any text and `?` for one character
+    #[arg(required = true, value_name = "PATTERN")]
+    tables: Vec<String>,
+    /// Leave these tables alone; repeatable
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    exclude: Vec<String>,
+    /// Show what is due, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also remove orphan files
+    #[arg(long)]
+    orphans: bool,
+    /// How old an orphan must be, as '3 d'; at least a day
+    #[arg(long, value_name = "DURATION", requires = "orphans")]
+    orphan_age: Option<String>,
+    /// Leave out tags, partitions, consumers, snapshots or changelogs; repeatable
+    #[arg(long, value_name = "STEP")]
+    skip: Vec<String>,
+    /// Take one share of the tables: 0/3, 1/3 and 2/3 together take each table once
+    #[arg(long, value_name = "I/N", value_parser = shard, allow_hyphen_values = true)]
+    shard: Option<String>,
+    /// How many tables are worked on at once [default: 8]
+    #[arg(long, value_name = "N", visible_alias = "concurrency")]
+    parallelism: Option<i32>,
+    /// How to print the result
+    #[arg(long, short, value_enum, default_value_t)]
+    output: Format,
+    /// The catalog, where there are several
+    #[arg(long, value_name = "NAME")]
+    catalog: Option<String>,
+    /// The zone in which the tables' writers run, as Asia/Shanghai or +08:00
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    time_zone: Option<String>,
+    /// Drop partitions although a table was written within the catalog's quiet period
+    #[arg(long)]
+    accept_live_writer: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// An empty variable in a script must not turn one shard into the whole warehouse.
+fn shard(text: &str) -> Result<String> {
+    text.parse::<crate::engine::Shard>().map(|_| text.to_owned())
+}
+
+impl MaintainArgs {
+    pub async fn run(self, log: &LogArgs) -> Result<()> {
+        let list = |texts: Vec<String>| Some(texts.join(",")).filter(|text| !text.is_empty());
+        let request = MaintainRequest {
+            table: self.tables.join(","),
+            exclude: list(self.exclude),
+            skip: list(self.skip),
+            orphans: Some(self.orphans),
+            orphan_age: self.orphan_age,
+            shard: self.shard,
+            parallelism: self.parallelism,
+            dry_run: self.dry_run,
+            context: Some(CallContext {
+                catalog: self.catalog.unwrap_or_default(),
+                time_zone: self.time_zone.unwrap_or_default(),
+                accept_live_writer: self.accept_live_writer,
+                ..CallContext::default()
+            }),
+            ..MaintainRequest::default()
+        };
+        let reply = self.target.open(log).await?.call(request.into()).await?;
+        let printed = match self.output {
+            Format::Json => self.output.reply(&reply),
+            Format::Table => print_briefly(&reply),
+        };
+        verdict(&reply).and(printed)
+    }
+}
+
+/// Fails if the call went through, but found or left something wrong.
+pub fn verdict(reply: &CallReply) -> Result<()> {
+    let failure = reply.details.iter().find(|detail| detail.name == FAILED);
+    failure.map_or(Ok(()), |detail| Err(Error::precondition("FAILED", detail.value.clone())))
+}
+
+/// Fourteen columns do not fit a terminal, so the long texts go below the table.
+fn print_briefly(reply: &CallReply) -> Result<()> {
+    warn(reply);
+    let (mut rows, mut remarks) = (Vec::new(), Vec::new());
+    for row in result_rows(reply) {
+        let cell = |name: &str| {
+            let position = reply.columns.iter().position(|column| column.name == name);
+            position.and_then(|position| row.get(position)).unwrap_or(&Value::Null)
+        };
+        let count = |step: Step| match cell(step.name()).as_u64()? {
+            0 => None,
+            1 => Some(format!("1 {}", step.name().trim_end_matches('s'))),
+            count => Some(format!("{count} {}", step.name())),
+        };
+        let removed = Step::ALL.into_iter().filter_map(count).collect::<Vec<_>>().join(", ");
+        let freed = HumanBytes(cell("deleted_bytes").as_u64().unwrap_or_default()).to_string();
+        let held_by = cell("held_by").as_str().unwrap_or_default();
+        rows.push(vec![cell("table").clone(), cell("status").clone(), json!(removed), json!(freed), json!(held_by)]);
+        for (column, label) in [("note", "is a lower bound"), ("error", "failed")] {
+            let texts = cell("table").as_str().zip(cell(column).as_str());
+            remarks.extend(texts.map(|(table, text)| format!("{table} {label}: {text}")));
+        }
+    }
+    Format::Table.table(&["table", "status", "removed", "freed", "held_by"], &rows)?;
+    remarks.iter().chain([&headline(reply)]).try_for_each(|line| print_line(line))
+}

@@ -1,0 +1,152 @@
+//! What became of one table, and its row of the result.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use crate::{
+    api::{Cell, Procedure, Row, cell::Value},
+    catalog::TableName,
+    config::TableFormat,
+    engine::guards::format_name,
+    paimon::MAIN_BRANCH,
+    report::{Due, FileKind, FileRow, Report, Step},
+};
+
+/// Each with whether it is a number.
+pub const COLUMNS: [(&str, bool); 14] = [
+    ("table", false),
+    ("format", false),
+    ("status", false),
+    ("tags", true),
+    ("partitions", true),
+    ("consumers", true),
+    ("snapshots", true),
+    ("changelogs", true),
+    ("orphans", true),
+    ("deleted_files", true),
+    ("deleted_bytes", true),
+    ("held_by", false),
+    ("note", false),
+    ("error", false),
+];
+
+pub struct Outcome {
+    pub name: TableName,
+    pub format: TableFormat,
+    pub errors: Vec<String>,
+    /// The steps that ran, each with its branch and how many it removed.
+    ran: Vec<(Option<String>, Step, u64)>,
+    /// The branches whose changelogs outlive their snapshots, and that had snapshots due.
+    publishing: Vec<Option<String>>,
+    /// Iceberg's tags and branches go in the step of its snapshots.
+    expired_refs: u64,
+    held_by: Vec<String>,
+    total: Report,
+    /// Each step of a dry run would finish an interrupted call, whose files must count once.
+    resumed: HashSet<String>,
+}
+
+/// Says which branch a text is about, unless that is the main one.
+pub fn on_branch(name: &TableName, text: impl std::fmt::Display) -> String {
+    name.branch.as_ref().map_or_else(|| text.to_string(), |branch| format!("branch {branch}: {text}"))
+}
+
+impl Outcome {
+    pub fn new(name: TableName, format: TableFormat) -> Self {
+        let (errors, ran, publishing, expired_refs, held_by, total, resumed) = Default::default();
+        Self { name, format, errors, ran, publishing, expired_refs, held_by, total, resumed }
+    }
+
+    pub fn remark(&mut self, branch: &TableName, held_by: Vec<String>, warnings: Vec<String>) {
+        self.held_by.extend(held_by.into_iter().map(|reason| on_branch(branch, reason)));
+        warnings.into_iter().for_each(|warning| self.total.warn(format!("{branch}: {warning}")));
+    }
+
+    pub fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, mut report: Report) {
+        self.ran.push((branch.branch.clone(), step, removed(step, &report)));
+        self.expired_refs += report.details.iter().filter(|detail| detail.name == "expired_ref").count() as u64;
+        if report.has("changelogs_published") {
+            self.publishing.push(branch.branch.clone());
+        }
+        self.remark(branch, Due::reasons(&report), std::mem::take(&mut report.warnings));
+        if !procedure.envelope().dry_run {
+            // The lists of hundreds of tables would add up, and nobody reads those of a real run.
+            self.total.deleted.merge(&report.deleted);
+        } else if report.has("resumed") {
+            let rows = report.files.iter().flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)));
+            let rows: Vec<FileRow> = rows.filter(|row| self.resumed.insert(row.path.clone())).collect();
+            self.total.add_deleted(Arc::new(rows));
+        } else {
+            report.files.into_iter().for_each(|list| self.total.add_deleted(list));
+        }
+    }
+
+    /// A dry run previews each step on the table as it is, so it misses what one step would make due for the next.
+    fn unseen(&self) -> Vec<String> {
+        let mut unseen = Vec::new();
+        for (branch, step, _) in &self.ran {
+            let consequence = match step {
+                Step::Partitions => "dropping the partitions commits a snapshot, so more snapshots and files may go",
+                Step::Consumers => "the expired consumers still count here, so more snapshots and changelogs may go",
+                Step::Snapshots if self.publishing.contains(branch) => {
+                    "the expired snapshots become changelogs, which may be due at once"
+                }
+                _ => continue,
+            };
+            unseen.push(on_branch(&TableName { branch: branch.clone(), ..self.name.clone() }, consequence));
+        }
+        if self.ran.iter().filter(|(_, step, _)| *step != Step::Consumers).count() > 1 {
+            unseen.push("files that only several steps together set free are not counted".to_owned());
+        }
+        unseen
+    }
+
+    pub fn add_to(self, report: &mut Report, dry_run: bool) {
+        let mut counts = BTreeMap::from([(Step::Tags, self.expired_refs)]);
+        self.ran.iter().for_each(|(_, step, count)| *counts.entry(*step).or_default() += count);
+        let status = match (self.errors.is_empty(), self.ran.is_empty(), dry_run) {
+            (false, ..) => "failed",
+            (_, true, _) => "nothing_due",
+            (_, _, true) => "due",
+            _ => "maintained",
+        };
+        let unseen = if dry_run { self.unseen() } else { Vec::new() };
+        if !unseen.is_empty() {
+            report
+                .warn("a dry run cannot apply one step before the next: rows with a note show the least that would go");
+        }
+        let number = |number: u64| Cell::from(i64::try_from(number).unwrap_or(i64::MAX));
+        let text = |parts: &[String]| if parts.is_empty() { Cell::default() } else { parts.join("; ").into() };
+        let mut cells: Vec<Cell> =
+            [&self.name.qualified(), format_name(self.format), status].map(|text| text.to_owned().into()).into();
+        cells.extend(Step::ALL.map(|step| number(counts.get(&step).copied().unwrap_or_default())));
+        cells.extend([number(self.total.deleted.files()), number(self.total.deleted.bytes())]);
+        cells.extend([text(&self.held_by), text(&unseen), text(&self.errors)]);
+        report.rows.push(Row { cells });
+        report.absorb(self.total);
+    }
+}
+
+/// How many tags, partitions and so on a step's procedure removed.
+fn removed(step: Step, report: &Report) -> u64 {
+    let files = |wanted| report.deleted.iter().filter(|(kind, ..)| *kind == wanted).map(|(_, files, _)| files).sum();
+    let mut texts = report.rows.iter().filter_map(|row| match &row.cells.first()?.value {
+        Some(Value::Text(text)) => Some(text),
+        _ => None,
+    });
+    match step {
+        Step::Tags => files(FileKind::Tag),
+        Step::Consumers => files(FileKind::Consumer),
+        Step::Orphans => report.deleted.files(),
+        // With none, the one row is a sentence.
+        Step::Partitions => texts.filter(|text| text.contains('=')).count() as u64,
+        Step::Snapshots | Step::Changelogs => texts.next().and_then(|text| text.parse().ok()).unwrap_or_default(),
+    }
+}
+
+/// The name of a branch as requests spell it.
+pub fn branch_name(table: &TableName, branch: &str) -> TableName {
+    TableName { branch: Some(branch.to_owned()).filter(|branch| branch != MAIN_BRANCH), ..table.clone() }
+}

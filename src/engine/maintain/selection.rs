@@ -1,0 +1,128 @@
+//! Which tables a run takes: patterns, exclusions and a shard. No I/O.
+
+use std::str::FromStr;
+
+use sha2::{Digest, Sha256};
+use wildmatch::WildMatch;
+
+use crate::{Error, Result, catalog::TableName};
+
+const WILDCARDS: [char; 2] = ['*', '?'];
+
+/// `database.table`, with wildcards in either part.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    pub text: String,
+    /// Unless it has a wildcard.
+    pub database: Option<String>,
+    parts: [WildMatch; 2],
+}
+
+impl Pattern {
+    /// Reads patterns that are separated by commas.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>> {
+        text.split(',').map(str::trim).filter(|text| !text.is_empty()).map(Self::parse).collect()
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        if !text.contains('.') {
+            return Err(Error::invalid(format!(
+                "{text:?} is not of the form 'database.table'; 'db.*' is every table of db and '*.*' every table. \
+                 In a shell, put it in quotes"
+            )));
+        }
+        if text.contains('$') {
+            return Err(Error::invalid(format!(
+                "{text:?} has a `$`; name whole tables, each stands for all its branches"
+            )));
+        }
+        let TableName { database, table, .. } = TableName::parse(text)?;
+        let parts = [WildMatch::new(&database), WildMatch::new(&table)];
+        Ok(Self { text: text.to_owned(), database: Some(database).filter(|name| !name.contains(WILDCARDS)), parts })
+    }
+
+    pub fn matches(&self, name: &TableName) -> bool {
+        let [database, table] = &self.parts;
+        database.matches(&name.database) && table.matches(&name.table)
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.text.contains(WILDCARDS)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers =
+            text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+        match numbers {
+            Some((index, count)) if index < count => Ok(Self { index, count }),
+            _ => Err(Error::invalid(format!(
+                "the shard {text:?} is not of the form I/N with I from 0 to N-1; three shards are 0/3, 1/3 and 2/3"
+            ))),
+        }
+    }
+}
+
+impl Shard {
+    /// Depends on the name alone. Changing it would let shards of two versions miss a table.
+    pub fn has(self, name: &TableName) -> bool {
+        let digest = Sha256::digest(name.qualified());
+        digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte)) % self.count == self.index
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn matches(pattern: &str, name: &str) -> bool {
+        Pattern::parse(pattern).unwrap().matches(&TableName::parse(name).unwrap())
+    }
+
+    #[test]
+    fn a_wildcard_stays_on_its_side_of_the_dot() {
+        assert!(matches("*.*", "a.b") && matches("a.*", "a.b.c") && matches("s?les.o*s", "sales.orders"));
+        assert!(
+            !matches("a.*", "ab.c") && !matches("*.c", "a.b.c") && !matches("a.t", "a.t2") && !matches("a.T", "a.t")
+        );
+        assert!(matches("`a.b`.*", "`a.b`.c") && !matches("a.*", "`a.b`.c"));
+    }
+
+    #[test]
+    fn bad_patterns_and_shards_are_refused() {
+        for text in ["*", "db", "db.", ".*", "../x.*", "db.t$branch_b", "db.*,t"] {
+            assert!(Pattern::parse_all(text).is_err(), "{text}");
+        }
+        for text in ["", "1", "3/3", "0/0", "-1/3", "a/b", "1/2/3", "$(INDEX)/3"] {
+            assert!(text.parse::<Shard>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_hash_is_the_documented_one() {
+        // printf sales.orders | sha256sum
+        let (name, count) = (TableName::parse("sales.orders").unwrap(), u64::MAX);
+        assert!(Shard { index: 0x9070_a83f_92d8_f415, count }.has(&name));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn every_table_is_in_exactly_one_shard(name in "[a-z]{1,8}\\.[a-zé_0-9]{1,12}", count in 1_u64..20) {
+            let name = TableName::parse(&name).unwrap();
+            prop_assert_eq!((0..count).filter(|index| Shard { index: *index, count }.has(&name)).count(), 1);
+        }
+    }
+}

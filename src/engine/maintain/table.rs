@@ -1,0 +1,165 @@
+//! One table's share of a run: for each branch and step, ask what is due and call the procedure for it.
+
+use std::time::Instant;
+
+use super::{
+    Rules, check_inside,
+    outcome::{Outcome, branch_name, on_branch},
+};
+use crate::{
+    Error, Result,
+    api::{CallContext, Envelope, Procedure, RemoveOrphanFilesRequest},
+    catalog::{Table, TableName},
+    clock,
+    config::TableFormat,
+    engine::{Call, Caller, Engine, audit, guards},
+    iceberg,
+    invocation::{Control, Invocation},
+    paimon,
+    report::{Due, Report, Step},
+};
+
+impl Engine {
+    pub(super) async fn maintain_table(
+        &self,
+        run: &Call<'_>,
+        rules: &Rules,
+        name: TableName,
+        format: TableFormat,
+    ) -> Outcome {
+        let invocation = Invocation {
+            // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
+            context: CallContext {
+                flink_1_18: false,
+                expected_location: String::new(),
+                ..run.invocation.context.clone()
+            },
+            control: Control { cancel: run.invocation.control.cancel.clone(), ..Control::default() },
+            ..run.invocation.clone()
+        };
+        let call = Call { invocation, replayed: Default::default(), ..*run };
+        let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format) };
+        if let Err(error) = Box::pin(visit.table(&run.invocation.context)).await {
+            visit.fail(error);
+        }
+        visit.outcome
+    }
+}
+
+struct Visit<'a> {
+    engine: &'a Engine,
+    call: Call<'a>,
+    rules: &'a Rules,
+    outcome: Outcome,
+}
+
+impl Visit<'_> {
+    fn fail(&mut self, error: Error) {
+        self.outcome.errors.push(self.engine.secrets.scrub(error).message);
+    }
+
+    async fn table(&mut self, context: &CallContext) -> Result<()> {
+        self.call.invocation.control.checkpoint()?;
+        let name = self.outcome.name.clone();
+        let table = self.call.open(&name).await?;
+        check_inside(context, table.location())?;
+        let branches = match &table {
+            Table::Paimon(main) => {
+                paimon::gate::check_maintainable(main)?;
+                let mut branches = Vec::new();
+                for branch in main.branches().await? {
+                    let name = branch_name(&name, &branch);
+                    match main.clone().on_branch(&branch).await {
+                        Ok(table) => branches.push((name, Table::Paimon(table))),
+                        Err(error) if error.reason == "BRANCH_NOT_FOUND" => {
+                            self.outcome.remark(
+                                &name,
+                                vec!["it has no schema, and was left alone".to_owned()],
+                                Vec::new(),
+                            );
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+                branches
+            }
+            Table::Iceberg(_) => vec![(name.clone(), table.clone())],
+        };
+        for (branch, table) in &branches {
+            for step in self.rules.steps.iter().filter(|step| **step != Step::Orphans) {
+                self.step(branch, table, *step).await?;
+            }
+        }
+        if self.rules.steps.contains(&Step::Orphans) {
+            self.step(&name, &table, Step::Orphans).await?;
+        }
+        Ok(())
+    }
+
+    /// A step that is refused fails the table, but the others go on. After any other failure the table may be damaged,
+    /// and history is the way back, so no more of it goes.
+    async fn step(&mut self, branch: &TableName, table: &Table, step: Step) -> Result<()> {
+        let Err(error) = self.try_step(branch, table, step).await else { return Ok(()) };
+        let message = error.message.strip_prefix(&format!("{branch}: ")).unwrap_or(&error.message);
+        let error = Error { message: on_branch(branch, format!("{}: {message}", step.name())), ..error };
+        if !["NEEDS_JAVA", "PROCEDURE_DENIED", "LIVE_WRITER"].contains(&error.reason) {
+            return Err(error);
+        }
+        self.fail(error.advise(format!("To leave this step out, skip {}", step.name())));
+        Ok(())
+    }
+
+    async fn try_step(&mut self, branch: &TableName, table: &Table, step: Step) -> Result<()> {
+        let (invocation, text) = (&self.call.invocation, branch.to_string());
+        invocation.control.checkpoint()?;
+        let due = match table {
+            Table::Iceberg(table) if step == Step::Orphans && !iceberg::collects_garbage(table)? => Due::default(),
+            _ if step == Step::Orphans => {
+                let cutoff = |age| clock::local_time_before(invocation.now(), age, &invocation.zone);
+                let older_than = self.rules.orphan_age.map(cutoff);
+                let request = RemoveOrphanFilesRequest { table: text, older_than, ..Default::default() };
+                Due { calls: vec![request.into()], ..Due::default() }
+            }
+            Table::Paimon(table) => paimon::due(table, &text, step, invocation).await?,
+            Table::Iceberg(table) if step == Step::Snapshots => {
+                iceberg::due(table, &text, self.rules.steps.contains(&Step::Tags), invocation).await?
+            }
+            Table::Iceberg(_) => Due::default(),
+        };
+        self.outcome.remark(branch, due.held_by, due.warnings);
+        for procedure in due.calls {
+            let procedure = if self.call.invocation.dry_run { procedure.preview() } else { procedure };
+            let report = self.call(branch, &procedure).await?;
+            if step == Step::Orphans && report.deleted.files() == 0 {
+                self.outcome.remark(branch, Vec::new(), report.warnings);
+            } else {
+                self.outcome.record(branch, step, &procedure, report);
+            }
+        }
+        Ok(())
+    }
+
+    /// As if the caller had sent it, but within the run's own place among the running calls.
+    async fn call(&self, branch: &TableName, procedure: &Procedure) -> Result<Report> {
+        let (Self { engine, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
+        let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
+        let outcome = match self.check_permission(&envelope) {
+            Ok(()) => Box::pin(engine.run_on_table(&call, branch)).await,
+            Err(refusal) => Err(refusal),
+        };
+        let outcome = outcome.map_err(|error| engine.secrets.scrub(error));
+        audit::record(run.caller, &run.catalog.name, procedure, &outcome, false, started.elapsed());
+        engine.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
+        outcome
+    }
+
+    /// A preview must not count on a step that the real run would be denied.
+    fn check_permission(&self, envelope: &Envelope) -> Result<()> {
+        let catalog = self.call.catalog;
+        guards::check_permission(self.call.caller, catalog, envelope)?;
+        match guards::check_permission(&Caller::local(), catalog, &Envelope { dry_run: false, ..envelope.clone() }) {
+            Err(error) if error.reason == "PROCEDURE_DENIED" => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

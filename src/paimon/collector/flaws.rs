@@ -1,0 +1,193 @@
+//! For each root, the files that it needs and that are missing or damaged. Damage is a finding here, not an error.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::TryStreamExt;
+
+use super::{
+    candidates::{Candidate, Candidates, Id},
+    census::Census,
+    reach::{Files, Outline, Reach, manifests_of},
+    scan,
+    tally::tally,
+};
+use crate::{
+    ErrorKind, Result,
+    invocation::Control,
+    paimon::{
+        Table,
+        format::{manifest_list::ManifestMeta, options::Options},
+        reader::ManifestList,
+        roots::{Root, RootKind},
+    },
+    report::{FileKind, Flaw},
+    storage::Location,
+};
+
+type Flaws = Vec<Arc<Flaw>>;
+
+pub struct Subject {
+    pub root: Root,
+    /// Those of its branch.
+    pub options: Option<Options>,
+    /// A series can start with a copy of a tag, whose changelog went with its snapshot.
+    pub starts_series: bool,
+}
+
+/// The answers are in the order of `subjects`.
+pub async fn flaws(table: &Table, subjects: Vec<Subject>, control: &Control) -> Result<Vec<Flaws>> {
+    let loaded = table.all(subjects, |table, subject| async move { outline(&table, subject).await }).await?;
+    let (mut outlines, mut flaws): (Vec<Outline>, Vec<Flaws>) = loaded.into_iter().unzip();
+    let census = match Census::gather(table, &outlines, &[], control).await {
+        Ok(census) if census.missing.iter().all(|name| outlines.iter().all(|outline| !reads(outline, name))) => census,
+        Err(error) if error.kind != ErrorKind::DataLoss => return Err(error),
+        _ => {
+            let unusable = unusable_manifests(table, &outlines).await?;
+            outlines.iter_mut().zip(&mut flaws).for_each(|(outline, flaws)| leave_out(outline, &unusable, flaws));
+            Census::gather(table, &outlines, &[], control).await?
+        }
+    };
+
+    // Few files are bad, so looking for just those again is what makes an answer for each root cheap.
+    let (bad, by_candidate) = bad_files(table, &census, &outlines, control).await?;
+    if by_candidate.is_empty() {
+        return Ok(flaws);
+    }
+    let mut census = Census::of_listed(bad);
+    census.search(table, &outlines, control).await?;
+    for (outline, flaws) in outlines.iter().zip(&mut flaws) {
+        // A delta also names files that it deletes or compacts, which no reader of it opens.
+        let streamed = manifests_of(&outline.delta).filter(|_| outline.reach.streamed_delta);
+        let streamed = streamed.flat_map(|meta| census.hits(&meta.name)).filter(|hit| hit.added && !hit.compacted);
+        let state = Outline { reach: Reach { streamed_delta: false, ..outline.reach }, ..outline.clone() };
+        let reached = tally(table, &census, &[state])?;
+        let needed = (0..by_candidate.len() as Id).filter(|id| reached.by(*id).is_some());
+        let needed = needed.chain(streamed.map(|hit| hit.candidate));
+        flaws.extend(needed.filter_map(|id| by_candidate.get(id as usize)).cloned());
+    }
+    Ok(flaws)
+}
+
+fn reads(outline: &Outline, manifest: &str) -> bool {
+    let mut manifests = outline.tree().chain(manifests_of(&outline.changelog));
+    outline.index_manifest() == Some(manifest) || manifests.any(|meta| &*meta.name == manifest)
+}
+
+/// Sorts the outcome of reading a file of the manifest directory.
+fn usable<T>(table: &Table, name: &str, kind: FileKind, read: Result<Option<T>>) -> Result<Result<T, Arc<Flaw>>> {
+    match read {
+        Ok(Some(value)) => Ok(Ok(value)),
+        Ok(None) => Ok(Err(Flaw::missing(table.manifest_location(name)?, kind))),
+        Err(error) if error.kind == ErrorKind::DataLoss => {
+            Ok(Err(Flaw::damaged(format!("{}/{name}", table.layout.manifests), kind, error)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn outline(table: &Table, Subject { root, options, starts_series }: Subject) -> Result<(Outline, Flaws)> {
+    let mut reach = Reach { must_be_whole: false, ..Reach::of(&root, options.as_ref()) };
+    let (snapshot, has_state, mut flaws) = (root.snapshot.clone(), root.kind != RootKind::Changelog, Flaws::new());
+    let has_delta = has_state || reach.streamed_delta;
+    let wanted = [
+        (Some(&snapshot.base_manifest_list).filter(|_| has_state), snapshot.base_manifest_list_size, false),
+        (Some(&snapshot.delta_manifest_list).filter(|_| has_delta), snapshot.delta_manifest_list_size, false),
+        (
+            snapshot.changelog_manifest_list.as_ref().filter(|_| reach.changelog),
+            snapshot.changelog_manifest_list_size,
+            starts_series,
+        ),
+    ];
+    let mut lists = [None, None, None];
+    for ((name, size, may_be_gone), list) in wanted.into_iter().zip(&mut lists) {
+        let Some(name) = name else { continue };
+        match usable(table, name, FileKind::ManifestList, table.read_list(name, size).await)? {
+            Ok(read) => *list = Some(read),
+            Err(flaw) if may_be_gone && flaw.damage.is_none() => {}
+            Err(flaw) => flaws.push(flaw),
+        }
+    }
+    let [base, delta, changelog] = lists;
+    // Without the delta's DELETEs, files that are rightly gone would look live.
+    if delta.is_none() {
+        reach.files = Files::None;
+    }
+    Ok((Outline { root, reach, base, delta, changelog }, flaws))
+}
+
+/// By name.
+async fn unusable_manifests(table: &Table, outlines: &[Outline]) -> Result<HashMap<String, Arc<Flaw>>> {
+    let manifests = outlines.iter().flat_map(|outline| outline.tree().chain(manifests_of(&outline.changelog)));
+    let manifests: HashSet<Arc<ManifestMeta>> = manifests.cloned().collect();
+    let data = table.all(manifests.into_iter().collect(), |table, meta: Arc<ManifestMeta>| async move {
+        let read = scan::contents(&table, &meta, FileKind::Data).await;
+        Ok(usable(&table, &meta.name, FileKind::Manifest, read)?.err().map(|flaw| (meta.name.to_string(), flaw)))
+    });
+    let indexes: HashSet<String> = outlines.iter().filter_map(Outline::index_manifest).map(str::to_owned).collect();
+    let indexes = table.all(indexes.into_iter().collect(), |table, name: String| async move {
+        let read = scan::index_contents(&table, &name).await;
+        Ok(usable(&table, &name, FileKind::IndexManifest, read)?.err().map(|flaw| (name, flaw)))
+    });
+    Ok(data.await?.into_iter().chain(indexes.await?).flatten().collect())
+}
+
+/// Moves the unusable manifests from an outline to its flaws.
+fn leave_out(outline: &mut Outline, unusable: &HashMap<String, Arc<Flaw>>, flaws: &mut Flaws) {
+    if let Some(flaw) = outline.index_manifest().and_then(|name| unusable.get(name)) {
+        flaws.push(flaw.clone());
+        outline.reach.indexes = false;
+    }
+    if outline.tree().any(|meta| meta.deleted > 0 && unusable.contains_key(&*meta.name)) {
+        outline.reach.files = Files::None;
+    }
+    for list in [&mut outline.base, &mut outline.delta, &mut outline.changelog].into_iter().flatten() {
+        flaws.extend(list.manifests.iter().filter_map(|meta| unusable.get(&*meta.name)).cloned());
+        let manifests = list.manifests.iter().filter(|meta| !unusable.contains_key(&*meta.name)).cloned().collect();
+        *list = Arc::new(ManifestList { size: list.size, manifests });
+    }
+}
+
+/// The files that some outline reaches and that storage lacks, with the flaw of each. It lists directories, not files.
+async fn bad_files(
+    table: &Table,
+    census: &Census,
+    outlines: &[Outline],
+    control: &Control,
+) -> Result<(Candidates, Flaws)> {
+    use FileKind::{ChangelogData, Data, DataExtra, Index, Statistics};
+    let (reached, candidates) = (tally(table, census, outlines)?, &census.candidates);
+    let is_needed = |(id, file): &(Id, &Candidate)| {
+        reached.by(*id).is_some() && matches!(file.kind, Data | DataExtra | ChangelogData | Index | Statistics)
+    };
+    let needed = || (0..).zip(&candidates.files).filter(is_needed);
+    let directories: HashSet<Location> =
+        needed().filter_map(|(_, file)| candidates.directory_of(file)).cloned().collect();
+
+    control.begin("listing files", directories.len());
+    let list =
+        |table: Table, directory: Location| async move { Ok((table.storage.list(&directory).await?, directory)) };
+    let (mut listings, mut sizes) = (table.each(directories.into_iter().collect(), list), HashMap::default());
+    while let Some((listing, directory)) = listings.try_next().await? {
+        control.checkpoint()?;
+        control.advance(1);
+        let files = listing.files.iter();
+        sizes.extend(files.filter_map(|file| Some((candidates.find(&directory, file.location.name())?, file.size))));
+    }
+
+    let (mut bad, mut flaws) = (Candidates::default(), Flaws::new());
+    for (id, file) in needed() {
+        // An index of unknown size has two possible places.
+        let elsewhere = || candidates.named(&file.name).find_map(|(twin, _)| sizes.get(&twin));
+        let found = sizes.get(&id).or_else(|| (file.kind == Index && file.size.is_none()).then(elsewhere).flatten());
+        let Some(directory) = candidates.directory_of(file) else { continue };
+        if let Some(flaw) =
+            Flaw::of_size(format_args!("{directory}/{}", file.name), file.kind, found.copied(), file.size)
+        {
+            let directory = bad.add_directory(directory);
+            bad.add(Candidate { directory, name: file.name.clone(), ..*file })?;
+            flaws.push(flaw);
+        }
+    }
+    Ok((bad, flaws))
+}

@@ -1,0 +1,95 @@
+"""The pages on maintenance and the CronJob, run as they are printed. Nothing here needs a JVM."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from harness import lakeside
+from harness.cache import REPOSITORY
+from harness.process import environment
+from warehouse.site import by_table
+
+DOCS = REPOSITORY / "docs"
+# What each procedure needs beside the table.
+ARGUMENTS = {
+    "expire_partitions": ", '1 d'",
+    "rollback_to": ", 'audit'",
+    "rollback_to_as_latest": ", 'audit'",
+    "rollback_to_timestamp": ", 4102444800000",
+    "rollback_to_watermark": ", 4102444800000",
+    "create_tag": ", 'new'",
+    "create_tag_from_timestamp": ", 'new', 0",
+    "create_tag_from_watermark": ", 'new', 0",
+    "replace_tag": ", 'audit'",
+    "rename_tag": ", 'audit', 'new'",
+    "delete_tag": ", 'audit'",
+    "reset_consumer": ", 'reader'",
+}
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return shutil.copytree(REPOSITORY / "tests/fixtures/warehouse", tmp_path / "lake")
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text())
+
+
+@pytest.mark.parametrize("page", ["maintain.md", "on-call.md"])
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "lakeside").symlink_to(lakeside.binary())
+    env = environment({"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)})
+    script = "".join(blocks(page, "bash"))
+    done = subprocess.run(["bash", "-ec", script], cwd=REPOSITORY, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "Would delete" in done.stdout
+
+
+def test_the_schedule_example_loads(tmp_path):
+    [config] = blocks("maintain.md", "toml")
+    (tmp_path / "lakeside.toml").write_text(config)
+    outcome = lakeside.run("serve", "--config", tmp_path / "lakeside.toml", "--check")
+    assert outcome.status == 0, outcome.stderr
+
+
+@pytest.mark.parametrize(("column", "metastore"), list(enumerate(["filesystem", "hive", "jdbc", "rest"])))
+def test_the_support_table_of_paimon_is_true(lake, tmp_path, column, metastore):
+    config = tmp_path / "lakeside.toml"
+    config.write_text(f"[catalogs.lake]\nwarehouse = '{lake}'\nformat = 'paimon'\nmetastore = '{metastore}'")
+    paimon = (DOCS / "support.md").read_text().split("Whatever the metastore")[0]
+    rows = [line.strip("| ").split(" | ") for line in paimon.splitlines() if line.startswith("| `")]
+    claims = {name: row[1 + column] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
+    declared = re.findall(r'(?m)^ +name: "(\w+)"', (REPOSITORY / "proto/lakeside/v1/lakeside.proto").read_text())
+    assert set(claims) == set(declared) - {"delete_from_dataset"}
+    for name, claim in claims.items():
+        statement = f"CALL sys.{name}('default.orders'{ARGUMENTS.get(name, '')})"
+        outcome = lakeside.run("call", "--config", config, "--dry-run", statement)
+        assert (f"`metastore` is {metastore}" in outcome.stdout + outcome.stderr) == (claim == "no"), name
+        # There is no rollback to undo.
+        assert outcome.status == (claim == "no" or name == "undo_rollback"), outcome
+
+
+def test_the_cronjob_fits_the_schema_and_its_pods_take_each_table_once(lake, tmp_path):
+    text = (REPOSITORY / "deploy/kubernetes/cronjob.yaml").read_text()
+    resources = {resource["kind"]: resource for resource in yaml.safe_load_all(text)}
+    for resource in resources.values():
+        kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
+    settings = resources["ConfigMap"]["data"]["lakeside.toml"].replace("ambient_credentials = true", "")
+    (tmp_path / "lakeside.toml").write_text(re.sub(r"s3://[^\"]+", str(lake), settings))
+    job = resources["CronJob"]["spec"]["jobTemplate"]["spec"]
+    [container] = job["template"]["spec"]["containers"]
+    [variable], [mount] = container["env"], container["volumeMounts"]
+    tables = Counter()
+    for index in range(job["completions"]):
+        words = [word.replace(f"$({variable['name']})", str(index)) for word in container["args"]]
+        outcome = lakeside.run(*(word.replace(mount["mountPath"], str(tmp_path)) for word in words), "-o", "json")
+        assert outcome.status == 0, outcome.stderr
+        tables.update(list(by_table(outcome)))
+    assert tables == Counter(f"default.{folder.name}" for folder in (lake / "default.db").iterdir())
