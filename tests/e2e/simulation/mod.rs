@@ -6,6 +6,7 @@ mod lake;
 mod oracle;
 mod races;
 mod store;
+mod view;
 mod writer;
 
 /// How many seeds a test runs: `quick`, unless `LAKESIDE_SEEDS` says otherwise.

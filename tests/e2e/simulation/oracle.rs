@@ -38,10 +38,14 @@ pub fn remember(name: &str, records: Vec<Value>) {
 
 impl Lake {
     pub fn records(&self, name: &str) -> Option<Arc<Vec<Value>>> {
+        self.records_in("manifest", name)
+    }
+
+    pub fn records_in(&self, directory: &str, name: &str) -> Option<Arc<Vec<Value>>> {
         if let Some(known) = RECORDS.lock().unwrap().get(name) {
             return Some(known.clone());
         }
-        let bytes = self.read(&format!("manifest/{name}"))?;
+        let bytes = self.read(&format!("{directory}/{name}"))?;
         let records = Arc::new(
             Reader::new(&bytes[..]).unwrap().map(|record| record.unwrap().try_into().unwrap()).collect::<Vec<_>>(),
         );
