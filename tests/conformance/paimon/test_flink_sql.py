@@ -7,7 +7,7 @@ from harness.flink_sql import FlinkSql
 from paimon import disk
 from paimon.java_paimon import Table
 from paimon.state import State
-from paimon.trial import KEEP_ONE, checked
+from paimon.trial import KEEP_ONE, like_java
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +80,20 @@ THREE_ROWS = "INSERT INTO T VALUES (1, 'a'), (2, 'b'), (3, 'c')"
     [
         (
             [
-                f"CREATE TABLE T ({KEYED}) WITH ('bucket'='3', 'changelog-producer'='input', 'precommit-compact'='true')",
-                *[THREE_ROWS] * 2,
+                f"CREATE TABLE T ({KEYED}) "
+                "WITH ('bucket'='3', 'changelog-producer'='input', 'precommit-compact'='true')",
+                THREE_ROWS,
+                THREE_ROWS,
             ],
             "compacted-changelog-",
         ),
         (
-            [f"CREATE TABLE T ({KEYED}) WITH ('bucket'='-2', 'postpone.batch-write-fixed-bucket'='false')"]
-            + [THREE_ROWS, "CALL sys.compact(`table` => 'default.T')", THREE_ROWS],
+            [
+                f"CREATE TABLE T ({KEYED}) WITH ('bucket'='-2', 'postpone.batch-write-fixed-bucket'='false')",
+                THREE_ROWS,
+                "CALL sys.compact(`table` => 'default.T')",
+                THREE_ROWS,
+            ],
             "bucket-postpone/",
         ),
         (
@@ -124,6 +130,8 @@ def test_files_that_only_flink_jobs_write_expire_too(written_by_flink, java, war
         flink.sql("DROP CATALOG other")
     table = Table(java, warehouse, "default.T")
     rows = table.read()
-    trial = checked(table, "expire_snapshots", **KEEP_ONE)
+    # Java takes the ADD of a data file to cancel its DELETE, the replaced index included.
+    java_leaks = r"\.index$" if goes == ".index" else None
+    trial = like_java(table, "expire_snapshots", java_leaks=java_leaks, **KEEP_ONE)
     assert any(goes in name for name in trial.gone)
     assert table.read() == rows
