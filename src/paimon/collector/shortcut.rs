@@ -29,6 +29,8 @@ use crate::{
 const PROVEN_SNAPSHOTS: i64 = 64;
 /// Where that proof fails, manifests of up to this size in all are searched.
 const UNPROVEN_MANIFEST_BYTES: u64 = 2 << 20;
+/// With no more manifests than this, counts are too likely to agree by chance to stand in for the proof.
+const SMALL_TABLE_BYTES: u64 = 128 << 10;
 
 /// Whether each snapshot looks like the child of the one before. A `fast_forward` can splice two lines together.
 fn is_one_line<'a>(roots: impl Iterator<Item = &'a Root> + Clone) -> bool {
@@ -40,6 +42,11 @@ fn is_one_line<'a>(roots: impl Iterator<Item = &'a Root> + Clone) -> bool {
     };
     roots.clone().all(|root| root.kind == RootKind::Snapshot && !root.hidden)
         && roots.clone().zip(roots.skip(1)).all(|(parent, child)| follows(&parent.snapshot, &child.snapshot))
+}
+
+/// Whether the child's base is exactly the parent's manifests, which proves the descent.
+fn extends(parent: &Outline, child: &Outline) -> bool {
+    parent.tree().map(|meta| &meta.name).eq(manifests_of(&child.base).map(|meta| &meta.name))
 }
 
 /// Merging manifests cancels ADDs against DELETEs, so a child's base has as many files as its parent.
@@ -63,8 +70,11 @@ pub async fn gather(
     let tree_of_end = (end.clone(), Reach { tree: true, ..Reach::default() });
     let mut outlines = Outline::load_all(table, [tree_of_end].into_iter().chain(without_files).collect()).await?;
     let steps = || outlines.iter().skip(1).zip(&outlines);
+    let end_bytes =
+        outlines.iter().take(1).flat_map(Outline::tree).fold(0u64, |sum, meta| sum.saturating_add(meta.size));
+    let is_small = end_bytes <= SMALL_TABLE_BYTES;
     if outlines.iter().any(|outline| outline.missing_lists().next().is_some())
-        || !steps().all(|(parent, child)| file_counts_agree(parent, child))
+        || !steps().all(|(parent, child)| extends(parent, child) || (!is_small && file_counts_agree(parent, child)))
     {
         return Ok(None);
     }
@@ -175,8 +185,7 @@ pub fn widen_where_unproven(table: &Table, census: &Census, living: &mut [Outlin
     let (mut searched, mut bytes) = (HashSet::<Arc<ManifestMeta>>::default(), 0u64);
     let mut parent: Option<&Outline> = None;
     for outline in living.iter_mut().filter(|outline| outline.reach.trusts_parent) {
-        let name = |meta: &Arc<ManifestMeta>| meta.name.clone();
-        if !parent.is_some_and(|parent| parent.tree().map(name).eq(manifests_of(&outline.base).map(name))) {
+        if !parent.is_some_and(|parent| extends(parent, outline)) {
             let more = outline.tree().filter(|meta| !searched.contains(*meta) && census.overlaps(table, meta));
             let more: Vec<_> = more.cloned().collect();
             let total = more.iter().fold(bytes, |sum, meta| sum.saturating_add(meta.size));

@@ -25,7 +25,7 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str, le
     let requests = sidecar.0.script.lock().unwrap().requests.clone();
 
     // A read has no effect to come before or after. The quick run fails every write and every seventh read.
-    let stride = if std::env::var("LAKESIDE_SEEDS").is_ok() { 1 } else { 7 };
+    let stride = if std::env::var("LAKESIDE_SCHEDULES").is_ok() { 1 } else { 7 };
     for (number, writes) in requests.into_iter().enumerate().filter(|(number, writes)| *writes || number % stride == 0)
     {
         for fault in [Fault::Before, Fault::After, Fault::Crash].into_iter().take(if writes { 3 } else { 1 }) {
@@ -124,4 +124,13 @@ async fn commits() {
 async fn purge() {
     let end = on_fixture("legacy", "purge_files", "", Leaves::TheSameRows).await;
     assert_eq!((end.roots(), end.leaks()), (vec!["snapshot/snapshot-6".to_owned()], [].into()));
+}
+
+#[tokio::test]
+async fn tags() {
+    let start = Lake::of_fixture("orders");
+    start.call("expire_snapshots", "retain_max => 3").await.unwrap();
+    let end = survives_every_fault(&start, "delete_tag", "tag => 'audit'", Leaves::TheSameFiles).await;
+    assert_eq!((end.roots().len(), end.leaks()), (3, [].into()));
+    survives_every_fault(&start, "expire_tags", "older_than => '2999-01-01'", Leaves::TheSameFiles).await;
 }

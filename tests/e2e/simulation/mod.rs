@@ -9,7 +9,7 @@ mod store;
 mod view;
 mod writer;
 
-/// How many seeds a test runs: `quick`, unless `LAKESIDE_SEEDS` says otherwise.
+/// How many seeds a test runs: `quick`, unless `LAKESIDE_SCHEDULES` says otherwise.
 fn seeds(quick: u64) -> std::ops::Range<u64> {
-    0..std::env::var("LAKESIDE_SEEDS").map_or(quick, |count| count.parse().unwrap())
+    0..std::env::var("LAKESIDE_SCHEDULES").map_or(quick, |count| count.parse().unwrap())
 }
