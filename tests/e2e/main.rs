@@ -5,6 +5,7 @@
 mod cli;
 mod flight;
 mod grpc;
+mod iceberg_history;
 mod maintain;
 mod observability;
 mod operations;

@@ -1,5 +1,6 @@
 """What must hold through each catalog."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -29,7 +30,9 @@ def test_a_delete_is_undone_then_made_final(lake):
     assert lake.call("expire_snapshots", table, "retain_max => 1").rows == [["4"]]
     assert (needed(table), len(table.snapshots())) == (stored(table), 1)
 
-    (Path(table.location().removeprefix("file://")) / "data" / "lost.parquet").write_text("junk")
+    orphan = Path(table.location().removeprefix("file://")) / "data" / "lost.parquet"
+    orphan.write_text("junk")
+    os.utime(orphan, (0, 0))
     assert lake.call("remove_orphan_files", table, until_now()).rows == [["1"], ["4"]]
     table.append(rows(5))
     assert ids(table) == [2, 4, 5]
