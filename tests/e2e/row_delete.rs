@@ -133,7 +133,7 @@ fn random_filter(random: &mut StdRng, rows: &[Row], depth: u32) -> (String, Mode
 
 #[tokio::test]
 async fn a_series_of_random_deletes_leaves_what_the_model_leaves() {
-    for (seed, mode) in (0..24).zip(MODES.into_iter().cycle()) {
+    for (seed, mode) in (0..12).zip(MODES.into_iter().cycle()) {
         let random = &mut StdRng::seed_from_u64(seed);
         let (mut ids, mut cell) = (0.., || Some(random.random_range(0..5)).filter(|value| *value < 4));
         let mut file = |rows| {

@@ -14,7 +14,8 @@ use parquet::{
         arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
         async_reader::ParquetObjectReader,
     },
-    basic::Type as Physical,
+    basic::{LogicalType, TimeUnit as ParquetUnit, Type as Physical},
+    schema::types::ColumnDescriptor,
 };
 
 use super::{
@@ -125,6 +126,9 @@ impl Reader {
             return Err(Error::corrupt(format!("{} has {rows} rows, but its manifest says {}", file.path, file.rows)));
         }
         if footer.parquet_schema().columns().iter().any(|column| column.physical_type() == Physical::INT96) {
+            if footer.parquet_schema().columns().iter().any(|column| is_in_nanoseconds(column)) {
+                return Err(Error::unsupported(format!("{} mixes INT96 and nanosecond timestamps", file.path)));
+            }
             let fields: Fields = footer.schema().fields().iter().map(in_microseconds).collect();
             let options = options.with_schema(Arc::new(Schema::new(fields)));
             footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).map_err(&failed)?;
@@ -167,6 +171,10 @@ fn holds_variant(kind: &Type) -> bool {
         Type::List(list) => holds_variant(&list.element_field.field_type),
         Type::Map(map) => holds_variant(&map.key_field.field_type) || holds_variant(&map.value_field.field_type),
     }
+}
+
+fn is_in_nanoseconds(column: &ColumnDescriptor) -> bool {
+    matches!(column.logical_type_ref(), Some(LogicalType::Timestamp { unit: ParquetUnit::NANOS, .. }))
 }
 
 /// Hive's INT96 timestamps would be read as nanoseconds, which overflow outside the years 1677 to 2262.

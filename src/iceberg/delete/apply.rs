@@ -37,9 +37,10 @@ pub async fn write_files(plan: &Plan, staging: &Staging, call: &Invocation) -> R
     Ok(files)
 }
 
-async fn rewrites(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<Vec<ContentFile>> {
+/// How copies are written, or `None` if the plan makes none. Fails for a table that we cannot write.
+pub fn copy_settings(plan: &Plan) -> Result<Option<WriteSettings>> {
     if plan.with_action(Action::Rewrite).next().is_none() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let table = &plan.reader.table;
     let mut columns = table.schema().as_struct().fields().to_vec();
@@ -48,7 +49,11 @@ async fn rewrites(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<V
         columns.push(long(RESERVED_FIELD_ID_ROW_ID, "_row_id"));
         columns.push(long(RESERVED_FIELD_ID_LAST_UPDATED_SEQUENCE_NUMBER, "_last_updated_sequence_number"));
     }
-    let settings = Arc::new(WriteSettings::for_data(&table.metadata, columns)?);
+    WriteSettings::for_data(&table.metadata, columns).map(Some)
+}
+
+async fn rewrites(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<Vec<ContentFile>> {
+    let Some(settings) = copy_settings(plan)?.map(Arc::new) else { return Ok(Vec::new()) };
     let jobs = plan.with_action(Action::Rewrite).map(|affected| {
         let file = affected.file.file();
         let path = staging.data_path(Some(&file.path), ".parquet")?;

@@ -87,6 +87,8 @@ impl Statement {
         loop {
             call.check_latest(self.table.head_id()?)?;
             let plan = Plan::new(&self, call).await?;
+            // A dry run fails where the real one would.
+            apply::copy_settings(&plan)?;
             if call.dry_run || plan.changes_nothing() {
                 return Ok((plan, None));
             }

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Some forms repeat an operand, so nesting them doubles the expression at each level.
-const MAX_NODES: usize = 200_000;
+const MAX_NODES: usize = 30_000;
 
 #[derive(Debug, Clone)]
 pub struct Typed {
