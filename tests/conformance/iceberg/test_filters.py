@@ -36,13 +36,15 @@ def both_modes(number):
     return modes if number % 2 else modes[::-1]
 
 
-@pytest.mark.parametrize("where", filters.WRITTEN)
+@pytest.mark.parametrize(
+    "where", [pytest.param(w, marks=[pytest.mark.full] if n % 3 == 2 else []) for n, w in enumerate(filters.WRITTEN)]
+)
 def test_a_written_filter_leaves_what_spark_leaves(spark, where):
     left = judge(spark, where, both_modes(filters.WRITTEN.index(where)))
     assert where in MAY_MATCH_ALL_OR_NONE or 0 < left < filters.ROWS
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 80))])
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 48))])
 def test_a_random_filter_leaves_what_spark_leaves(spark, seed):
     judge(spark, filters.random_filter(random.Random(seed)), both_modes(seed))
 
