@@ -42,6 +42,7 @@ pub struct Outcome {
     publishing: Vec<Option<String>>,
     /// Iceberg's tags and branches go in the step of its snapshots.
     expired_refs: u64,
+    sought_orphans: bool,
     held_by: Vec<String>,
     total: Report,
     /// Each step of a dry run would finish an interrupted call, whose files must count once.
@@ -55,8 +56,8 @@ pub fn on_branch(name: &TableName, text: impl std::fmt::Display) -> String {
 
 impl Outcome {
     pub fn new(name: TableName, format: TableFormat) -> Self {
-        let (errors, ran, publishing, expired_refs, held_by, total, resumed) = Default::default();
-        Self { name, format, errors, ran, publishing, expired_refs, held_by, total, resumed }
+        let (errors, ran, publishing, expired_refs, sought_orphans, held_by, total, resumed) = Default::default();
+        Self { name, format, errors, ran, publishing, expired_refs, sought_orphans, held_by, total, resumed }
     }
 
     pub fn remark(&mut self, branch: &TableName, held_by: Vec<String>, warnings: Vec<String>) {
@@ -65,7 +66,10 @@ impl Outcome {
     }
 
     pub fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, mut report: Report) {
-        self.ran.push((branch.branch.clone(), step, removed(step, &report)));
+        self.sought_orphans |= step == Step::Orphans;
+        if step != Step::Orphans || report.deleted.files() > 0 {
+            self.ran.push((branch.branch.clone(), step, removed(step, &report)));
+        }
         self.expired_refs += report.details.iter().filter(|detail| detail.name == "expired_ref").count() as u64;
         if report.has("changelogs_published") {
             self.publishing.push(branch.branch.clone());
@@ -97,7 +101,8 @@ impl Outcome {
             };
             unseen.push(on_branch(&TableName { branch: branch.clone(), ..self.name.clone() }, consequence));
         }
-        if self.ran.iter().filter(|(_, step, _)| *step != Step::Consumers).count() > 1 {
+        let freeing = self.ran.iter().filter(|(_, step, _)| ![Step::Consumers, Step::Orphans].contains(step));
+        if freeing.count() + usize::from(self.sought_orphans) > 1 {
             unseen.push("files that only several steps together set free are not counted".to_owned());
         }
         unseen

@@ -130,11 +130,7 @@ impl Visit<'_> {
         for procedure in due.calls {
             let procedure = if self.call.invocation.dry_run { procedure.preview() } else { procedure };
             let report = self.call(branch, &procedure).await?;
-            if step == Step::Orphans && report.deleted.files() == 0 {
-                self.outcome.remark(branch, Vec::new(), report.warnings);
-            } else {
-                self.outcome.record(branch, step, &procedure, report);
-            }
+            self.outcome.record(branch, step, &procedure, report);
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ pub async fn flaws(table: &Table, subjects: Vec<Subject>, control: &Control) -> 
     let loaded = table.all(subjects, |table, subject| async move { outline(&table, subject).await }).await?;
     let (mut outlines, mut flaws): (Vec<Outline>, Vec<Flaws>) = loaded.into_iter().unzip();
     let census = match Census::gather(table, &outlines, &[], control).await {
-        Ok(census) if census.missing.iter().all(|name| outlines.iter().all(|outline| !reads(outline, name))) => census,
+        Ok(census) if !outlines.iter().any(|outline| lacks_a_manifest(outline, &census)) => census,
         Err(error) if error.kind != ErrorKind::DataLoss => return Err(error),
         _ => {
             let unusable = unusable_manifests(table, &outlines).await?;
@@ -69,9 +69,9 @@ pub async fn flaws(table: &Table, subjects: Vec<Subject>, control: &Control) -> 
     Ok(flaws)
 }
 
-fn reads(outline: &Outline, manifest: &str) -> bool {
-    let mut manifests = outline.tree().chain(manifests_of(&outline.changelog));
-    outline.index_manifest() == Some(manifest) || manifests.any(|meta| &*meta.name == manifest)
+fn lacks_a_manifest(outline: &Outline, census: &Census) -> bool {
+    let manifests = outline.tree().chain(manifests_of(&outline.changelog)).map(|meta| &*meta.name);
+    manifests.chain(outline.index_manifest()).any(|name| census.missing.contains(name))
 }
 
 /// Sorts the outcome of reading a file of the manifest directory.

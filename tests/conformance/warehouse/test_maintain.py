@@ -180,6 +180,16 @@ def test_orphans_go_only_on_request_and_only_when_old(site):
     assert (paimon.ids(), iceberg.kept()) == ([1], [1])
 
 
+def test_a_preview_says_which_earlier_step_it_could_not_apply(site):
+    causes = {"released": "consumers", "partitioned": "partitions", "decoupled": "become changelogs"}
+    for kind in (*causes, "by_age"):
+        getattr(kinds, kind)(site, f"db.{kind}")
+    rows = by_table(site.run("maintain", "--dry-run", "db.*"))
+    assert all(cause in rows[f"db.{kind}"]["note"] for kind, cause in causes.items()), rows
+    assert (rows["db.by_age"]["status"], rows["db.by_age"]["note"]) == ("due", None)
+    assert by_table(site.run("maintain", "--dry-run", "--orphans", "db.by_age"))["db.by_age"]["note"]
+
+
 def test_exclusions_and_bad_input_change_nothing(site):
     for name in ("db.a", "db.keep", "db.tmp_1"):
         kinds.by_age(site, name)
