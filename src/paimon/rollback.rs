@@ -45,7 +45,7 @@ pub struct Rollback {
 }
 
 fn record(table: &Table) -> Result<Location> {
-    table.record_directory("undo")?.child(&format!("{}.json", table.branch))
+    table.record_directory("undo")?.join(&format!("{}.json", table.branch))
 }
 
 impl Rollback {

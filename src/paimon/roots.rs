@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     report::{FileKind, FileRow},
-    storage::{FileInfo, Location},
+    storage::{FileInfo, Listing, Location},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -142,7 +142,7 @@ impl Table {
         snapshot: Arc<Snapshot>,
     ) -> Result<Root> {
         let name = name.to_string();
-        let location = self.root_directory(branch, kind)?.child(&format!("{}-{name}", kind.name()))?;
+        let location = self.root_directory(branch, kind)?.join(&format!("{}-{name}", kind.name()))?;
         Ok(Root { branch: branch.clone(), kind, name, location, snapshot, hidden: false })
     }
 
@@ -230,8 +230,23 @@ impl Table {
 
     /// A branch's tag files, by name.
     pub async fn tag_files(&self, branch: &str) -> Result<Vec<(String, FileInfo)>> {
-        let listed = self.storage.list(&self.root_directory(branch, RootKind::Tag)?).await?.files;
-        Ok(named(listed, "tag-"))
+        self.named_files(&self.root_directory(branch, RootKind::Tag)?, "tag-").await
+    }
+
+    /// The files called `<prefix><name>`, by name. Java lets a name have a `/`, which puts the file in a directory.
+    async fn named_files(&self, directory: &Location, prefix: &str) -> Result<Vec<(String, FileInfo)>> {
+        let Listing { mut files, mut directories, .. } = self.list_named(directory, prefix).await?;
+        directories.retain(|below| below.name() != "tag-success-file");
+        while let Some(below) = directories.pop() {
+            let listing = self.list_named(&below, "").await?;
+            files.extend(listing.files.into_iter().filter(|file| !file.location.name().ends_with(".tmp")));
+            directories.extend(listing.directories);
+        }
+        let name =
+            |file: FileInfo| Some((file.location.relative_to(directory)?.strip_prefix(prefix)?.to_owned(), file));
+        let mut files: Vec<_> = files.into_iter().filter_map(name).collect();
+        files.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(files)
     }
 
     /// Reads listed tags. One that has gone since the listing is left out.
@@ -256,19 +271,11 @@ impl Table {
                 |error| Error::corrupt(format!("it is not a consumer's JSON: {error}; reset or delete that consumer"));
             serde_json::from_slice::<Position>(&json).map_err(unreadable)
         };
-        let files =
-            named(self.storage.list(&self.branch_directory(branch)?.join("consumer")?).await?.files, "consumer-");
+        let files = self.named_files(&self.branch_directory(branch)?.join("consumer")?, "consumer-").await?;
         let read = self.all(files, move |table, (id, file)| async move {
             let position = table.read_settled(&file.location, decode).await?;
             Ok(position.map(|(position, file)| Consumer { id, next_snapshot: position.next_snapshot, file }))
         });
         Ok(read.await?.into_iter().flatten().collect())
     }
-}
-
-fn named(files: Vec<FileInfo>, prefix: &str) -> Vec<(String, FileInfo)> {
-    let name = |file: FileInfo| Some((file.location.name().strip_prefix(prefix)?.to_owned(), file));
-    let mut files: Vec<_> = files.into_iter().filter_map(name).collect();
-    files.sort_by(|a, b| a.0.cmp(&b.0));
-    files
 }

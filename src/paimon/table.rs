@@ -12,7 +12,7 @@ use crate::{
     Error, Result,
     config::Metastore,
     error::did_you_mean,
-    storage::{FileInfo, Location, Storage},
+    storage::{FileInfo, Listing, Location, Storage},
 };
 
 pub const MAIN_BRANCH: &str = "main";
@@ -114,22 +114,49 @@ impl Table {
     pub fn branch_directory(&self, branch: &str) -> Result<Location> {
         match branch {
             MAIN_BRANCH => Ok(self.location.clone()),
-            _ => self.location.join("branch")?.child(&format!("branch-{branch}")),
+            _ => self.location.join("branch")?.join(&format!("branch-{branch}")),
         }
     }
 
     /// `main`, then the others by name.
+    ///
+    /// Java lets a name have a `/`, which puts the branch's files in a directory further down.
     pub async fn branches(&self) -> Result<Vec<Arc<str>>> {
-        let directories = self.storage.list(&self.location.join("branch")?).await?.directories;
-        let mut names: Vec<Arc<str>> = directories
-            .iter()
-            .filter_map(|directory| directory.name().strip_prefix("branch-"))
-            .map(Arc::from)
-            .collect();
+        const OWN_DIRECTORIES: [&str; 5] = ["schema", "snapshot", "tag", "changelog", "consumer"];
+        let top = self.location.join("branch")?;
+        let (mut level, mut names) = (self.list_named(&top, "branch-").await?.directories, Vec::<Arc<str>>::new());
+        while !level.is_empty() {
+            let list = |table: Table, directory: Location| async move {
+                Ok((table.list_named(&directory, "").await?, directory))
+            };
+            for (listing, directory) in self.all(std::mem::take(&mut level), list).await? {
+                let has_schema = listing.directories.iter().any(|below| below.name() == "schema");
+                let is_own = |below: &Location| OWN_DIRECTORIES.contains(&below.name());
+                if listing.directories.iter().any(is_own) {
+                    names.extend(
+                        directory.relative_to(&top).and_then(|path| path.strip_prefix("branch-")).map(Arc::from),
+                    );
+                }
+                level.extend(listing.directories.into_iter().filter(|below| !(has_schema && is_own(below))));
+            }
+        }
         names.retain(|name| &**name != MAIN_BRANCH);
         names.sort();
         names.insert(0, MAIN_BRANCH.into());
         Ok(names)
+    }
+
+    /// The entries of a directory that start with `prefix`. One that we cannot open may keep files alive, so it stops us.
+    pub(super) async fn list_named(&self, directory: &Location, prefix: &str) -> Result<Listing> {
+        let mut listing = self.storage.list(directory).await?;
+        if let Some(name) = listing.unspellable.iter().find(|name| name.starts_with(prefix)) {
+            return Err(Error::unsupported(format!(
+                "the name of {directory}/{name} has a control character or is not UTF-8; rename it or delete it"
+            )));
+        }
+        listing.files.retain(|file| file.location.name().starts_with(prefix));
+        listing.directories.retain(|below| below.name().starts_with(prefix));
+        Ok(listing)
     }
 }
 

@@ -21,6 +21,8 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 
 /// Whole files up to this size are read in one trip to the blocking pool.
 const SMALL_FILE: u64 = 64 << 20;
+/// Marks a listed name that no key can spell. It is a noncharacter, so no real name has it.
+pub const UNSPELLABLE: char = '\u{ffff}';
 
 #[derive(Debug, Default)]
 pub struct Disk(LocalFileSystem);
@@ -124,10 +126,12 @@ fn list_directory(key: &Path) -> io::Result<ListResult> {
     let mut result = ListResult { common_prefixes: Vec::new(), objects: Vec::new() };
     for entry in fs::read_dir(file_path(key))? {
         let entry = entry?;
-        // A name that no key can spell is not a table's file.
-        let Some(Ok(child)) = entry.file_name().to_str().map(|name| Path::parse(format!("{key}/{name}"))) else {
-            continue;
+        let spell = |c: char| if c.is_ascii_control() { UNSPELLABLE } else { c };
+        let name: String = match entry.file_name().into_string() {
+            Ok(name) => name.chars().map(spell).collect(),
+            Err(name) => name.to_string_lossy().chars().map(spell).chain([UNSPELLABLE]).collect(),
         };
+        let child = Path::parse(format!("{key}/{name}")).map_err(io::Error::other)?;
         let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
         match metadata {
             Ok(metadata) if metadata.is_dir() => result.common_prefixes.push(child),

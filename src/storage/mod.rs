@@ -43,6 +43,8 @@ pub struct FileInfo {
 pub struct Listing {
     pub files: Vec<FileInfo>,
     pub directories: Vec<Location>,
+    /// Names on a disk that have a control character or are not UTF-8, with `?` for it. They cannot be opened.
+    pub unspellable: Vec<String>,
 }
 
 #[must_use]
@@ -138,12 +140,18 @@ impl Storage {
     pub async fn list(&self, directory: &Location) -> Result<Listing> {
         let listed = self.store(directory)?.list_with_delimiter(Some(directory.key())).await;
         let listed = listed.map_err(|error| failure(error, "list", directory))?;
-        let files = listed.objects.into_iter().map(|meta| file_info(directory, meta));
-        Ok(Listing {
+        let mut listing = Listing::default();
+        let mut is_spelt = |location: &Location| {
+            let name = location.name();
+            listing.unspellable.extend(name.contains(disk::UNSPELLABLE).then(|| name.replace(disk::UNSPELLABLE, "?")));
             // Hadoop marks a directory on S3 with an empty object of the directory's own name.
-            files: files.filter(|file| file.location != *directory).collect(),
-            directories: listed.common_prefixes.into_iter().map(|key| directory.with_key(key)).collect(),
-        })
+            !name.contains(disk::UNSPELLABLE) && location != directory
+        };
+        let files = listed.objects.into_iter().map(|meta| file_info(directory, meta));
+        listing.files = files.filter(|file| is_spelt(&file.location)).collect();
+        listing.directories =
+            listed.common_prefixes.into_iter().map(|key| directory.with_key(key)).filter(is_spelt).collect();
+        Ok(listing)
     }
 
     /// Every file below a directory, in no order. Do not wait for other requests while reading it.

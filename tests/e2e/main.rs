@@ -8,6 +8,7 @@ mod grpc;
 mod iceberg_history;
 mod maintain;
 mod observability;
+mod odd_names;
 mod operations;
 mod replay;
 #[cfg(feature = "sql")]

@@ -3,13 +3,19 @@
 //! A name that does not exist is no error, so repeating an interrupted call finishes it.
 
 use super::tags;
-use crate::{Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::Report};
+use crate::{Error, Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::Report};
 
 pub async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
     let names: Vec<&str> = request.tag.trim_end_matches(',').split(',').map(str::trim).collect();
     names.iter().try_for_each(|name| tags::check_name(name))?;
     let (series, mut report) = tags::begin(&table, call).await?;
     let mut files = table.tag_files(&table.branch).await?;
+    let is_spelt_out = |name: &str| name != name.trim() && request.tag.split(',').any(|piece| piece == name);
+    if let Some((name, _)) = files.iter().find(|(name, _)| is_spelt_out(name)) {
+        return Err(Error::invalid(format!(
+            "delete_tag trims names, so it would take {name:?} for another tag; rename that one first"
+        )));
+    }
     files.retain(|(name, _)| names.contains(&name.as_str()));
     let dying = table.load_tags(&table.branch, files).await?;
     for name in names.iter().filter(|name| !dying.iter().any(|tag| tag.name == **name)) {

@@ -32,10 +32,15 @@ const MAX_LIFETIME: Duration = Duration::from_secs(100_000 * 365 * 86_400);
 
 pub fn check_name(name: &str) -> Result<()> {
     check_existing_name(name)?;
-    match name.contains(',') {
-        true => Err(Error::invalid(format!("the tag name {name:?} has a comma, at which delete_tag would split it"))),
-        false => Ok(()),
+    if name.contains(',') {
+        return Err(Error::invalid(format!("the tag name {name:?} has a comma, at which delete_tag would split it")));
     }
+    if name != name.trim() {
+        return Err(Error::invalid(format!(
+            "the tag name {name:?} starts or ends with a space, which delete_tag would cut off"
+        )));
+    }
+    Ok(())
 }
 
 /// Java lets a tag have a comma, and such a tag can still be renamed.
@@ -173,7 +178,7 @@ pub async fn holding(
     work: impl Future<Output = Result<()>>,
 ) -> Result<()> {
     call.control.checkpoint()?;
-    let purpose = format!("tag-{}-{:.16x}", source.id(), Sha256::digest(&tag.name));
+    let purpose = format!("tag-{:.16x}", Sha256::digest(&tag.name));
     let hold = Hold::take(table, &purpose, source, call).await?;
     hold.release(table, work.await).await
 }
