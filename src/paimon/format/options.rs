@@ -36,7 +36,12 @@ const FIXED: [&str; 23] = [
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
-pub struct Options(BTreeMap<String, String>);
+pub struct Options {
+    values: BTreeMap<String, String>,
+    /// The stored options keep changelogs beyond their snapshots, and no override spoke of changelogs.
+    #[serde(skip)]
+    stays_decoupled: bool,
+}
 
 /// The limits of one kind of history.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,27 +62,35 @@ impl Options {
             Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
             None => Err(Error::invalid(format!("{piece:?} in `options` is not of the form key=value"))),
         };
-        text.split(',').filter(|piece| !piece.trim().is_empty()).map(pair).collect::<Result<_>>().map(Self)
+        text.split(',')
+            .filter(|piece| !piece.trim().is_empty())
+            .map(pair)
+            .collect::<Result<_>>()
+            .map(|values| Self { values, stays_decoupled: false })
     }
 
     pub fn overridden_by(&self, overrides: &Options) -> Result<Self> {
         let is_fixed = |key: &str| FIXED.contains(&key) || key.starts_with("metadata.iceberg.");
-        if let Some((key, _)) = overrides.0.iter().find(|(key, value)| is_fixed(key) && self.get(key) != Some(value)) {
+        if let Some((key, _)) =
+            overrides.values.iter().find(|(key, value)| is_fixed(key) && self.get(key) != Some(value))
+        {
             return Err(Error::invalid(format!(
                 "`options` cannot change `{key}`: it describes how the table is stored"
             )));
         }
         let mut merged = self.clone();
-        merged.0.extend(overrides.0.clone());
+        merged.values.extend(overrides.values.clone());
+        merged.stays_decoupled =
+            self.is_decoupled().unwrap_or(false) && !overrides.keys().any(|key| key.starts_with("changelog."));
         Ok(merged)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.values.get(key).map(String::as_str)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.values.keys().map(String::as_str)
     }
 
     fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
@@ -123,7 +136,10 @@ impl Options {
     pub fn is_decoupled(&self) -> Result<bool> {
         let (snapshots, changelogs) = (self.snapshot_retention()?, self.changelog_retention()?);
         let min = |retention: Retention| retention.min.unwrap_or(Retention::DEFAULT_MIN);
-        Ok(changelogs.max > snapshots.max || changelogs.time > snapshots.time || min(changelogs) > min(snapshots))
+        Ok(self.stays_decoupled
+            || changelogs.max > snapshots.max
+            || changelogs.time > snapshots.time
+            || min(changelogs) > min(snapshots))
     }
 
     /// Whether streaming readers read the data files of each delta, for want of changelog files.
@@ -154,6 +170,14 @@ mod tests {
         );
         assert!(decoupled("changelog.num-retained.min = 11") && decoupled("changelog.time-retained=2 h"));
         assert!(decoupled("snapshot.num-retained.max=2, changelog.num-retained.max=5"));
+    }
+
+    #[test]
+    fn only_an_override_about_changelogs_ends_their_long_life() {
+        let stored = Options::parse("changelog.num-retained.min=100").unwrap();
+        let decoupled = |text| stored.overridden_by(&Options::parse(text).unwrap()).unwrap().is_decoupled().unwrap();
+        assert!(decoupled("snapshot.num-retained.min=100"));
+        assert!(!decoupled("changelog.num-retained.min=1"));
     }
 
     #[test]
