@@ -4,6 +4,7 @@
 //! records. So of two that want the same root, at least one sees the other.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::stale_plan;
 use crate::{
@@ -78,8 +79,13 @@ impl Record {
         roots: &'a [Root],
         call: &Invocation,
     ) -> Result<Option<(&'a Root, Location)>> {
-        let (mut records, _) = Self::read_all(table, prefix).await?;
-        records.retain(|record| call.now().saturating_sub(record.created) < CLAIM_MILLIS);
+        let (records, _) = Self::read_all(table, prefix).await?;
+        let is_running = |record: &Self| call.now().saturating_sub(record.created) < CLAIM_MILLIS;
+        let (records, lapsed): (Vec<_>, Vec<_>) = records.into_iter().partition(is_running);
+        // A lapsed collection still has files to delete. A lapsed hold is only litter.
+        for record in lapsed.iter().filter(|_| prefix == HOLD) {
+            table.storage.delete(&record.location).await?;
+        }
         let claim = |record: Self| {
             roots.iter().find(|root| record.roots.iter().any(|other| other.is_same(root))).zip(Some(record.location))
         };
@@ -109,10 +115,12 @@ pub(super) async fn check_not_held(table: &Table, dying: &[Root], call: &Invocat
 pub struct Hold(Location);
 
 impl Hold {
-    /// `purpose` names the hold's file, so that repeating an interrupted call also clears its hold.
+    /// The purpose and the root name the hold's file, so that repeating an interrupted call clears its hold and no other.
     pub async fn take(table: &Table, purpose: &str, root: &Root, call: &Invocation) -> Result<Self> {
         let roots = std::slice::from_ref(root);
-        let hold = Self(Record::write(table, &Self::name(table, purpose), roots, call).await?);
+        let path = root.location.relative_to(&table.location).unwrap_or_default();
+        let name = format!("{HOLD}{purpose}-{:.16x}", Sha256::digest(path));
+        let hold = Self(Record::write(table, &name, roots, call).await?);
         let secured = async {
             if let Some((_, record)) = Record::claimed(table, COLLECTION, roots, call).await? {
                 return Err(stale_plan(format!(
@@ -128,10 +136,6 @@ impl Hold {
             Ok(()) => Ok(hold),
             Err(error) => hold.release(table, Err(error)).await,
         }
-    }
-
-    fn name(table: &Table, purpose: &str) -> String {
-        format!("{HOLD}{purpose}-{}", table.branch)
     }
 
     /// Lets go and passes on the outcome of the work. A hold that cannot be removed lapses by itself.

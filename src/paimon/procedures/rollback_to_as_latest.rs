@@ -101,16 +101,18 @@ async fn commit_pinned(
     let committed = async {
         if let Some(pin) = pin {
             table.storage.put(&pin.location, pin.snapshot.json.clone()).await?;
+        }
+        loop {
             // Java's expiry does not see our hold, and may have listed the tags before this one.
             if !table.is_published(source).await? {
                 return Err(stale_plan(format!("{source} was removed meanwhile")));
             }
-        }
-        while commit::publish(table, &planned.0.draft, call, report).await? == Outcome::Lost {
+            if commit::publish(table, &planned.0.draft, call, report).await? == Outcome::Landed {
+                return Ok(planned);
+            }
             retries.wait(call).await?;
             planned = plan(table, source, call, report).await?;
         }
-        Ok(planned)
     };
     match (committed.await, pin) {
         (Err(error), Some(pin)) if error.kind != ErrorKind::Unknown => {
