@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result, config::CatalogConfig};
 pub enum Auth {
     Anonymous,
     Fixed(HeaderValue),
-    OAuth(Box<OAuth>),
+    Bought(Box<OAuth>),
 }
 
 pub struct OAuth {
@@ -55,7 +55,7 @@ impl Auth {
                     ("client_secret", Some(secret)),
                     ("scope", Some(config.scope.as_deref().unwrap_or("catalog"))),
                 ];
-                Ok(Self::OAuth(Box::new(OAuth {
+                Ok(Self::Bought(Box::new(OAuth {
                     endpoint: plain_url("oauth2_server_uri", &endpoint)?,
                     form: form.into_iter().filter_map(|(key, value)| Some((key, value?.to_owned()))).collect(),
                     token: Mutex::default(),
@@ -68,7 +68,7 @@ impl Auth {
         let oauth = match self {
             Self::Anonymous => return Ok(None),
             Self::Fixed(header) => return Ok(Some(header.clone())),
-            Self::OAuth(oauth) => oauth,
+            Self::Bought(oauth) => oauth,
         };
         let mut held = oauth.token.lock().await;
         let token = match held.take().filter(|token| token.renew_at.is_none_or(|at| Instant::now() < at)) {
@@ -80,7 +80,7 @@ impl Auth {
 
     /// Drops a token that the catalog refused, and says whether another can be had.
     pub async fn forget(&self, refused: Option<&HeaderValue>) -> bool {
-        let Self::OAuth(oauth) = self else { return false };
+        let Self::Bought(oauth) = self else { return false };
         oauth.token.lock().await.take_if(|token| Some(&token.header) == refused);
         true
     }

@@ -135,7 +135,8 @@ struct Plan {
 /// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
 pub async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
     let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
-    if !call.dry_run && !(plan.dying.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty()) {
+    let is_idle = plan.dying.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
+    if !call.dry_run && !is_idle {
         return plan.apply(&table, retention, call).await;
     }
     plan.report.absorb(plan.verdict.report);
