@@ -30,12 +30,12 @@ fn shares(batch: &RecordBatch) -> Option<Vec<Share>> {
     let number = |name| batch.column_by_name(name)?.as_primitive_opt::<Int64Type>();
     let labels = text("kept_by")?.iter().zip(text("name")?);
     let figures = number("files")?.values().iter().zip(number("bytes")?.values());
-    let share = |((kind, name), (files, bytes)): ((Option<&str>, Option<&str>), (&i64, &i64))| Share {
+    let shares = labels.zip(figures).map(|((kind, name), (files, bytes))| Share {
         label: kind.into_iter().chain(name).collect::<Vec<_>>().join(" "),
         files: *files,
         bytes: bytes.unsigned_abs(),
-    };
-    Some(labels.zip(figures).map(share).collect())
+    });
+    Some(shares.collect())
 }
 
 fn lines(shares: &[Share]) -> Vec<String> {
