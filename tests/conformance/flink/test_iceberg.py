@@ -50,7 +50,7 @@ def test_matching_rows_have_the_values_that_iceberg_reads(shop):
         "FLOAT": "1.5",
         "DOUBLE": "-2.25",
         "DECIMAL(9, 2)": "-12.34",
-        "DECIMAL(38, 10)": "1234567890123456789012345678.0123456789",
+        "DECIMAL(38, 10)": "'1234567890123456789012345678.0123456789'",
         "STRING": "'Grüße'",
         "BYTES": "x'00ff'",
         "DATE": "DATE '1969-12-31'",

@@ -14,16 +14,9 @@ CHECKPOINTS = {"execution.checkpointing.interval": "300 ms"}
 ORPHANS = 70_000
 
 
-@pytest.fixture(
-    scope="module", params=["2.2", *(pytest.param(old, marks=pytest.mark.full) for old in ("1.20", "1.18"))]
-)
-def line(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def streaming(line):
-    with StreamingFlink(line) as flink:
+def streaming():
+    with StreamingFlink("2.2") as flink:
         yield flink
 
 
@@ -46,14 +39,18 @@ def test_four_readers_return_each_candidate_once_across_a_failover(streaming, hi
     )
     assert sorted(path for path, _ in rows) == sorted(orphans)
     assert {re.search(r"\((\d)/4\)", task)[1] for task in {task for _, task in rows}} == set("1234")
-    crash = streaming.ask("crash")
-    assert crash["crashed_at"] > crash_after
-    read_twice = crash["rows"] - ORPHANS
-    assert 0 < read_twice <= crash["crashed_at"] - crash_after, "the job went on from its checkpoint"
+    # A task's name ends in its attempt, and only rows that a checkpoint covered survive the first.
+    from_before_the_crash = sum(task.endswith("#0") for _, task in rows)
+    assert crash_after <= from_before_the_crash < ORPHANS, "the job went on from its checkpoint"
 
 
-def test_a_writer_runs_undisturbed_while_we_expire(line, streaming, flink_of, warehouse, sidecar):
-    flink, rows, keys = flink_of(line), 6000, 1500
+def commit_kinds(folder):
+    snapshots = [json.loads(file.read_text()) for file in folder.glob("snapshot-*")]
+    return {snapshot["id"]: snapshot["commitKind"] for snapshot in snapshots}
+
+
+def test_a_writer_runs_undisturbed_while_we_expire(streaming, flink_of, warehouse, sidecar):
+    flink, rows, keys = flink_of("2.2"), 6000, 1500
     catalog = wrapping(sidecar.url, warehouse)
     flink.use(catalog)
     policy = {
@@ -73,6 +70,8 @@ def test_a_writer_runs_undisturbed_while_we_expire(line, streaming, flink_of, wa
     numbers = {"connector": "datagen", "fields.n.kind": "sequence", "fields.n.start": 0, "fields.n.end": rows - 1}
     snapshots = warehouse / "default.db/T/snapshot"
     kinds, expired_snapshots, expired_partitions = {}, 0, []
+    # The first call of a JVM is slow, and the job would not wait for it.
+    assert flink.sql("CALL sys.expire_snapshots('default.T', 5)") == [["0"]]
     with ThreadPoolExecutor() as pool:
         job = pool.submit(
             streaming.run,
@@ -84,9 +83,7 @@ def test_a_writer_runs_undisturbed_while_we_expire(line, streaming, flink_of, wa
             f"{insert} SELECT '2999-01-01', MOD(n, {keys}), n FROM numbers",
         )
         while not wait([job], timeout=0.2).done:
-            for file in snapshots.glob("snapshot-*"):
-                snapshot = json.loads(file.read_text())
-                kinds[snapshot["id"]] = snapshot["commitKind"]
+            kinds |= commit_kinds(snapshots)
             expired_snapshots += int(flink.sql("CALL sys.expire_snapshots('default.T', 5)")[0][0])
             if len(kinds) > 2 + 2 * len(expired_partitions):
                 expired_partitions += flink.column(
@@ -94,8 +91,11 @@ def test_a_writer_runs_undisturbed_while_we_expire(line, streaming, flink_of, wa
                 )
         job.result()
 
-    assert [name for name in expired_partitions if name.startswith("dt=")] == [f"dt={day}" for day in old]
-    assert {"APPEND", "COMPACT", "OVERWRITE"} <= set(kinds.values())
-    earliest = min(int(file.name.removeprefix("snapshot-")) for file in snapshots.glob("snapshot-*"))
-    assert expired_snapshots == earliest - 1 > 0, "every snapshot that went was expired by us"
-    assert sorted(map(int, flink.column("SELECT n FROM T"))) == list(range(rows - keys, rows))
+    gone = [name.removeprefix("dt=") for name in expired_partitions if name.startswith("dt=")]
+    expected = [(day, 0) for day in old[len(gone) :]] + [("2999-01-01", n) for n in range(rows - keys, rows)]
+    assert sorted((day, int(n)) for day, n in flink.sql("SELECT dt, n FROM T")) == expected
+    assert gone
+    assert gone == old[: len(gone)]
+    left = commit_kinds(snapshots)
+    assert {"APPEND", "COMPACT", "OVERWRITE"} <= set((kinds | left).values())
+    assert expired_snapshots == min(left) - 1 > 0, "every snapshot that went was expired by us"

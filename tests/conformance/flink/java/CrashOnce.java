@@ -1,5 +1,4 @@
 import java.io.File;
-import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.concurrent.atomic.AtomicLong;
@@ -12,10 +11,6 @@ public final class CrashOnce extends ScalarFunction {
     private static final AtomicLong ROWS = new AtomicLong();
     private static final Set<Long> COMPLETED = new ConcurrentSkipListSet<>(Set.of(0L));
     private static final AtomicLong CRASHED_AT = new AtomicLong();
-
-    static Map<String, Long> report() {
-        return Map.of("rows", ROWS.get(), "crashed_at", CRASHED_AT.get());
-    }
 
     public String eval(String checkpoints, Integer afterRows) throws InterruptedException {
         long row = ROWS.incrementAndGet();

@@ -17,9 +17,6 @@ public final class StreamingDriver {
     }
 
     private static Object answer(JsonObject request) throws Exception {
-        if (request.get("op").getAsString().equals("crash")) {
-            return CrashOnce.report();
-        }
         TableEnvironment flink = TableEnvironment.create(EnvironmentSettings.inStreamingMode());
         request.getAsJsonObject("settings").asMap()
                 .forEach((key, value) -> flink.getConfig().set(key, value.getAsString()));

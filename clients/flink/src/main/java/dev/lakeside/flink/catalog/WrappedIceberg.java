@@ -31,6 +31,10 @@ final class WrappedIceberg extends Wrapped {
     String location(ObjectPath table) throws TableNotExistException, ReflectiveOperationException {
         // For its plain error when the table is missing.
         catalog.getTable(table);
+        if (type().equals("iceberg:filesystem")) {
+            // The metadata of a copied table still names the original, so a staging copy would pass for production.
+            return options.get("warehouse") + "/" + String.join("/", levels(table));
+        }
         Object loaded = invoke("loadTable", table);
         return (String) connectorClass("org.apache.iceberg.Table").getMethod("location").invoke(loaded);
     }
@@ -40,11 +44,15 @@ final class WrappedIceberg extends Wrapped {
         invoke("invalidateTable", table.withoutBranch());
     }
 
-    private Object invoke(String name, ObjectPath table) throws ReflectiveOperationException {
+    private String[] levels(ObjectPath table) {
         Stream<String> base = Stream.of(options.getOrDefault("base-namespace", "").split("\\."));
-        String[] levels = Stream.concat(base, Stream.of(table.getDatabaseName(), table.getObjectName()))
+        return Stream.concat(base, Stream.of(table.getDatabaseName(), table.getObjectName()))
                 .filter(level -> !level.isEmpty())
                 .toArray(String[]::new);
+    }
+
+    private Object invoke(String name, ObjectPath table) throws ReflectiveOperationException {
+        String[] levels = levels(table);
         Class<?> identifier = connectorClass("org.apache.iceberg.catalog.TableIdentifier");
         Method method = ownCatalog().getReturnType().getMethod(name, identifier);
         return method.invoke(
