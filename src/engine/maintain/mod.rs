@@ -22,7 +22,7 @@ use self::{
 use super::{Call, Engine, guards, listing::existing_tables};
 use crate::{
     Error, Result,
-    api::{CallContext, MaintainRequest},
+    api::MaintainRequest,
     catalog::TableName,
     clock::{self, DAY_MILLIS},
     config::TableFormat,
@@ -119,9 +119,12 @@ impl Engine {
     }
 }
 
-/// For a run, `expected_location` is a directory that holds the tables.
-fn check_inside(context: &CallContext, table: &Location) -> Result<()> {
-    guards::check_location(context, table, |expected| table == expected || table.is_inside(expected))
+/// For a run, `expected_location` is the warehouse or the one table. A directory above the warehouse is another lake.
+/// Only a catalog with a `uri`, whose tables lie anywhere, makes do with any directory that holds them.
+fn check_place(run: &Call<'_>, table: &Location) -> Result<()> {
+    let is_warehouse = |expected: &Location| run.catalog.config.uri.is_some() || *expected == run.catalog.warehouse;
+    let fits = |expected: &Location| table == expected || (table.is_inside(expected) && is_warehouse(expected));
+    guards::check_location(&run.invocation.context, table, fits)
 }
 
 async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<(TableName, TableFormat)>> {
@@ -172,6 +175,6 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     }
     tables.retain(|(name, ..)| rules.shard.is_none_or(|shard| shard.has(name)));
     let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());
-    locations.try_for_each(|location| check_inside(&call.invocation.context, location))?;
+    locations.try_for_each(|location| check_place(call, location))?;
     Ok(tables.into_iter().map(|(name, format, _)| (name, format)).collect())
 }

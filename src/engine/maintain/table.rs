@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{
-    Rules, check_inside,
+    Rules, check_place,
     outcome::{Outcome, branch_name, on_branch},
 };
 use crate::{
@@ -39,7 +39,7 @@ impl Engine {
         };
         let call = Call { invocation, replayed: Default::default(), ..*run };
         let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format) };
-        if let Err(error) = Box::pin(visit.table(&run.invocation.context)).await {
+        if let Err(error) = Box::pin(visit.table(run)).await {
             visit.fail(error);
         }
         visit.outcome
@@ -58,11 +58,11 @@ impl Visit<'_> {
         self.outcome.errors.push(self.engine.secrets.scrub(error).message);
     }
 
-    async fn table(&mut self, context: &CallContext) -> Result<()> {
+    async fn table(&mut self, run: &Call<'_>) -> Result<()> {
         self.call.invocation.control.checkpoint()?;
         let name = self.outcome.name.clone();
         let table = self.call.open(&name).await?;
-        check_inside(context, table.location())?;
+        check_place(run, table.location())?;
         let branches = match &table {
             Table::Paimon(main) => {
                 paimon::gate::check_maintainable(main)?;

@@ -52,6 +52,15 @@ def test_the_examples_run(page, tmp_path):
     assert "Would delete" in done.stdout
 
 
+def test_a_run_meant_for_the_lake_above_is_refused(lake):
+    def run(table, expected):
+        return lakeside.call(lake, f"CALL sys.maintain('{table}', expected_location => '{expected}')", "--dry-run")
+
+    assert "check which lake it serves" in run("default.*", lake.parent).error
+    assert len(run("default.*", lake).rows) == 4
+    assert len(run("default.orders", lake / "default.db/orders").rows) == 1
+
+
 def test_the_schedule_example_loads(tmp_path):
     [config] = blocks("maintain.md", "toml")
     (tmp_path / "lakeside.toml").write_text(config)
