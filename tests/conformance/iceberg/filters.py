@@ -127,7 +127,7 @@ WRITTEN = [
     "TARGET.state_code = 'AL'",
     "`State_Code` = 'a/b=c%3A é' OR State_Code = ''",
     "state_code IS NULL",
-    "state_code <> 'AL'",
+    "state_code <> 'AL' AND i > 0",
     "state_code NOT IN ('al', '')",
     "upper(state_code) = 'AL' AND i > 0 -- either case",
     "true",

@@ -8,6 +8,8 @@ from iceberg import filters
 from iceberg.spark import MODES, figures
 
 MORE = {"inputs": filters.INPUTS, "steps": ", ".join(f"{name} AS ({query})" for name, query in filters.STEPS.items())}
+# Always true, but keeps Spark from deleting by metadata alone, where it takes NULL for unequal to anything.
+ROW_BY_ROW = " AND length(string(id)) > 0"
 MAY_MATCH_ALL_OR_NONE = {"true", "1 = 0"}
 
 
@@ -18,10 +20,10 @@ def _tables(spark):
         filters.create_table(spark, mode, properties)
 
 
-def judge(spark, where, modes, **more):
+def judge(spark, where, modes, only_for_spark="", **more):
     """Spark deletes in the first of the modes, and Lakeside in each."""
     with spark.restored(modes[0]):
-        spark.sql(f"DELETE FROM {modes[0]} AS target WHERE {where}")
+        spark.sql(f"DELETE FROM {modes[0]} AS target WHERE ({where}\n){only_for_spark}")
         expected = spark.rows(modes[0])
     for mode in modes:
         with spark.restored(mode):
@@ -46,7 +48,7 @@ def test_a_written_filter_leaves_what_spark_leaves(spark, where):
 
 @pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 48))])
 def test_a_random_filter_leaves_what_spark_leaves(spark, seed):
-    judge(spark, filters.random_filter(random.Random(seed)), both_modes(seed))
+    judge(spark, filters.random_filter(random.Random(seed)), both_modes(seed), only_for_spark=ROW_BY_ROW)
 
 
 @pytest.mark.parametrize("where", filters.IN_A_ZONE)

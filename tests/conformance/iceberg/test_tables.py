@@ -258,3 +258,14 @@ def test_a_file_that_is_listed_twice_is_refused(spark, tmp_path):
     for _ in range(2):
         spark.sql(f"CALL system.add_files(table => 'test.t', {source})")
     assert "twice" in spark.delete("t", "id = 1").error
+
+
+def test_a_null_partition_survives_an_inequality_although_spark_drops_it(spark):
+    spark.create("t", "id INT, p INT", "p")
+    spark.sql("INSERT INTO t VALUES (1, 1), (2, 2), (3, NULL)")
+    with spark.restored("t"):
+        spark.sql("DELETE FROM t WHERE p <> 2")
+        assert spark.ids("t") == [2]
+    assert spark.ids("t WHERE p <> 2") == [1]
+    spark.delete("t", "p <> 2")
+    assert spark.ids("t") == [2, 3]
