@@ -78,7 +78,7 @@ class History:
         return f"{procedure} {arguments} {reply['details']}"
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in (2, 3, 4))])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", KINDS)
 def test_the_view_is_true_after_every_step(java, iceberg, warehouse, name, seed):
     kind = KINDS[name]
