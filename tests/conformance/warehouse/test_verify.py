@@ -8,8 +8,9 @@ from paimon.shapes import DECOUPLED, SHAPES, overwrites, write_history
 from paimon.state import State
 from warehouse.site import records
 
-QUICK = ("deletion_vectors", "external_paths", "decoupled_none")
-EVERY = {**SHAPES, **{f"decoupled_{name}": shape for name, shape in DECOUPLED.items()}}
+QUICK = ("deletion_vectors", "external_paths", "decoupled_lookup")
+# Without a changelog producer, roots also keep files that no reader of theirs opens. A test below covers those tables.
+EVERY = {**SHAPES, "decoupled_lookup": DECOUPLED["lookup"]}
 # The long matrix takes every other shape.
 CASES = [*QUICK, *(pytest.param(name, marks=pytest.mark.full) for name in list(EVERY)[::2] if name not in QUICK)]
 
@@ -45,6 +46,9 @@ def test_a_lost_file_is_found_under_the_roots_that_java_says_need_it(site, shape
     # Of a changelog, the collector keeps more than a reader opens.
     reach = {root: files for root, files in state.reach.items() if not root.startswith("changelog/")}
     needed = sorted(file for file in set().union(*reach.values()) if not file.endswith(".sidecar"))
+    # A branch's first snapshot may be a copy of a tag, whose changelog list has rightly expired.
+    firsts = [branch.snapshot(branch.snapshot_ids()[0]) for branch in (table, table.on_branch("dev"))]
+    needed = [file for file in needed if file not in {f"manifest/{one.get('changelogManifestList')}" for one in firsts}]
     for name in random.Random(shape).sample(needed, 10):
         file = table.path / name
         content = file.read_bytes()
