@@ -194,6 +194,23 @@ async fn bad_sql_is_explained_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn moving_filters_inside_a_subquery_changes_no_result() {
+    let warehouse = Warehouse::small(MODES[0]).await;
+    for matches_nothing in [
+        "EXISTS (SELECT count(*) FROM self HAVING 1 = 0)",
+        "EXISTS (SELECT 1 FROM (SELECT count(*) n FROM self WHERE id > 0) s WHERE (SELECT count(*) FROM self) > 9)",
+        "id > (SELECT n FROM (SELECT count(*) n FROM self) s WHERE 1 = 0)",
+        "5 IN (SELECT max(id) FROM self)",
+        "id = 3 AND id IN (SELECT a.id FROM self a JOIN self b ON a.id <=> b.id WHERE a.x = b.x)",
+    ] {
+        warehouse.delete(matches_nothing).await.unwrap();
+        assert_eq!(warehouse.ids().await, [1, 2, 3].into(), "{matches_nothing}");
+    }
+    warehouse.delete("5 NOT IN (SELECT max(id) FROM self) AND x <=> NULL").await.unwrap();
+    assert_eq!(warehouse.ids().await, [1, 2].into());
+}
+
+#[tokio::test]
 async fn long_lists_and_chains_work() {
     let warehouse = Warehouse::small(MODES[0]).await;
     let listed: Vec<String> = (3..20_000).map(|id| id.to_string()).collect();

@@ -104,7 +104,9 @@ impl Binder {
             grouping.push(as_key(key)?.expr.alias(name));
             replacements.push((&key.expr, column.expr));
         }
-        let plan = LogicalPlanBuilder::new(plan).aggregate(grouping, aggregates)?.build()?;
+        let grouped = LogicalPlanBuilder::new(plan).aggregate(grouping, aggregates)?;
+        // Without keys there is one row even for no input, so a filter must not be pushed below. None passes a limit.
+        let plan = if keys.is_empty() { grouped.limit(0, Some(1))? } else { grouped }.build()?;
         for output in outputs {
             let replace = |expr: Expr| match replacements.iter().find(|(key, _)| **key == expr) {
                 Some((_, column)) => Ok(Transformed::new(column.clone(), true, TreeNodeRecursion::Jump)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::{
     array::AsArray,
+    compute::kernels::cmp::not_distinct,
     datatypes::{DataType, Float32Type, Float64Type},
 };
 use datafusion::{
@@ -119,9 +120,15 @@ impl Binder {
             kind => kind,
         };
         let (left, right) = (comparable(&self.cast(left, &kind)?)?, comparable(&self.cast(right, &kind)?)?);
-        let expr = binary_expr(left.expr.clone(), operator, right.expr.clone());
+        let result = if operator == Operator::IsNotDistinctFrom {
+            // DataFusion would join by its own operator, and then let NULL equal NULL in every key of that join.
+            Typed::call("same", [&left, &right], DataType::Boolean, |[a, b]| Ok(Arc::new(not_distinct(a, b)?)))?
+        } else {
+            let expr = binary_expr(left.expr.clone(), operator, right.expr.clone());
+            Typed::derived(expr, DataType::Boolean, &[&left, &right])?
+        };
         let condition = condition(&left, operator, &right).or_else(|| condition(&right, operator.swap()?, &left));
-        let mut result = Typed::derived(expr, DataType::Boolean, &[&left, &right])?.known_as(condition);
+        let mut result = result.known_as(condition);
         result.equality = (operator == Operator::Eq).then(|| Box::new((left, right)));
         Ok(result)
     }
