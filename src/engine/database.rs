@@ -22,8 +22,7 @@ impl Engine {
         let mut total = Report::default();
         let mut tables = Vec::new();
         for (name, _, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
-            let context = &call.invocation.context;
-            guards::check_location(context, &location, |expected| location.is_inside(expected))?;
+            guards::check_member(call.catalog, &location, &call.invocation.context)?;
             tables.push(name);
         }
         if !request.dry_run {

@@ -103,7 +103,16 @@ pub fn check_expectations(catalog: &Catalog, table: &Table, context: &CallContex
     check_catalog_type(&context.expected_catalog_type, table.format(), catalog)
 }
 
-pub fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Location) -> bool) -> Result<()> {
+/// For a call on many tables, `expected_location` is the warehouse or the one table. A directory above the warehouse is
+/// another lake. Only a catalog with a `uri`, whose tables lie anywhere, makes do with any directory that holds them.
+pub fn check_member(catalog: &Catalog, table: &Location, context: &CallContext) -> Result<()> {
+    let is_warehouse = |expected: &Location| catalog.config.uri.is_some() || *expected == catalog.warehouse;
+    check_location(context, table, |expected| {
+        table == expected || (table.is_inside(expected) && is_warehouse(expected))
+    })
+}
+
+fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Location) -> bool) -> Result<()> {
     let expected = &context.expected_location;
     if expected.is_empty() || fits(&Location::parse(expected).map_err(|error| error.at("expected_location"))?) {
         return Ok(());

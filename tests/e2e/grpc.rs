@@ -72,7 +72,9 @@ async fn a_call_meant_for_another_lake_is_refused() {
         assert_eq!(failure(call(EXPIRE, &table, kind).await).1, "CATALOG_TYPE_MISMATCH");
     }
     let all_tables = "CALL sys.remove_orphan_files('default.*')";
-    assert_eq!(failure(call(all_tables, "/staging", "").await).1, "LOCATION_MISMATCH");
+    for elsewhere in ["/staging", lake.path.rsplit_once('/').unwrap().0] {
+        assert_eq!(failure(call(all_tables, elsewhere, "").await).1, "LOCATION_MISMATCH");
+    }
     call(all_tables, &lake.path, "paimon").await.unwrap();
     lake.assert_untouched();
     call(EXPIRE, &table, "paimon:filesystem").await.unwrap();

@@ -28,7 +28,6 @@ use crate::{
     config::TableFormat,
     error::did_you_mean,
     report::{FAILED, Report, Step, sample},
-    storage::Location,
 };
 
 const DEFAULT_PARALLELISM: i32 = 8;
@@ -119,14 +118,6 @@ impl Engine {
     }
 }
 
-/// For a run, `expected_location` is the warehouse or the one table. A directory above the warehouse is another lake.
-/// Only a catalog with a `uri`, whose tables lie anywhere, makes do with any directory that holds them.
-fn check_place(run: &Call<'_>, table: &Location) -> Result<()> {
-    let is_warehouse = |expected: &Location| run.catalog.config.uri.is_some() || *expected == run.catalog.warehouse;
-    let fits = |expected: &Location| table == expected || (table.is_inside(expected) && is_warehouse(expected));
-    guards::check_location(&run.invocation.context, table, fits)
-}
-
 async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<(TableName, TableFormat)>> {
     let mut databases: BTreeSet<_> = rules.patterns.iter().map(|pattern| pattern.database.clone()).collect();
     if databases.contains(&None) {
@@ -175,6 +166,6 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     }
     tables.retain(|(name, ..)| rules.shard.is_none_or(|shard| shard.has(name)));
     let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());
-    locations.try_for_each(|location| check_place(call, location))?;
+    locations.try_for_each(|location| guards::check_member(call.catalog, location, &call.invocation.context))?;
     Ok(tables.into_iter().map(|(name, format, _)| (name, format)).collect())
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{
-    Rules, check_place,
+    Rules,
     outcome::{Outcome, branch_name, on_branch},
 };
 use crate::{
@@ -62,7 +62,7 @@ impl Visit<'_> {
         self.call.invocation.control.checkpoint()?;
         let name = self.outcome.name.clone();
         let table = self.call.open(&name).await?;
-        check_place(run, table.location())?;
+        guards::check_member(run.catalog, table.location(), &run.invocation.context)?;
         let branches = match &table {
             Table::Paimon(main) => {
                 paimon::gate::check_maintainable(main)?;
