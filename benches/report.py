@@ -23,11 +23,11 @@ def _limits(result: Result) -> Iterator[str]:
     ]
     for found, limit, unit in limits:
         if found is not None and limit is not None:
-            yield _target(f"{limit:,.0f} {unit}", found <= limit)
+            yield _target(f"{limit:,.4g} {unit}", found <= limit)
 
 
 def _row(work: str, who: str, figure: Figure, *verdict: str) -> str:
-    amounts = ((figure.peak_mb, ",.0f"), (figure.requests, ",d"), (figure.written_mb, ",.1f"))
+    amounts = ((figure.peak_mb, ",.0f"), (figure.requests, ",d"), (figure.written_mb, ",.2f"))
     cells = [work, who, f"{figure.seconds:.3f}", *(format(amount, form) if amount else "" for amount, form in amounts)]
     return f"| {' | '.join([*cells, *verdict])} |"
 
