@@ -161,6 +161,10 @@ WRITTEN = [
     "i IN (SELECT k FROM keys FULL JOIN names USING (k) WHERE keys.k IS NULL)",
     "i IN (SELECT a.k FROM keys a, (VALUES (1), (12)) v(n) WHERE a.k = n AND a.k NOT IN (SELECT k FROM names))",
     "i IN (SELECT k FROM keys LEFT ANTI JOIN names ON keys.w = names.id UNION ALL SELECT min(id) FROM names)",
+    # Conditions that an optimiser must not move
+    "id = 3 OR EXISTS (SELECT count(*) FROM keys HAVING 1 = 0)",
+    "id = 3 OR EXISTS (SELECT 1 FROM (SELECT count(*) n FROM keys) s WHERE (SELECT count(*) FROM names) > 100)",
+    "l IN (SELECT a.w FROM keys a JOIN keys b ON a.w <=> b.w WHERE a.k = b.k)",
 ]
 
 # In New York, where 02:30 on 10 March 2024 did not exist and 01:30 on 3 November came twice.
