@@ -71,7 +71,7 @@ pub fn missing_part(root: impl std::fmt::Display, file: &Location) -> Error {
         "{root} needs {file}, which is missing. Restore the file, or remove what needs it: \
          expire an old snapshot, delete a tag, or roll back past a recent one"
     );
-    Error::new(ErrorKind::DataLoss, "MISSING_FILE", message)
+    Error::new(ErrorKind::DataLoss, "FILE_MISSING", message)
 }
 
 impl Table {

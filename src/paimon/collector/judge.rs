@@ -46,7 +46,7 @@ pub async fn judge(
         let roots = choose(&survey, census)?;
         match (examine(table, census, roots, control).await, waits.next()) {
             (Ok(living), _) => return Ok(Verdict { held: tally(table, census, &living)?, survey, living }),
-            (Err(error), Some(wait)) if error.reason == "MISSING_FILE" => {
+            (Err(error), Some(wait)) if error.reason == "FILE_MISSING" => {
                 tokio::time::sleep(Duration::from_millis(wait)).await
             }
             (Err(error), _) => return Err(error),
