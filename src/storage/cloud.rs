@@ -9,7 +9,7 @@ use object_store::{
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GcsKey},
 };
 
-use super::{Backend, StoreId};
+use super::{Backend, StoreId, resend::ResendAfterReset};
 use crate::{Error, Result, config::Secret};
 
 #[derive(Debug, Clone, Default)]
@@ -42,7 +42,14 @@ impl CloudSettings {
                 let settings = self.settings::<S3Key>("AWS_", &credentials);
                 self.require(&settings, &[S3Key::AccessKeyId], "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")?;
                 let builder = settings.into_iter().fold(AmazonS3Builder::new(), |b, (k, v)| b.with_config(k, v));
-                Arc::new(builder.with_bucket_name(authority).with_retry(retry).build().map_err(unusable)?)
+                Arc::new(
+                    builder
+                        .with_bucket_name(authority)
+                        .with_retry(retry)
+                        .with_http_connector(ResendAfterReset)
+                        .build()
+                        .map_err(unusable)?,
+                )
             }
             Backend::Gcs => {
                 let credentials = [GcsKey::ServiceAccount, GcsKey::ServiceAccountKey, GcsKey::ApplicationCredentials];
@@ -50,7 +57,14 @@ impl CloudSettings {
                 self.require(&settings, &credentials, "GOOGLE_SERVICE_ACCOUNT")?;
                 let builder =
                     settings.into_iter().fold(GoogleCloudStorageBuilder::new(), |b, (k, v)| b.with_config(k, v));
-                Arc::new(builder.with_bucket_name(authority).with_retry(retry).build().map_err(unusable)?)
+                Arc::new(
+                    builder
+                        .with_bucket_name(authority)
+                        .with_retry(retry)
+                        .with_http_connector(ResendAfterReset)
+                        .build()
+                        .map_err(unusable)?,
+                )
             }
             Backend::Azure => {
                 let credentials = [AzureKey::AccessKey, AzureKey::SasKey, AzureKey::Token, AzureKey::ClientSecret];
@@ -65,7 +79,12 @@ impl CloudSettings {
                 let builder = settings.into_iter().fold(MicrosoftAzureBuilder::new(), |b, (k, v)| b.with_config(k, v));
                 let scheme = if authority.contains('@') { "abfss" } else { "az" };
                 Arc::new(
-                    builder.with_url(format!("{scheme}://{authority}")).with_retry(retry).build().map_err(unusable)?,
+                    builder
+                        .with_url(format!("{scheme}://{authority}"))
+                        .with_retry(retry)
+                        .with_http_connector(ResendAfterReset)
+                        .build()
+                        .map_err(unusable)?,
                 )
             }
             Backend::Local => Arc::new(super::disk::Disk::default()),

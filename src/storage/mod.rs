@@ -5,6 +5,7 @@ mod delete;
 mod disk;
 mod location;
 mod observe;
+mod resend;
 
 pub use delete::Deletion;
 pub use location::{Backend, Location, StoreId};
