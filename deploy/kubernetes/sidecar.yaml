@@ -21,7 +21,9 @@ data:
     ambient_credentials = true
 
     [server]
+    # The metrics take no token and show the names of tables.
     metrics_listen = "0.0.0.0:9464"
+    allow_public_metrics = true
 
     [log]
     format = "json"

@@ -29,7 +29,9 @@ data:
 
     [server]
     listen = "0.0.0.0:50051"
+    # The metrics take no token and show the names of tables.
     metrics_listen = "0.0.0.0:9464"
+    allow_public_metrics = true
 
     [server.tokens.flink]
     token_file = "/etc/lakeside/tokens/flink"

@@ -22,6 +22,9 @@ pub struct ServeArgs {
     /// Listen beyond loopback although no token is set
     #[arg(long)]
     allow_unauthenticated: bool,
+    /// Offer the metrics beyond loopback, where anyone can read the names of tables in them
+    #[arg(long)]
+    allow_public_metrics: bool,
     /// Check the settings and exit, without listening or reaching storage
     #[arg(long)]
     check: bool,
@@ -35,6 +38,7 @@ impl ServeArgs {
         config.server.listen = self.listen.unwrap_or(config.server.listen);
         config.server.metrics_listen = self.metrics_listen.or(config.server.metrics_listen);
         config.server.allow_unauthenticated |= self.allow_unauthenticated;
+        config.server.allow_public_metrics |= self.allow_public_metrics;
         log.start_for_server(&config)?;
         if config.catalogs.is_empty() {
             tracing::warn!("no catalog is set up, so every call will fail; give --warehouse or --config");

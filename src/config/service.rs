@@ -15,6 +15,8 @@ pub struct ServerConfig {
     pub metrics_listen: Option<String>,
     /// Listen beyond loopback although no token is set.
     pub allow_unauthenticated: bool,
+    /// Offer the metrics, which no token guards, beyond loopback.
+    pub allow_public_metrics: bool,
     /// By the name that the audit log shows.
     pub tokens: BTreeMap<String, TokenConfig>,
     pub tls: Option<TlsConfig>,
@@ -26,6 +28,7 @@ impl Default for ServerConfig {
             listen: "127.0.0.1:50051".to_owned(),
             metrics_listen: None,
             allow_unauthenticated: false,
+            allow_public_metrics: false,
             tokens: BTreeMap::new(),
             tls: None,
         }

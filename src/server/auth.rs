@@ -96,7 +96,7 @@ fn secret(settings: &TokenConfig) -> Result<String> {
 
 /// Refuses an address that other machines can reach, unless a token guards it or the operator opted out.
 pub fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
-    if address.ip().to_canonical().is_loopback() {
+    if is_loopback(address) {
         return Ok(());
     }
     if config.tokens.is_empty() && !config.allow_unauthenticated {
@@ -114,6 +114,24 @@ pub fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> 
         tracing::warn!("tokens reach {address} unencrypted; set [server.tls]");
     }
     Ok(())
+}
+
+/// No token guards the metrics, so only the operator's word opens them to other machines.
+pub fn check_metrics_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
+    if is_loopback(address) || config.allow_public_metrics {
+        return Ok(());
+    }
+    Err(Error::precondition(
+        "UNPROTECTED_ADDRESS",
+        format!(
+            "anyone who reaches {address} could read the names of tables in the metrics, which take no token; offer \
+             them on 127.0.0.1, set `allow_public_metrics` under [server], or pass --allow-public-metrics"
+        ),
+    ))
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 pub fn tls(config: &TlsConfig) -> Result<ServerTlsConfig> {

@@ -76,6 +76,7 @@ impl Setup {
         auth::check_exposure(&config.server, address)?;
         let metrics_address =
             OptionFuture::from(config.server.metrics_listen.as_deref().map(resolve)).await.transpose()?;
+        metrics_address.map(|address| auth::check_metrics_exposure(&config.server, address)).transpose()?;
         Ok(Self { engine, address, metrics_address, transport, routes, health, tickets })
     }
 }

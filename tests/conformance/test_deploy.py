@@ -58,6 +58,12 @@ def test_the_config_loads_as_it_is_and_with_every_setting_on(etc):
     assert "--allow-unauthenticated" in check(etc, config.replace("127.0.0.1:50051", "0.0.0.0:50051")).error
 
 
+def test_metrics_beyond_loopback_need_their_own_opt_out():
+    public = ("serve", "--check", "--allow-unauthenticated", "--metrics-listen", "0.0.0.0:9464")
+    assert "--allow-public-metrics" in lakeside.run(*public).error
+    assert lakeside.run(*public, "--allow-public-metrics").status == 0
+
+
 def test_the_manual_lists_every_setting_of_the_config():
     manual = (REPOSITORY / "docs" / "configuration.md").read_text()
     keys = re.findall(r"(?m)^#?([a-z_]+) = ", (DEPLOY / "lakeside.toml").read_text())
