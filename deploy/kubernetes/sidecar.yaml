@@ -19,6 +19,8 @@ data:
     [catalogs.lake]
     warehouse = "s3://example-bucket/warehouse"
     ambient_credentials = true
+    # For each row delete. Keep it well below the container's limit.
+    delete_memory_mb = 512
 
     [server]
     # The metrics take no token and show the names of tables.

@@ -5,6 +5,7 @@ import re
 import secrets
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import kubernetes_validate
@@ -92,6 +93,22 @@ def test_compose_resolves_and_its_sidecar_accepts_its_settings():
     assert {Path(build["context"], build["dockerfile"]) for build in builds} == set(DOCKERFILES)
     outcome = lakeside.run(*services["lakeside"]["command"], "--check", env=services["lakeside"]["environment"])
     assert outcome.status == 0, outcome.stderr
+
+
+def lint(dockerfile):
+    """The slow checks would ask a registry about the base images."""
+    flags = "--no-config --slow-checks off --fail-level warning --no-color --hide-source --context"
+    command = [sys.executable, "-m", "tally_cli", "lint", *flags.split(), REPOSITORY, dockerfile]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(), check=False)
+
+
+@pytest.mark.parametrize("dockerfile", DOCKERFILES, ids=lambda file: file.name)
+def test_a_dockerfile_lints_clean_and_a_broken_one_does_not(dockerfile, tmp_path):
+    sound = lint(dockerfile)
+    assert sound.returncode == 0, sound.stdout + sound.stderr
+    (tmp_path / "Dockerfile").write_text(dockerfile.read_text().replace("WORKDIR /source", "WORKDIR source"))
+    broken = lint(tmp_path / "Dockerfile")
+    assert (broken.returncode, "WorkdirRelativePath" in broken.stdout) == (1, True), broken.stdout + broken.stderr
 
 
 @pytest.mark.parametrize("dockerfile", DOCKERFILES, ids=lambda file: file.name)
