@@ -1,6 +1,7 @@
 """An HTTP proxy on loopback that lets a test fail, delay or race any request to a real server behind it."""
 
 import http.client
+import random
 import socket
 import struct
 import threading
@@ -31,6 +32,27 @@ class Fault:
 
     status: int | None = None
     after_effect: bool = False
+
+
+TRANSIENT = [Fault(503), Fault(500), Fault(), Fault(500, after_effect=True), Fault(after_effect=True)]
+
+
+class Turbulence:
+    """An interference that gives a seeded share of all requests a fault which the next try may not meet."""
+
+    def __init__(self, seed: str, of_writes: float = 0.3, of_reads: float = 0.03) -> None:
+        self._random = random.Random(seed)
+        self._chance = {True: of_writes, False: of_reads}
+        self.requests = self.writes = 0
+        self.injected: list[Fault] = []
+
+    def __call__(self, request: Request) -> Fault | None:
+        self.requests += 1
+        self.writes += request.writes
+        if self._random.random() >= self._chance[request.writes]:
+            return None
+        self.injected.append(self._random.choice(TRANSIENT))
+        return self.injected[-1]
 
 
 class FaultyProxy:
@@ -79,6 +101,14 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     server: _Server
 
+    def setup(self) -> None:
+        super().setup()
+        self._upstream = http.client.HTTPConnection("127.0.0.1", self.server.proxy.upstream_port)
+
+    def finish(self) -> None:
+        self._upstream.close()
+        super().finish()
+
     def _relay(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.proxy.decide(Request(self.command, unquote(self.path), body))
@@ -98,14 +128,10 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _relay
 
     def _forward(self, body: bytes) -> tuple[int, list[tuple[str, str]], bytes]:
-        upstream = http.client.HTTPConnection("127.0.0.1", self.server.proxy.upstream_port)
-        try:
-            # The Host header stays ours: the request's signature covers it.
-            upstream.request(self.command, self.path, body, dict(self.headers))
-            reply = upstream.getresponse()
-            return reply.status, reply.getheaders(), reply.read()
-        finally:
-            upstream.close()
+        # The Host header stays ours: the request's signature covers it.
+        self._upstream.request(self.command, self.path, body, dict(self.headers))
+        reply = self._upstream.getresponse()
+        return reply.status, reply.getheaders(), reply.read()
 
     def _answer(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
         head_only = self.command == "HEAD"

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Self
 
+import minio
 from pyarrow.fs import FileSelector, S3FileSystem
 
 from harness.process import await_port, environment, free_port, stop
@@ -43,6 +44,9 @@ class Minio:
             allow_bucket_creation=True,
             allow_delayed_open=True,
         )
+        self.client = minio.Minio(
+            f"127.0.0.1:{self.port}", self.ACCESS_KEY, self.SECRET_KEY, secure=False, region=self.REGION
+        )
         self._create_bucket()
 
     def _create_bucket(self) -> None:
@@ -63,6 +67,16 @@ class Minio:
             "AWS_REGION": self.REGION,
             "AWS_ENDPOINT_URL": endpoint or self.endpoint,
             "AWS_ALLOW_HTTP": "true",
+        }
+
+    def paimon_options(self) -> dict[str, str]:
+        """What a catalog of Java Paimon needs to reach this server."""
+        return {
+            "s3.endpoint": self.endpoint,
+            "s3.endpoint.region": self.REGION,
+            "s3.access-key": self.ACCESS_KEY,
+            "s3.secret-key": self.SECRET_KEY,
+            "s3.path.style.access": "true",
         }
 
     def uri(self, prefix: str) -> str:

@@ -1,6 +1,6 @@
 """What must hold for an Iceberg view after any call."""
 
-from harness import lakeside
+from harness import store
 from harness.lakeside import Outcome
 from iceberg_view.java_iceberg import Seen, View
 from iceberg_view.kinds import APPEND, Kind
@@ -23,7 +23,7 @@ def run(table: Table, procedure: str, /, **arguments: object) -> Outcome:
 
 
 def tag_listing(table: Table) -> dict[str, dict[str, object]]:
-    listing = lakeside.run("list", "--warehouse", table.warehouse, "--output", "json", "tags", table.name).json
+    listing = store.current.run("list", table.warehouse, "tags", table.name).json
     rows = [dict(zip(listing["columns"], row, strict=True)) for row in listing["rows"]]
     return {str(row["tag_name"]): row for row in rows}
 

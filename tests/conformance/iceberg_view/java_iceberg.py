@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness import store
 from harness.jvm import Jvm
 from harness.maven import HADOOP, Stack
 from paimon.java_paimon import Rows, Table
@@ -22,6 +23,9 @@ class JavaIceberg(Jvm):
     def __init__(self) -> None:
         source = Path(__file__).parent / "java" / "IcebergReader.java"
         super().__init__("IcebergReader", [source], [READER], flags=["-Duser.timezone=UTC"])
+
+    def ask(self, op: str, /, **arguments: object) -> Any:
+        return super().ask(op, **arguments, copies={copy.uri: copy.folder for copy in store.current.copies.values()})
 
 
 @dataclass(frozen=True)

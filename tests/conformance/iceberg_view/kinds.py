@@ -3,21 +3,37 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from harness import store
 from harness.jvm import Jvm
-from harness.maven import FLINK_2_2
+from harness.maven import FLINK_2_2, PAIMON_S3
 from iceberg_view.java_iceberg import FORMAT_VERSION, STORAGE
 from paimon import java_paimon
 from paimon.java_paimon import JavaPaimon, Rows, Table
 
 V3 = {FORMAT_VERSION: "3"}
 VECTORS = {**V3, "deletion-vectors.enabled": "true", "deletion-vectors.bitmap64": "true"}
+_ONLY_READ = {"read", "read_roots", "read_system_table", "read_top_level", "reach", "ends", "tagged"}
 
 
 class ViewWriter(JavaPaimon):
     def __init__(self) -> None:
         sources = [*java_paimon.JAVA.glob("*.java"), Path(__file__).parent / "java" / "ViewWriter.java"]
-        Jvm.__init__(self, "ViewWriter", sources, [FLINK_2_2], flags=["-Duser.timezone=UTC"])
+        Jvm.__init__(
+            self, "ViewWriter", sources, [FLINK_2_2], flags=["-Duser.timezone=UTC"], jars=PAIMON_S3.class_path()
+        )
+
+    def ask(self, op: str, /, **arguments: Any) -> Any:
+        """A view holds absolute paths. So when Lakeside acts on S3, Java writes there too, and reads the copy."""
+        s3 = store.current
+        if op in _ONLY_READ or not isinstance(s3, store.FaultyS3):
+            return super().ask(op, **arguments)
+        copy = s3.pushed(arguments["warehouse"])
+        try:
+            return super().ask(op, **{**arguments, "warehouse": copy.uri}, catalog_options=s3.minio.paimon_options())
+        finally:
+            copy.pull()
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,20 @@ def test_readers_see_a_commit_at_once_and_java_builds_on_it(java, iceberg, wareh
     assert_java_builds_on(view, kind)
 
 
+@pytest.mark.usefixtures("faulty_s3")
+def test_on_s3_with_faults_the_view_follows_tags_commits_and_expiry(view):
+    table = history(view.table, APPEND)
+    uuid = view.seen().uuid
+    run(table, "create_tag", tag="ours")
+    like_java(view, "expire_partitions", **A_YEAR)
+    run(table, "delete_tag", tag="t")
+    run(table, "expire_snapshots", **KEEP_ONE)
+    seen = assert_true(view)
+    assert (seen.uuid, list(seen.refs), list(seen.snapshots)) == (uuid, ["ours"], [seen.head - 1, seen.head])
+    assert view.metadata()["location"].startswith("s3://")
+    assert_java_builds_on(view)
+
+
 @pytest.mark.parametrize("column_type", VALUES)
 def test_partition_values_and_bounds_of_every_type_equal_javas(java, iceberg, warehouse, column_type):
     columns = {"id": "INT", "k": column_type, "v": column_type}
@@ -121,6 +135,7 @@ def test_a_partition_key_may_have_a_name_outside_ascii(java, iceberg, warehouse)
     like_java(View(iceberg, table), "rollback_to_as_latest", snapshot_id=1)
 
 
+@pytest.mark.own_store("it is about the spellings of a local path")
 def test_paths_are_spelled_as_the_writer_spells_them(java, iceberg, warehouse):
     table = APPEND.create(java, warehouse)
     by_uri = replace(table, warehouse=f"file://{warehouse}")

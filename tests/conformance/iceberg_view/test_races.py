@@ -5,12 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 
+import pytest
+
 from harness import lakeside
 from iceberg_view.checks import OLD, assert_true
 from iceberg_view.java_iceberg import View
 from iceberg_view.kinds import APPEND
 from paimon.shapes import overwrites
 from paimon.trial import call
+
+pytestmark = pytest.mark.own_store("several processes share one folder or bucket while they run")
 
 
 def test_tags_and_expiry_neither_fail_a_writer_nor_lose_to_it(java, iceberg, warehouse):

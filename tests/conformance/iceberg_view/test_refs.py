@@ -18,6 +18,7 @@ GERMAN_CITIES = [["germany", "berlin"], ["germany", "hamburg"]]
 CREATE_FIRST_BATCH = "CALL paimon_catalog.sys.create_tag('default.cities', 'first_batch', 1);"
 
 
+@pytest.mark.own_store("it runs a documented command as printed")
 def test_iceberg_reads_the_first_batch_of_cities_by_its_tag(java, iceberg, warehouse):
     columns = {"country": "STRING", "name": "STRING"}
     cities = java.create(warehouse, {STORAGE: "hadoop-catalog"}, name="default.cities", columns=columns)
@@ -32,6 +33,7 @@ def test_iceberg_reads_the_first_batch_of_cities_by_its_tag(java, iceberg, wareh
 
 
 @pytest.mark.full
+@pytest.mark.own_store("Flink writes to the folder")
 def test_flink_reads_by_tag_and_an_older_paimon_builds_on_our_commit(warehouse):
     with FlinkSql(FLINK_1_20) as flink:
         flink.sql(f"CREATE CATALOG paimon_catalog WITH ('type' = 'paimon', 'warehouse' = 'file://{warehouse}')")

@@ -83,6 +83,7 @@ def test_rename_keeps_the_lifetime_and_replace_drops_it(table):
     assert tag_json(table, "b") == table.snapshot(2)
 
 
+@pytest.mark.own_store("an object cannot be backdated")
 def test_a_renamed_tag_keeps_its_age(table):
     inserts(table, 1).tag("a")
     disk.age(table.path / "tag" / "tag-a")
@@ -145,6 +146,7 @@ def test_a_snapshot_takes_one_automatic_tag(table):
     like_java(table, "create_tag", tag="2024-01-02", snapshot_id=2)
 
 
+@pytest.mark.own_store("the processes share one folder; test_races.py has them share a bucket")
 def test_one_of_several_racing_processes_gets_the_name(table):
     inserts(table, 4)
     with ThreadPoolExecutor() as pool:
@@ -172,6 +174,7 @@ def test_bad_input_changes_nothing(table):
     refused(table, "expire_tags", older_than="yesterday")
 
 
+@pytest.mark.own_store("this checks the wire")
 def test_each_procedure_has_a_typed_rpc(table):
     table.insert((1, "x", "x"), watermark=5)
     requests = {

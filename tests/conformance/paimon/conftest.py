@@ -16,6 +16,11 @@ def java() -> Iterator[JavaPaimon]:
         yield jvm
 
 
+@pytest.fixture(autouse=True)
+def _every_case_follows_the_store_option(chosen_store: None) -> None:
+    pass
+
+
 @pytest.fixture
 def warehouse(tmp_path: Path) -> Path:
     return tmp_path / "site" / "warehouse"

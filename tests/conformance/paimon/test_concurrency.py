@@ -14,6 +14,8 @@ from paimon.shapes import DECOUPLED, FUTURE, OLD, PLAIN, Shape, overwrites
 from paimon.state import State
 from paimon.trial import KEEP_ONE, call, checked, said, statement
 
+pytestmark = pytest.mark.own_store("Java and several processes share one folder while they run")
+
 
 @pytest.mark.parametrize("shape", [PLAIN, DECOUPLED["input"]], ids=["plain", "long_lived_changelogs"])
 @pytest.mark.parametrize("writer_expires", [False, True])

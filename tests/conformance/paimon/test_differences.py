@@ -5,10 +5,9 @@ The differences that save data are in test_data_loss.py; those of one procedure 
 
 import pytest
 
-from harness import lakeside
 from harness.jvm import JavaError
 from paimon.shapes import DECOUPLED, FUTURE, OLD, Shape, inserts, overwrites
-from paimon.trial import KEEP_ONE, checked, refused
+from paimon.trial import KEEP_ONE, call_text, checked, refused
 
 
 def test_the_default_minimum_follows_a_lower_maximum(table):
@@ -53,4 +52,4 @@ def test_a_strategy_as_fourth_argument_selects_the_documented_order(create):
     text = (
         "CALL sys.expire_partitions('default.T', '1 d', 'yyyy-MM-dd', 'values-time', 'partition.expiration-max-num=1')"
     )
-    assert lakeside.call(table.warehouse, text).rows == [[f"dt={OLD}"]]
+    assert call_text(table, text).rows == [[f"dt={OLD}"]]

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from harness import lakeside
 from harness.lakeside import Server
 from paimon import disk
 from paimon.shapes import FUTURE, LONG_LIVED
+from paimon.trial import call_text
 
 T = "'default.T'"
 NAMED = f"`table` => {T}"
@@ -81,7 +81,7 @@ def served(java, tmp_path_factory):
 def test_a_documented_call_runs_as_printed(served, text, rows):
     table, backup, server = served
     backup.restore()
-    assert lakeside.call(table.warehouse, f"CALL sys.{text};").rows == rows
+    assert call_text(table, f"CALL sys.{text};").rows == rows
     left = table.ends(), table.ids()
 
     backup.restore()

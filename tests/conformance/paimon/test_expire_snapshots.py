@@ -133,6 +133,7 @@ def test_a_branch_expires_by_itself(table, by_option):
 
 
 @pytest.mark.parametrize("clean", [False, True])
+@pytest.mark.own_store("a bucket has no directories")
 def test_emptied_directories_go_only_if_the_table_says_so(create, clean):
     table = create(Shape({"snapshot.clean-empty-directories": str(clean).lower()}))
     table.insert((1, OLD, "x"), (2, FUTURE, "x"))

@@ -2,12 +2,11 @@
 
 import pytest
 
-from harness import lakeside
 from harness.flink_sql import FlinkSql
 from paimon import disk
 from paimon.java_paimon import Table
 from paimon.state import State
-from paimon.trial import KEEP_ONE, like_java
+from paimon.trial import KEEP_ONE, call_text, like_java
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +50,7 @@ def test_one_statement_gives_the_same_columns_rows_and_files_in_both(written_by_
     java_files, java_rows = State.of(table).files & before, table.read()
     backup.restore()
 
-    ours = lakeside.call(table.warehouse, f"CALL sys.{text}")
+    ours = call_text(table, f"CALL sys.{text}")
     assert (ours.json["columns"], ours.rows) == java_result
     after = State.of(table)
     after.assert_whole()
@@ -62,8 +61,8 @@ def test_flink_reads_writes_and_compacts_after_our_commits(written_by_flink):
     flink, table, backup = written_by_flink
     backup.restore()
     for text in ("rollback_to_as_latest('default.T', null, 2)", "expire_partitions('default.T', '1 d')"):
-        assert lakeside.call(table.warehouse, f"CALL sys.{text}").rows
-    assert lakeside.call(table.warehouse, "CALL sys.expire_snapshots('default.T', 1)").rows
+        assert call_text(table, f"CALL sys.{text}").rows
+    assert call_text(table, "CALL sys.expire_snapshots('default.T', 1)").rows
     flink.sql("INSERT INTO T VALUES (3, '2099-01-01', 'updated'), (1, '2024-01-01', 'late')")
     flink.sql("CALL sys.compact(`table` => 'default.T')")
     assert sorted(flink.sql("SELECT id, note FROM T WHERE dt = '2099-01-01'")) == [["2", "b"], ["3", "updated"]]

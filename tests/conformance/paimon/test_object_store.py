@@ -1,12 +1,13 @@
 """The procedures on a real S3 server, with throttling, errors, resets, crashes and races injected."""
 
-import random
 import time
+from collections import defaultdict
+from itertools import cycle
 
 import pytest
 
 from harness import lakeside
-from harness.faulty_proxy import Fault
+from harness.faulty_proxy import TRANSIENT, Fault, Turbulence
 from harness.maven import PAIMON_S3
 from paimon import disk
 from paimon.java_paimon import COLUMNS, JavaPaimon
@@ -23,7 +24,8 @@ CALLS = {
     "rollback_to_as_latest": {"tag": "early"},
     "purge_files": {},
 }
-TRANSIENT = [Fault(503), Fault(500), Fault(), Fault(500, after_effect=True), Fault(after_effect=True)]
+
+pytestmark = pytest.mark.own_store("each case sets its own faults on S3")
 
 
 @pytest.fixture
@@ -46,14 +48,7 @@ def clean_run(table, procedure):
 
 
 def test_java_writes_to_s3_and_reads_what_we_leave(minio):
-    s3 = {
-        "s3.endpoint": minio.endpoint,
-        "s3.endpoint.region": minio.REGION,
-        "s3.access-key": minio.ACCESS_KEY,
-        "s3.secret-key": minio.SECRET_KEY,
-        "s3.path.style.access": "true",
-    }
-    table = {"warehouse": minio.uri("direct"), "catalog_options": s3, "table": "default.T"}
+    table = {"warehouse": minio.uri("direct"), "catalog_options": minio.paimon_options(), "table": "default.T"}
 
     def ours(text):
         return lakeside.call(minio.uri("direct"), f"CALL sys.{text}", env=minio.aws_environment())
@@ -74,24 +69,10 @@ def test_java_writes_to_s3_and_reads_what_we_leave(minio):
 @pytest.mark.parametrize("procedure", matrix(CALLS, "expire_snapshots", "expire_partitions"))
 def test_throttling_errors_and_resets_do_not_change_the_result(history, on_s3, procedure):
     before, (rows, clean, ids) = State.of(history), clean_run(history, procedure)
-    mirror, chance, injected = on_s3(history), random.Random(procedure), []
-
-    def flaky(request):
-        if chance.random() < (0.4 if request.writes else 0.05):
-            injected.append(chance.choice(TRANSIENT))
-            return injected[-1]
-        return None
-
-    mirror.proxy.interfere = flaky
-    outcome = mirror.call(procedure, **CALLS[procedure])
-    State.of(history).assert_whole()
-    if outcome.status != 0:
-        # A reset write may or may not have landed, and the caller is told to send the call again.
-        assert Fault() in injected or Fault(after_effect=True) in injected, outcome.error
-        mirror.proxy.interfere = lambda _: None
-        said(mirror.call(procedure, **CALLS[procedure]))
-    else:
-        assert outcome.rows == rows
+    mirror = on_s3(history)
+    mirror.proxy.interfere = turbulence = Turbulence(procedure, of_writes=0.4, of_reads=0.05)
+    assert mirror.call(procedure, **CALLS[procedure]).rows == rows
+    assert turbulence.injected
     after = State.of(history)
     after.assert_whole()
     assert (history.ids(), after.files & before.files) == (ids, clean.files & before.files)
@@ -140,6 +121,18 @@ def test_after_kill_9_at_any_write_every_root_is_whole_and_a_rerun_finishes(hist
         backup.restore()
         mirror.push()
     assert 1 < survived_writes < 199
+
+
+@pytest.mark.parametrize("fault", matrix(TRANSIENT, Fault(after_effect=True)), ids=str)
+def test_every_write_may_fail_once(history, on_s3, fault):
+    rows, _, ids = clean_run(history, "rollback_to_as_latest")
+    mirror, turns = on_s3(history), defaultdict(lambda: cycle([fault, None]))
+    mirror.proxy.interfere = lambda request: next(turns[request]) if request.writes else None
+    assert mirror.call("rollback_to_as_latest", tag="early").rows == rows
+    said(mirror.call("expire_snapshots", **KEEP_ONE))
+    after = State.of(history)
+    after.assert_whole()
+    assert (history.ids(), len(history.snapshot_ids()), after.garbage) == (ids, 1, set())
 
 
 def test_a_delete_that_the_store_refuses_is_reported_and_finished_later(table, on_s3):
@@ -203,7 +196,7 @@ def test_what_an_outsider_pins_during_expiry_keeps_its_files(table, on_s3, momen
         if outsider == "branch":
             table.branch("late", "late")
             table.call("delete_tag", tag="late")
-        mirror.upload(*(set(disk.sizes(table)) - known))
+        mirror.publish(*(set(disk.sizes(table)) - known))
 
     happened = at_first(mirror, moment, pin)
     assert mirror.call("expire_snapshots", **KEEP_ONE).rows == [["3"]]
@@ -218,7 +211,7 @@ def test_a_consumer_that_appears_after_planning_holds_its_snapshots(table, on_s3
 
     def subscribe():
         table.consumer("late", 3)
-        mirror.upload("consumer/consumer-late")
+        mirror.publish("consumer/consumer-late")
 
     at_first(mirror, lambda request: request.writes, subscribe)
     mirror.call("expire_snapshots", **KEEP_ONE)
@@ -236,7 +229,7 @@ def two_days(create):
 def java_commits(mirror, *rows):
     known = set(disk.sizes(mirror.table))
     mirror.table.insert(*rows)
-    mirror.upload(*(set(disk.sizes(mirror.table)) - known), "snapshot/LATEST")
+    mirror.publish(*(set(disk.sizes(mirror.table)) - known), "snapshot/LATEST")
 
 
 def test_a_lost_commit_race_is_retried_on_top_of_the_winner(two_days, on_s3):

@@ -11,6 +11,8 @@ from paimon.shapes import DECOUPLED, SHAPES, overwrites, write_history
 from paimon.state import State
 from paimon.trial import local_time
 
+pytestmark = pytest.mark.own_store("these check the judge, and run no Lakeside")
+
 
 @pytest.mark.full
 @pytest.mark.parametrize("shape", [*SHAPES.values(), *DECOUPLED.values()], ids=[*SHAPES, *DECOUPLED])

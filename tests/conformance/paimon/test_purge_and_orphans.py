@@ -1,11 +1,10 @@
 import pytest
 
-from harness import lakeside
 from paimon import disk
 from paimon.matrix import matrix
 from paimon.shapes import DECOUPLED, OLD, SHAPES, Shape, inserts, overwrites, write_history
 from paimon.state import State
-from paimon.trial import checked, java_carries_on, like_java, local_time, refused, said
+from paimon.trial import call_text, checked, java_carries_on, like_java, local_time, refused, said
 
 PURGED = ["append", "dynamic_buckets", "postponed_buckets", "external_indexes", "manifest_sidecars", "input_changelog"]
 SEARCHED = [*PURGED, "file_indexes", "data_directory", "none", "lookup"]
@@ -95,7 +94,7 @@ def test_a_file_must_be_strictly_older_than_the_cutoff(table, past_mtime, remove
 def test_javas_dry_run_argument_changes_nothing(table):
     plant(inserts(table, 1), "manifest/orphan")
     untouched = disk.fingerprint(table)
-    ours = lakeside.call(table.warehouse, "CALL sys.remove_orphan_files('default.T', cast(null as string), true)")
+    ours = call_text(table, "CALL sys.remove_orphan_files('default.T', cast(null as string), true)")
     assert disk.fingerprint(table) == untouched
     assert ours.rows == table.call("remove_orphan_files", dry_run=True, mode="local") == [["1"], ["23"]]
 
@@ -104,7 +103,7 @@ def test_a_star_cleans_every_table_of_one_database(java, warehouse):
     tables = [inserts(Shape().create(java, warehouse, name), 1) for name in ("default.T", "default.U", "other.T")]
     for table in tables:
         plant(table, "manifest/orphan")
-    assert lakeside.call(warehouse, "CALL sys.remove_orphan_files('default.*')").rows == [["2"], ["46"]]
+    assert call_text(tables[0], "CALL sys.remove_orphan_files('default.*')").rows == [["2"], ["46"]]
     assert [(table.path / "manifest/orphan").exists() for table in tables] == [False, False, True]
 
 

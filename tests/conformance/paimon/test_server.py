@@ -10,6 +10,8 @@ from paimon.shapes import DECOUPLED, FUTURE, OLD, OLDER, write_history
 from paimon.state import State
 from paimon.trial import KEEP_ONE, call
 
+pytestmark = pytest.mark.own_store("these check the wire, with one sidecar for all cases")
+
 TYPED_CALLS = {
     "ExpireSnapshots": ("expire_snapshots", KEEP_ONE),
     "ExpireChangelogs": ("expire_changelogs", {"delete_all": True}),

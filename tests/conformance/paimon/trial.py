@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from harness import lakeside
+from harness import store
 from harness.lakeside import Outcome, Server
 from paimon import disk
 from paimon.java_paimon import Rows, Table
@@ -58,7 +58,11 @@ def statement(table: Table, procedure: str, **arguments: object) -> str:
 
 def call(table: Table, procedure: str, *flags: str, **arguments: object) -> Outcome:
     """Only runs the call."""
-    return lakeside.call(table.warehouse, statement(table, procedure, **arguments), *flags)
+    return call_text(table, statement(table, procedure, **arguments), *flags)
+
+
+def call_text(table: Table, text: str, *flags: str) -> Outcome:
+    return store.current.run("call", table.warehouse, *flags, text)
 
 
 def refused(table: Table, procedure: str, /, **arguments: object) -> str:
@@ -68,7 +72,7 @@ def refused(table: Table, procedure: str, /, **arguments: object) -> str:
 
 def refused_text(table: Table, text: str) -> str:
     untouched = disk.fingerprint(table)
-    outcomes = [lakeside.call(table.warehouse, text, *flags) for flags in (["--dry-run"], [])]
+    outcomes = [call_text(table, text, *flags) for flags in (["--dry-run"], [])]
     assert disk.fingerprint(table) == untouched
     assert [(outcome.status, outcome.stdout) for outcome in outcomes] == [(1, "")] * 2, outcomes
     return outcomes[-1].error
@@ -78,7 +82,7 @@ def checked(table: Table, procedure: str, *, may_leak: bool = False, **arguments
     """Previews the call over Flight and as a dry run, runs it, and has Java judge what is left."""
     before = State.of(table)
     untouched = disk.fingerprint(table)
-    with Server("--warehouse", table.warehouse) as server:
+    with store.current.server(table.warehouse) as server:
         candidates = _candidates(server, table, statement(table, procedure, **arguments))
         if procedure == "expire_snapshots":
             in_full = statement(table, procedure, **{**arguments, "full_check": True})
@@ -103,7 +107,7 @@ def checked(table: Table, procedure: str, *, may_leak: bool = False, **arguments
 
 def _candidates(server: Server, table: Table, text: str) -> dict[str, int]:
     rows = server.candidates(text).to_pylist()
-    found = {table.relative(row["path"].removeprefix("file://")): row["size_bytes"] for row in rows}
+    found = {table.relative(store.current.local_path(row["path"])): row["size_bytes"] for row in rows}
     assert len(found) == len(rows), "a file is listed twice"
     assert all(row["kind"] and row["reason"] for row in rows)
     return found

@@ -160,8 +160,8 @@ def iceberg_garbled(site: Site, name: str) -> Written:
     return Written(table, error="v1.metadata.json")
 
 
-KINDS: list[Callable[[Site, str], Written]] = [
+PAIMON: list[Callable[[Site, str], Written]] = [
     *(by_count, by_age, young, empty, switched_off, pinned, released, tagged, automatic_tags, partitioned),
     *(decoupled, branched, lost_list, garbled_schema),
-    *(iceberg_aged, iceberg_undeclared, iceberg_lapsed_tag, iceberg_without_gc, iceberg_garbled),
 ]
+KINDS = [*PAIMON, iceberg_aged, iceberg_undeclared, iceberg_lapsed_tag, iceberg_without_gc, iceberg_garbled]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import lakeside
+from harness import store
 from harness.jvm import Jvm
 from harness.lakeside import Outcome
 from iceberg_view.java_iceberg import READER
@@ -82,7 +82,7 @@ class Site:
         return table
 
     def run(self, command: str, *words: object) -> Outcome:
-        return lakeside.run(command, "--warehouse", self.warehouse, "--output", "json", *words, env={"TZ": "UTC"})
+        return store.current.run(command, self.warehouse, *words)
 
     def config(self, more: str) -> Path:
         """A file with the one catalog `lake`. `more` continues its section."""

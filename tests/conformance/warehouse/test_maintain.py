@@ -36,9 +36,18 @@ def settled(outcome):
 
 @pytest.mark.parametrize("count", [len(kinds.KINDS), pytest.param(300, marks=pytest.mark.full)])
 def test_a_warehouse_ends_as_single_calls_leave_it_in_one_run_or_three_shards(site, count):
+    assert_maintain_equals_single_calls(site, kinds.KINDS, count)
+
+
+@pytest.mark.usefixtures("faulty_s3")
+def test_so_does_a_warehouse_of_paimon_tables_on_s3_with_faults(site):
+    assert_maintain_equals_single_calls(site, kinds.PAIMON, len(kinds.PAIMON))
+
+
+def assert_maintain_equals_single_calls(site, each_kind, count):
     tables = {}
     for number in range(count):
-        kind = kinds.KINDS[number % len(kinds.KINDS)]
+        kind = each_kind[number % len(each_kind)]
         name = f"{('sales', 'logs')[number % 2]}.{kind.__name__}_{number}"
         tables[name] = kind(site, name)
     for stray in STRAYS:

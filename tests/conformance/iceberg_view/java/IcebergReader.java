@@ -10,9 +10,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.FileScanTask;
+import org.apache.iceberg.Files;
 import org.apache.iceberg.MetadataColumns;
 import org.apache.iceberg.Snapshot;
+import org.apache.iceberg.StaticTableOperations;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.data.IcebergGenerics;
 import org.apache.iceberg.data.Record;
@@ -20,6 +23,9 @@ import org.apache.iceberg.expressions.Expression;
 import org.apache.iceberg.expressions.Expressions;
 import org.apache.iceberg.hadoop.HadoopTables;
 import org.apache.iceberg.io.CloseableIterable;
+import org.apache.iceberg.io.FileIO;
+import org.apache.iceberg.io.InputFile;
+import org.apache.iceberg.io.OutputFile;
 import org.apache.iceberg.types.Conversions;
 
 /** Java Iceberg as a reader. Each request loads the table anew, from its folder or from one metadata file. */
@@ -34,7 +40,7 @@ public final class IcebergReader {
     }
 
     private static Object answer(JsonObject request) throws IOException {
-        Table table = TABLES.load(request.get("location").getAsString());
+        Table table = load(request);
         return switch (request.get("op").getAsString()) {
             case "read_all" -> readAll(table);
             case "read" -> read(table, request);
@@ -42,6 +48,35 @@ public final class IcebergReader {
             case "manifests" -> manifests(table);
             default -> throw new IllegalArgumentException("unknown op " + request.get("op"));
         };
+    }
+
+    private static Table load(JsonObject request) {
+        BaseTable table = (BaseTable) TABLES.load(request.get("location").getAsString());
+        Map<String, JsonElement> copies = request.getAsJsonObject("copies").asMap();
+        if (copies.isEmpty()) {
+            return table;
+        }
+        return new BaseTable(new StaticTableOperations(table.operations().current(), new Copies(copies)), table.name());
+    }
+
+    /** Reads objects from the folders that hold copies of their warehouses. A path outside them is an error. */
+    private record Copies(Map<String, JsonElement> folders) implements FileIO {
+        @Override
+        public InputFile newInputFile(String path) {
+            String uri = folders.keySet().stream().filter(path::startsWith).findAny()
+                    .orElseThrow(() -> new IllegalArgumentException(path + " is not in the bucket"));
+            return Files.localInput(folders.get(uri).getAsString() + path.substring(uri.length()));
+        }
+
+        @Override
+        public OutputFile newOutputFile(String path) {
+            throw new UnsupportedOperationException(path);
+        }
+
+        @Override
+        public void deleteFile(String path) {
+            throw new UnsupportedOperationException(path);
+        }
     }
 
     /** The head, and every snapshot that the metadata lists. */
