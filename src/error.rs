@@ -69,6 +69,13 @@ impl Error {
         Self::new(ErrorKind::DataLoss, "CORRUPT_METADATA", message)
     }
 
+    /// `what` names the commit, and `cause` is why its outcome could not be learnt.
+    pub fn commit_unknown(what: impl Display, cause: &Self) -> Self {
+        let message = format!("{what} may or may not be committed: {cause}");
+        Self::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message)
+            .advise("Every file was kept. Look at the table's snapshots and tags before you send the call again")
+    }
+
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Internal, "INTERNAL", message)
     }

@@ -6,9 +6,16 @@ use ::iceberg::{TableRequirement, TableUpdate};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{Change, CommitOutcome, Metadata, Table};
-use crate::{Error, ErrorKind, Result, invocation::Invocation};
+use crate::{Error, Result, invocation::Invocation};
 
 const DEFAULT_RETRIES: usize = 10;
+
+#[must_use]
+pub(super) enum Attempt {
+    Landed,
+    /// Someone else committed first, and this is the table now.
+    Lost(Table),
+}
 
 impl Table {
     /// A change that lands only on this table, and only while the named refs are where they are now.
@@ -27,6 +34,27 @@ impl Table {
             requirements: [same_table].into_iter().chain(steady_refs.into_iter().map(steady)).collect(),
             updates,
             at,
+        }
+    }
+
+    /// Commits once. Unless the catalog confirms it, this waits and looks for the change in the table.
+    ///
+    /// After any error but one of the kind `Unknown`, the change has not landed and never will.
+    pub(super) async fn attempt(&self, change: &Change, wait: Duration) -> Result<Attempt> {
+        let doubt = match self.commit(change).await? {
+            CommitOutcome::Landed(_) => return Ok(Attempt::Landed),
+            CommitOutcome::Conflict => None,
+            CommitOutcome::Unknown(cause) => Some(cause),
+        };
+        tokio::time::sleep(wait).await;
+        // A client or proxy that resends can make a commit lose to its own first attempt, so even a conflict is checked.
+        match (self.reload().await, doubt, added_snapshot(change)) {
+            (Ok(now), ..) if has_landed(change, &now.metadata) => Ok(Attempt::Landed),
+            (Ok(now), None, _) => Ok(Attempt::Lost(now)),
+            (_, Some(cause), added) | (Err(cause), None, added) => {
+                let what = added.map_or("the change".to_owned(), |id| format!("snapshot {id}"));
+                Err(Error::commit_unknown(what, &cause))
+            }
         }
     }
 }
@@ -48,26 +76,28 @@ pub async fn publish<T>(
             return Ok(decision);
         }
         call.control.checkpoint()?;
-        let doubt = match table.commit(&change).await? {
-            CommitOutcome::Landed(_) => return Ok(decision),
-            CommitOutcome::Conflict => None,
-            CommitOutcome::Unknown(cause) => Some(cause),
-        };
-        tokio::time::sleep(wait).await;
-        // A proxy that resends can make a commit lose to its own first attempt, so even a conflict is checked.
-        table = match (table.reload().await, doubt) {
-            (Ok(now), _) if change.updates.iter().all(|update| shows(&now.metadata, update)) => return Ok(decision),
-            (Ok(now), None) => now,
-            (_, Some(cause)) | (Err(cause), None) => {
-                let message = format!("it is not known whether the change was committed: {cause}");
-                return Err(Error::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message).advise(
-                    "No file was deleted. Look at the table's snapshots and tags before sending the call again",
-                ));
-            }
-        };
+        match table.attempt(&change, wait).await? {
+            Attempt::Landed => return Ok(decision),
+            Attempt::Lost(now) => table = now,
+        }
     }
     Err(Error::conflict("other writers kept committing first, and nothing was changed")
         .advise("Send the call again, or raise commit.retry.num-retries"))
+}
+
+fn added_snapshot(change: &Change) -> Option<i64> {
+    change.updates.iter().find_map(|update| match update {
+        TableUpdate::AddSnapshot { snapshot } => Some(snapshot.snapshot_id()),
+        _ => None,
+    })
+}
+
+/// A new snapshot is proof by itself, since its branch may have moved on already.
+fn has_landed(change: &Change, metadata: &Metadata) -> bool {
+    match added_snapshot(change) {
+        Some(id) => metadata.snapshot_by_id(id).is_some(),
+        None => change.updates.iter().all(|update| shows(metadata, update)),
+    }
 }
 
 fn shows(metadata: &Metadata, update: &TableUpdate) -> bool {

@@ -17,8 +17,9 @@ pub use plan::{Action, Affected, Plan};
 pub use settings::Settings;
 
 use super::{
-    CommitOutcome, Table,
+    Table,
     prune::Condition,
+    publish::Attempt,
     snapshot::{NextSnapshot, new_snapshot_id},
     sql,
     staging::Staging,
@@ -130,22 +131,15 @@ impl Statement {
                 forget_statistics: self.erase,
                 staging: &staging,
             };
-            let attempt = async { table.commit(&next.write(call.now()).await?).await };
-            let doubt = match attempt.await {
-                Ok(CommitOutcome::Landed(_)) => return Ok(Published::As(id)),
-                Ok(CommitOutcome::Conflict) => None,
-                Ok(CommitOutcome::Unknown(cause)) => Some(cause),
+            let attempt = async { table.attempt(&next.write(call.now()).await?, conflicts.wait()).await };
+            table = match attempt.await {
+                Ok(Attempt::Landed) => return Ok(Published::As(id)),
+                Ok(Attempt::Lost(now)) => now,
+                Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
                 Err(error) => {
                     staging.discard().await;
                     return Err(error);
                 }
-            };
-            tokio::time::sleep(conflicts.wait()).await;
-            // A client that resends can lose to its own first attempt, so even a conflict is checked.
-            table = match (table.reload().await, doubt) {
-                (Ok(now), _) if now.metadata.snapshot_by_id(id).is_some() => return Ok(Published::As(id)),
-                (Ok(now), None) => now,
-                (_, Some(cause)) | (Err(cause), None) => return Err(unknown_outcome(id, &cause)),
             };
             staging.discard().await;
             conflicts.count()?;
@@ -182,10 +176,4 @@ impl Conflicts {
         let message = format!("other writers committed first {} times, and no row was deleted", self.seen);
         Err(Error::conflict(message).advise("Send the call again, or raise commit.retry.num-retries"))
     }
-}
-
-fn unknown_outcome(snapshot_id: i64, cause: &Error) -> Error {
-    let message = format!("it is not known whether snapshot {snapshot_id} was committed: {cause}");
-    Error::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message)
-        .advise("Its files were kept. Look for it among the table's snapshots, or preview the call again")
 }

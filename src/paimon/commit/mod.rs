@@ -88,13 +88,7 @@ async fn resolve(table: &Table, root: &Root, error: Error) -> Result<Outcome> {
             Ok(None) | Err(_) => {}
         }
     }
-    Err(Error::new(
-        ErrorKind::Unknown,
-        "COMMIT_UNKNOWN",
-        format!(
-            "{root} may or may not be committed, so its files were kept; list the snapshots before you call again: {error}"
-        ),
-    ))
+    Err(Error::commit_unknown(root, &error))
 }
 
 /// The waits between attempts to commit, by the table's `commit.*` options.
