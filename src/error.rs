@@ -71,7 +71,7 @@ impl Error {
 
     /// `what` names the commit, and `cause` is why its outcome could not be learnt.
     pub fn commit_unknown(what: impl Display, cause: &Self) -> Self {
-        let message = format!("{what} may or may not be committed: {cause}");
+        let message = format!("it is not known whether {what} was committed: {cause}");
         Self::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message)
             .advise("Every file was kept. Look at the table's snapshots and tags before you send the call again")
     }

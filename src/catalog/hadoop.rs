@@ -1,6 +1,9 @@
 //! Iceberg's Hadoop catalog: version N of a table is the file `metadata/vN.metadata.json` in its directory.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use async_trait::async_trait;
 
@@ -21,6 +24,8 @@ pub struct HadoopTable {
     storage: Storage,
     directory: Location,
     metastore: Metastore,
+    /// At the last look, the hint named an older version than the current one.
+    hint_lags: AtomicBool,
 }
 
 /// What a table's metadata directory holds.
@@ -32,7 +37,7 @@ struct Versions {
 
 impl HadoopTable {
     pub fn new(storage: &Storage, directory: Location, metastore: Metastore) -> Self {
-        Self { storage: storage.clone(), directory, metastore }
+        Self { storage: storage.clone(), directory, metastore, hint_lags: AtomicBool::new(false) }
     }
 
     /// Whether the directory holds an Iceberg table, whichever catalog owns it.
@@ -60,6 +65,7 @@ impl HadoopTable {
                  is in doubt; write the right number into {HINT}, or move the stray versions away"
             )));
         }
+        self.hint_lags.store(hinted.is_some_and(|hinted| hinted < newest), Ordering::Relaxed);
         let file = versions.files.get(&newest).ok_or_else(|| Error::internal("the newest version is not listed"))?;
         let bytes = self.storage.read(file).await?;
         let bytes = bytes.ok_or_else(|| Error::conflict(format!("{file} was removed while the table was opened")))?;
@@ -88,12 +94,18 @@ impl HadoopTable {
             .advise("Reach the table through the catalog that owns it, with `metastore` and `uri` in the configuration")
     }
 
-    /// The version has landed, so nothing here can fail the commit. Readers walk up from a stale hint.
-    async fn tidy_after(&self, base: &Metadata, next: &Metadata, version: u64) -> Result<()> {
+    async fn write_hint(&self, version: u64) -> Result<()> {
         if self.directory.is_local() {
             self.storage.delete(&self.file(HINT_CHECKSUM)?).await?;
         }
         self.storage.put(&self.file(HINT)?, version.to_string()).await?;
+        self.hint_lags.store(false, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// The version has landed, so nothing here can fail the commit. Java walks up from a stale hint.
+    async fn tidy_after(&self, base: &Metadata, next: &Metadata, version: u64) -> Result<()> {
+        self.write_hint(version).await?;
         if base.property("write.metadata.delete-after-commit.enabled")? == Some(true) {
             for dropped in base.metadata_log().iter().filter(|entry| !next.metadata_log().contains(entry)) {
                 let name = dropped.metadata_file.rsplit('/').next().unwrap_or_default();
@@ -125,6 +137,16 @@ impl TableCatalog for HadoopTable {
             let message = format!("the table in {} says that it is at {declared}", self.directory);
             return Err(Error::precondition("TABLE_MOVED", message)
                 .advise("Iceberg paths are absolute, so a copied table still points at the original's files"));
+        }
+        Ok(())
+    }
+
+    /// Some readers go no further than the hint. The versions are listed afresh, so as not to undo a writer's hint.
+    async fn catch_up(&self) -> Result<()> {
+        if self.hint_lags.load(Ordering::Relaxed)
+            && let Some((newest, _)) = self.versions().await?.files.pop_last()
+        {
+            self.write_hint(newest).await?;
         }
         Ok(())
     }

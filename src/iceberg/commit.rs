@@ -36,6 +36,11 @@ pub trait TableCatalog: Debug + Send + Sync {
         Ok(())
     }
 
+    /// Points every reader at the version that was last loaded, if its commit was interrupted before it could.
+    async fn catch_up(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Publishes a change that was planned on `base`. An error means that it has not landed and never will.
     async fn commit(&self, base: &Metadata, change: &Change) -> Result<CommitOutcome>;
 }

@@ -9,6 +9,7 @@ use super::{Change, CommitOutcome, Metadata, TableCatalog};
 use crate::{
     Error, Result,
     error::did_you_mean,
+    invocation::Invocation,
     storage::{Location, Storage},
 };
 
@@ -61,6 +62,17 @@ impl Table {
 
     pub async fn check_writable(&self) -> Result<()> {
         self.catalog.check_writable(&self.metadata).await
+    }
+
+    /// How every procedure starts. A real run also finishes the last commit, since repeating it may commit nothing.
+    pub(super) async fn begin(&self, call: &Invocation) -> Result<()> {
+        self.check_writable().await?;
+        if !call.dry_run
+            && let Err(error) = self.catalog.catch_up().await
+        {
+            tracing::warn!(%error, "some readers of {} still find an older version", self.name);
+        }
+        Ok(())
     }
 
     pub async fn commit(&self, change: &Change) -> Result<CommitOutcome> {

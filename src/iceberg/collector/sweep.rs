@@ -92,6 +92,10 @@ impl Doomed {
 
     /// Deletes wave by wave, and stops after one that is not complete. Files that were already gone leave the list.
     pub async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
+        if !self.0.is_empty() {
+            // A reader that is still sent to an older version would miss the files.
+            table.catalog.catch_up().await?;
+        }
         control.begin("deleting files", self.0.len());
         let mut gone = HashSet::default();
         let waves: Vec<_> = self.0.chunk_by(|a, b| wave(&a.1) == wave(&b.1)).collect();

@@ -20,7 +20,7 @@ use crate::{
 const MAX_PARTS: usize = 64;
 
 pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call: &Invocation) -> Result<Report> {
-    statement.table.check_writable().await?;
+    statement.table.begin(&Invocation { dry_run: call.dry_run || request.validate_only, ..call.clone() }).await?;
     let mut report = Report { snapshot_id: statement.table.head_id()?, ..Report::default() };
     if request.validate_only {
         Settings::of(&statement.table)?;

@@ -10,7 +10,7 @@ use super::{MAIN_BRANCH, Table};
 use crate::{Error, Result, api::Procedure, clock, invocation::Invocation, report::Report};
 
 pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
-    table.check_writable().await?;
+    table.begin(call).await?;
     match procedure {
         Procedure::ExpireSnapshots(request) => expire_snapshots::run(table, request, call).await,
         Procedure::RemoveOrphanFiles(request) => remove_orphan_files::run(table, request, call).await,
