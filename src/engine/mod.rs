@@ -9,6 +9,7 @@ mod listing;
 mod maintain;
 mod metrics;
 mod operations;
+mod panics;
 mod queue;
 mod records;
 mod replay;
@@ -45,6 +46,7 @@ use crate::{
 use maintain::Schedules;
 use metrics::Metrics;
 use operations::Registration;
+use panics::contained;
 use queue::Queues;
 use replay::RecentIds;
 
@@ -144,7 +146,7 @@ impl Engine {
         let procedure = if matches!(procedure, Procedure::Verify(_)) { procedure.preview() } else { procedure };
         let (outcome, replayed, registration) = match self.admit(caller, &procedure, control) {
             Ok((call, registration)) => {
-                (Box::pin(self.run(&call)).await, call.replayed.load(Ordering::Relaxed), Some(registration))
+                (self.run(&call).await, call.replayed.load(Ordering::Relaxed), Some(registration))
             }
             Err(refusal) => (Err(refusal), false, None),
         };
@@ -174,7 +176,7 @@ impl Engine {
                 .await
                 .map_err(|error| error.at(&name))
         };
-        let rows = rows.await.map_err(|error| self.secrets.scrub(error));
+        let rows = contained(rows).await.map_err(|error| self.secrets.scrub(error));
         registration.finish(rows.as_ref().map(drop).map_err(Clone::clone));
         rows
     }
@@ -215,9 +217,9 @@ impl Engine {
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Report> {
-        let Some(id) = call.request_id() else { return self.run_on_tables(call).await };
+        let Some(id) = call.request_id() else { return contained(self.run_on_tables(call)).await };
         let is_new = self.recent_ids.claim(&id, call)?;
-        let outcome = self.run_on_tables(call).await;
+        let outcome = contained(self.run_on_tables(call)).await;
         // A corrected call may use the id again, unless the table holds a record of it.
         if is_new && outcome.is_err() {
             self.recent_ids.release(&id);

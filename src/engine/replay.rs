@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallReply, Procedure},
+    api::{CallReply, Envelope, Procedure},
     catalog::{Table, TableName},
+    invocation::Invocation,
     report::{FileKind, Report},
     storage::Creation,
 };
@@ -72,37 +73,77 @@ impl RecentIds {
     }
 }
 
+/// One table's record of a call that has a request id.
+pub(super) struct Ledger<'a> {
+    file: RecordFile<'a>,
+    envelope: Envelope,
+    fingerprint: String,
+    invocation: &'a Invocation,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(call: &'a Call<'_>, table: &Table) -> Result<Self> {
+        let envelope = call.procedure.envelope();
+        let file = RecordFile::new(&call.catalog.storage, table.location(), &envelope.request_id)?;
+        Ok(Self { file, envelope, fingerprint: fingerprint(call.procedure)?, invocation: &call.invocation })
+    }
+
+    /// How far an earlier attempt got. Fails if the id was another call's.
+    pub async fn earlier(&self) -> Result<Option<State>> {
+        match self.file.read().await? {
+            Some(earlier) if earlier.fingerprint != self.fingerprint => Err(id_reused(&self.envelope.request_id)),
+            earlier => Ok(earlier.map(|record| record.state)),
+        }
+    }
+
+    /// The work is done, so a result that cannot be recorded only gets a warning.
+    pub async fn finish(&self, report: &mut Report) {
+        let reply = json::to_json("CallReply", &report.reply(false));
+        if let Err(error) = async { self.file.replace(&self.record(State::Finished { reply: reply? })).await }.await {
+            report.warn(format!("the call is done, but its request id will not return this result again: {error}"));
+        }
+        self.prune().await;
+    }
+
+    fn record(&self, state: State) -> Record {
+        Record {
+            version: records::VERSION,
+            request_id: self.envelope.request_id.clone(),
+            procedure: self.envelope.procedure.to_owned(),
+            fingerprint: self.fingerprint.clone(),
+            state,
+        }
+    }
+
+    async fn prune(&self) {
+        if let Err(error) = self.file.prune_others(self.invocation.now()).await {
+            tracing::warn!("old records of requests stay until the next call: {error}");
+        }
+    }
+}
+
 impl Engine {
     /// The caller holds the table's turn, so a retry sees how the attempt before it ended.
     pub(super) async fn run_once(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
-        let envelope = call.procedure.envelope();
-        let (request_id, fingerprint) = (envelope.request_id, fingerprint(call.procedure)?);
-        let file = RecordFile::new(&call.catalog.storage, table.location(), &request_id)?;
-        let record = |state| Record {
-            version: records::VERSION,
-            request_id: request_id.clone(),
-            procedure: envelope.procedure.to_owned(),
-            fingerprint: fingerprint.clone(),
-            state,
-        };
+        let ledger = Ledger::new(call, &table)?;
+        let (file, request_id) = (&ledger.file, &ledger.envelope.request_id);
 
         let mut announced = None;
-        match file.read().await? {
-            Some(earlier) if earlier.fingerprint != fingerprint => return Err(id_reused(&request_id)),
-            Some(Record { state: State::Finished { reply }, .. }) => {
+        match ledger.earlier().await? {
+            Some(State::Finished { reply }) => {
                 call.replayed.store(true, Ordering::Relaxed);
-                return json::from_json("CallReply", reply).map(restore);
+                return restore(reply);
             }
-            Some(Record { state: State::Started { head }, .. }) => {
+            Some(State::Started { head }) => {
                 if !dispatch::head(&table).await?.has_no_commit_since(&head) {
-                    return Err(outcome_unknown(&request_id));
+                    return Err(outcome_unknown(request_id));
                 }
             }
             None if is_safe_to_repeat(call.procedure) => {}
             // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
             None => {
                 let head = dispatch::head(&table).await?;
-                if file.create(&record(State::Started { head: head.clone() })).await? == Creation::Taken {
+                if file.create(&ledger.record(State::Started { head: head.clone() })).await? == Creation::Taken {
                     return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
                 }
                 announced = Some(head);
@@ -116,17 +157,13 @@ impl Engine {
                     Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
                         file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
                     }
-                    Some(_) => prune(&file, call).await,
+                    Some(_) => ledger.prune().await,
                     None => {}
                 }
                 return Err(error);
             }
         };
-        let reply = json::to_json("CallReply", &report.reply(false))?;
-        if let Err(error) = file.replace(&record(State::Finished { reply })).await {
-            report.warn(format!("the call is done, but its request id will not return this result again: {error}"));
-        }
-        prune(&file, call).await;
+        ledger.finish(&mut report).await;
         Ok(report)
     }
 }
@@ -135,12 +172,6 @@ impl Engine {
 async fn is_still_at(head: &Head, call: &Call<'_>, name: &TableName) -> bool {
     let Ok(table) = call.open(name).await else { return false };
     dispatch::head(&table).await.is_ok_and(|now| now == *head)
-}
-
-async fn prune(file: &RecordFile<'_>, call: &Call<'_>) {
-    if let Err(error) = file.prune_others(call.invocation.now()).await {
-        tracing::warn!("old records of requests stay until the next call: {error}");
-    }
 }
 
 fn outcome_unknown(request_id: &str) -> Error {
@@ -152,12 +183,13 @@ fn outcome_unknown(request_id: &str) -> Error {
     Error::new(ErrorKind::Unknown, "OUTCOME_UNKNOWN", message)
 }
 
-fn restore(reply: CallReply) -> Report {
-    let CallReply { columns, rows, warnings, details, snapshot_id, deleted_by_kind, .. } = reply;
+pub(super) fn restore(reply: serde_json::Value) -> Result<Report> {
+    let CallReply { columns, rows, warnings, details, snapshot_id, deleted_by_kind, .. } =
+        json::from_json("CallReply", reply)?;
     let mut report = Report { columns, rows, warnings, details, snapshot_id, ..Report::default() };
     for total in deleted_by_kind {
         let kind = serde_json::from_value(total.kind.into()).unwrap_or(FileKind::Other);
         report.deleted.add(kind, total.files, total.bytes);
     }
-    report
+    Ok(report)
 }

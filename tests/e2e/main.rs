@@ -10,6 +10,7 @@ mod maintain;
 mod observability;
 mod odd_names;
 mod operations;
+mod panics;
 mod replay;
 #[cfg(feature = "sql")]
 mod row_delete;

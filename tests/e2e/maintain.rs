@@ -1,27 +1,14 @@
 //! `maintain` and `verify`, where they meet the queue, cancellation and the command line.
 
-use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{Hold, Lake, Sidecar, eventually, failure, run};
 
 const MAINTAIN: &str = "CALL sys.maintain('default.orders')";
 
-/// `orders` declares that it keeps two snapshots.
-fn lake() -> Lake {
-    let lake = Lake::new();
-    let file = lake.table("orders").join("schema/schema-0");
-    let mut schema: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    for key in ["snapshot.num-retained.min", "snapshot.num-retained.max"] {
-        schema["options"][key] = json!("2");
-    }
-    std::fs::write(file, schema.to_string()).unwrap();
-    lake
-}
-
 #[test]
 fn a_folder_that_cannot_be_listed_fails_alone() {
-    let lake = lake();
+    let lake = Lake::keeping_two_orders();
     std::fs::create_dir(lake.table("looped")).unwrap();
     std::os::unix::fs::symlink("schema", lake.table("looped").join("schema")).unwrap();
     let outcome = run(&["maintain", "--warehouse", &lake.path, "default.orders", "default.loo*"]);
@@ -33,7 +20,7 @@ fn a_folder_that_cannot_be_listed_fails_alone() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_step_holds_the_tables_turn_and_a_cancelled_run_is_finished_by_the_next() {
-    let lake = lake();
+    let lake = Lake::keeping_two_orders();
     let (sidecar, hold): (Sidecar, _) = Hold::sidecar(lake.config("")).await;
     let running = sidecar.send(MAINTAIN, "nightly");
     hold.wait_until_reached().await;
@@ -48,4 +35,44 @@ async fn a_step_holds_the_tables_turn_and_a_cancelled_run_is_finished_by_the_nex
     assert!(!lake.assert_whole("orders").is_empty());
     sidecar.call(MAINTAIN).await.unwrap();
     lake.assert_expired();
+}
+
+#[test]
+fn a_run_that_is_sent_again_repeats_its_reply_and_maintains_only_the_tables_that_failed() {
+    const BOTH: &str = "CALL sys.maintain('default.orders, default.legacy', request_id => 'nightly')";
+    let lake = Lake::keeping_two_orders();
+    let schema = lake.table("legacy").join("schema/schema-0");
+    let sound = std::fs::read(&schema).unwrap();
+    std::fs::write(&schema, "{").unwrap();
+    let first = lake.call(BOTH, &[]);
+    assert_eq!(first.status, Some(1));
+    let first: serde_json::Value = serde_json::from_str(&first.stdout).unwrap();
+    lake.assert_expired();
+
+    std::fs::write(&schema, sound).unwrap();
+    lake.call("CALL sys.rollback_to_as_latest('default.orders', snapshot_id => 11)", &[]).json();
+    let second = lake.call(BOTH, &[]).json();
+    assert_eq!([&first["rows"][0][2], &second["rows"][0][2]], ["failed", "nothing_due"]);
+    assert_eq!((&second["rows"][1], &second["deleted_files"]), (&first["rows"][1], &first["deleted_files"]));
+    let after = lake.contents();
+    assert_eq!(lake.call(BOTH, &[]).json(), second);
+    let reused = lake.call(MAINTAIN, &["--request-id", "nightly"]);
+    assert!(reused.status == Some(1) && reused.stdout.contains("other arguments"), "{reused:?}");
+    assert!(lake.contents() == after);
+
+    assert_eq!(lake.snapshot_ids("orders"), [11, 12, 13]);
+    lake.call(MAINTAIN, &["--request-id", "next"]).json();
+    assert_eq!(lake.snapshot_ids("orders"), [12, 13]);
+}
+
+#[tokio::test]
+async fn a_retry_that_overtakes_its_run_waits_for_the_result() {
+    let lake = Lake::keeping_two_orders();
+    let (sidecar, hold) = Hold::sidecar(lake.config("")).await;
+    let first = sidecar.send(MAINTAIN, "nightly");
+    hold.wait_until_reached().await;
+    let retry = sidecar.send(MAINTAIN, "nightly");
+    eventually(async || sidecar.engine.operations().list(false).len() == 2).await;
+    hold.release.cancel();
+    assert_eq!(first.await.unwrap().unwrap(), retry.await.unwrap().unwrap());
 }

@@ -11,12 +11,12 @@ mod table;
 pub use schedule::{SCHEDULE, Schedules};
 pub use selection::Shard;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::atomic::Ordering, time::Duration};
 
 use futures::{StreamExt, stream};
 
 use self::{
-    outcome::{COLUMNS, Outcome},
+    outcome::{COLUMNS, Share},
     selection::Pattern,
 };
 use super::{Call, Engine, guards, listing::existing_tables};
@@ -90,30 +90,39 @@ impl Rules {
 impl Engine {
     pub(super) async fn maintain(&self, call: &Call<'_>, request: &MaintainRequest) -> Result<Report> {
         let (rules, control, mut report) = (Rules::of(request)?, &call.invocation.control, Report::default());
+        // A retry waits for the attempt before it, and then finds its records in the tables that it finished.
+        let _turn = match call.request_id() {
+            Some(id) => Some(self.queues.turn(format!("request {id}"), control).await?),
+            None => None,
+        };
         let tables = select(call, &rules, &mut report).await?;
         control.begin("maintaining tables", tables.len());
         // After a cancellation the tables under way still reach a safe step, so no future is dropped.
         let rules = &rules;
         let work = tables.into_iter().map(|(name, format)| async move {
-            let outcome = self.maintain_table(call, rules, name, format).await;
+            let share = self.maintain_table(call, rules, name, format).await;
             control.advance(1);
-            outcome
+            share
         });
         let work: Vec<_> = work.collect();
-        let mut outcomes: Vec<Outcome> = stream::iter(work).buffer_unordered(rules.parallelism).collect().await;
-        outcomes.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut shares: Vec<Share> = stream::iter(work).buffer_unordered(rules.parallelism).collect().await;
+        shares.sort_by(|a, b| a.name.cmp(&b.name));
+        call.replayed.store(!shares.is_empty() && shares.iter().all(|share| share.replayed), Ordering::Relaxed);
 
-        let (all, done) = (outcomes.len(), outcomes.iter().filter(|outcome| outcome.errors.is_empty()).count());
+        let (all, done) = (shares.len(), shares.iter().filter(|share| !share.failed).count());
         if done < all {
             control.checkpoint().map_err(|error| error.advise(format!("{done} of {all} tables were done")))?;
         }
         report.set_columns(&COLUMNS);
         report.detail("tables", all);
         if done < all {
-            let failed = outcomes.iter().filter(|outcome| !outcome.errors.is_empty()).map(|outcome| &outcome.name);
+            let failed = shares.iter().filter(|share| share.failed).map(|share| &share.name);
             report.detail(FAILED, format!("{} of {all} tables failed: {}", all - done, sample(failed)));
         }
-        outcomes.into_iter().for_each(|outcome| outcome.add_to(&mut report, request.dry_run));
+        for mut share in shares {
+            report.rows.append(&mut share.report.rows);
+            report.absorb(share.report);
+        }
         Ok(report)
     }
 }

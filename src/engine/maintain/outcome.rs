@@ -32,6 +32,16 @@ pub const COLUMNS: [(&str, bool); 14] = [
     ("error", false),
 ];
 
+/// One table's part of the result.
+pub struct Share {
+    pub name: TableName,
+    pub failed: bool,
+    /// It comes from the table's record of this request id.
+    pub replayed: bool,
+    /// It has one row.
+    pub report: Report,
+}
+
 pub struct Outcome {
     pub name: TableName,
     pub format: TableFormat,
@@ -108,7 +118,8 @@ impl Outcome {
         unseen
     }
 
-    pub fn add_to(self, report: &mut Report, dry_run: bool) {
+    pub fn into_share(self, dry_run: bool) -> Share {
+        let mut report = Report::default();
         let mut counts = BTreeMap::from([(Step::Tags, self.expired_refs)]);
         self.ran.iter().for_each(|(_, step, count)| *counts.entry(*step).or_default() += count);
         let status = match (self.errors.is_empty(), self.ran.is_empty(), dry_run) {
@@ -131,6 +142,7 @@ impl Outcome {
         cells.extend([text(&self.held_by), text(&unseen), text(&self.errors)]);
         report.rows.push(Row { cells });
         report.absorb(self.total);
+        Share { name: self.name, failed: !self.errors.is_empty(), replayed: false, report }
     }
 }
 

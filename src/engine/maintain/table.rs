@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::{
     Rules,
-    outcome::{Outcome, branch_name, on_branch},
+    outcome::{Outcome, Share, branch_name, on_branch},
 };
 use crate::{
     Error, Result,
@@ -12,7 +12,12 @@ use crate::{
     catalog::{Table, TableName},
     clock,
     config::TableFormat,
-    engine::{Call, Caller, Engine, audit, guards},
+    engine::{
+        Call, Caller, Engine, audit, guards,
+        panics::contained,
+        records::State,
+        replay::{Ledger, restore},
+    },
     iceberg,
     invocation::{Control, Invocation},
     paimon,
@@ -26,7 +31,7 @@ impl Engine {
         rules: &Rules,
         name: TableName,
         format: TableFormat,
-    ) -> Outcome {
+    ) -> Share {
         let invocation = Invocation {
             // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
             context: CallContext {
@@ -39,11 +44,28 @@ impl Engine {
         };
         let call = Call { invocation, replayed: Default::default(), ..*run };
         let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format) };
-        if let Err(error) = Box::pin(visit.table(run)).await {
-            visit.fail(error);
+        let ledger = match contained(visit.once(run)).await {
+            Ok(Visited::Earlier(report)) => {
+                return Share { name: visit.outcome.name, failed: false, replayed: true, report: *report };
+            }
+            Ok(Visited::Now(ledger)) => ledger,
+            Err(error) => {
+                visit.fail(error);
+                None
+            }
+        };
+        let mut share = visit.outcome.into_share(run.invocation.dry_run);
+        if let Some(ledger) = ledger.filter(|_| !share.failed) {
+            ledger.finish(&mut share.report).await;
         }
-        visit.outcome
+        share
     }
+}
+
+enum Visited<'a> {
+    /// By an attempt with the same request id, which recorded this.
+    Earlier(Box<Report>),
+    Now(Option<Box<Ledger<'a>>>),
 }
 
 struct Visit<'a> {
@@ -58,11 +80,22 @@ impl Visit<'_> {
         self.outcome.errors.push(self.engine.secrets.scrub(error).message);
     }
 
-    async fn table(&mut self, run: &Call<'_>) -> Result<()> {
+    async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Visited<'r>> {
         self.call.invocation.control.checkpoint()?;
-        let name = self.outcome.name.clone();
-        let table = self.call.open(&name).await?;
+        let table = self.call.open(&self.outcome.name).await?;
         guards::check_member(run.catalog, table.location(), &run.invocation.context)?;
+        let ledger = run.request_id().map(|_| Ledger::new(run, &table).map(Box::new)).transpose()?;
+        if let Some(ledger) = &ledger
+            && let Some(State::Finished { reply }) = ledger.earlier().await?
+        {
+            return Ok(Visited::Earlier(Box::new(restore(reply)?)));
+        }
+        self.table(table).await?;
+        Ok(Visited::Now(ledger))
+    }
+
+    async fn table(&mut self, table: Table) -> Result<()> {
+        let name = self.outcome.name.clone();
         let branches = match &table {
             Table::Paimon(main) => {
                 paimon::gate::check_maintainable(main)?;
@@ -140,7 +173,7 @@ impl Visit<'_> {
         let (Self { engine, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
         let outcome = match self.check_permission(&envelope) {
-            Ok(()) => Box::pin(engine.run_on_table(&call, branch)).await,
+            Ok(()) => contained(engine.run_on_table(&call, branch)).await,
             Err(refusal) => Err(refusal),
         };
         let outcome = outcome.map_err(|error| engine.secrets.scrub(error));

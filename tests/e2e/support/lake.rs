@@ -42,6 +42,18 @@ impl Lake {
         lake
     }
 
+    /// `orders` declares that it keeps two snapshots.
+    pub fn keeping_two_orders() -> Self {
+        let lake = Self::new();
+        let file = lake.table("orders").join("schema/schema-0");
+        let mut schema: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        for key in ["snapshot.num-retained.min", "snapshot.num-retained.max"] {
+            schema["options"][key] = "2".into();
+        }
+        fs::write(file, schema.to_string()).unwrap();
+        lake
+    }
+
     /// Writes a file below the folder that holds `warehouse/`, and returns its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let file = self.folder.path().join(name);
