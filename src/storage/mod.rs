@@ -6,10 +6,12 @@ mod disk;
 mod location;
 mod observe;
 mod resend;
+mod upload;
 
 pub use delete::Deletion;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Observer, observe};
+pub use upload::Upload;
 
 use std::{
     collections::HashMap,
