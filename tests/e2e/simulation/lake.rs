@@ -2,39 +2,47 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
 use lakeside::{
-    Result, call,
+    ErrorKind, Result,
+    api::Procedure,
+    call,
     clock::{DAY_MILLIS, FixedClock},
-    config::CatalogConfig,
-    invocation::Invocation,
-    paimon,
+    config::{Config, TableFormat},
+    engine::Engine,
+    invocation::Control,
     report::Report,
-    storage::{Layer, Location, Storage},
+    storage::Layer,
 };
 use object_store::{ObjectStore, ObjectStoreExt, memory::InMemory, path::Path};
 
 use super::store::{Script, Scripted};
 
-const TABLE: &str = "simulated/db.db/t";
+/// Where Spark wrote the Iceberg fixtures, whose paths are absolute. Nothing on disk is touched.
+const WAREHOUSE: &str = "/tmp/lakeside-fixtures";
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Lake {
     pub store: Arc<InMemory>,
+    pub format: TableFormat,
+    /// The table's name in the database `test`.
+    pub table: &'static str,
     /// Root files that the writer's own expiry is taking apart, so that they need not be whole.
     pub doomed_by_writer: Arc<Mutex<BTreeSet<String>>>,
 }
 
-fn key(path: &str) -> Path {
-    Path::parse(format!("{TABLE}/{path}")).unwrap()
+/// The part of a key or an absolute path that lies below the table's directory.
+pub fn relative(path: &(impl AsRef<str> + ?Sized)) -> &str {
+    let in_warehouse = path.as_ref().trim_start_matches('/').strip_prefix(&WAREHOUSE[1..]).unwrap();
+    in_warehouse.splitn(4, '/').nth(3).unwrap()
 }
 
-pub fn relative(key: &Path) -> &str {
-    &key.as_ref()[TABLE.len() + 1..]
+pub fn fixtures() -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
 /// The store in memory never has to wait.
@@ -43,40 +51,55 @@ fn now<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Lake {
-    pub fn of_fixture(name: &str) -> Self {
-        let table =
-            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/warehouse/default.db").join(name);
-        let (lake, mut paths) = (Self::default(), vec![table.clone()]);
+    pub fn new(format: TableFormat, table: &'static str) -> Self {
+        Self { store: Arc::default(), format, table, doomed_by_writer: Arc::default() }
+    }
+
+    pub fn of_fixture(name: &'static str) -> Self {
+        Self::new(TableFormat::Paimon, name).filled_from(&fixtures().join("warehouse/default.db").join(name))
+    }
+
+    pub fn of_iceberg_fixture(name: &'static str) -> Self {
+        Self::new(TableFormat::Iceberg, name).filled_from(&fixtures().join("iceberg").join(name))
+    }
+
+    fn filled_from(self, table: &std::path::Path) -> Self {
+        let mut paths = vec![table.to_owned()];
         while let Some(path) = paths.pop() {
             match std::fs::read_dir(&path) {
                 Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
                 Err(_) => {
-                    lake.write(path.strip_prefix(&table).unwrap().to_str().unwrap(), std::fs::read(&path).unwrap())
+                    self.write(path.strip_prefix(table).unwrap().to_str().unwrap(), std::fs::read(&path).unwrap())
                 }
             }
         }
-        lake
+        self
+    }
+
+    fn key(&self, path: &str) -> Path {
+        let database = if self.format == TableFormat::Paimon { "test.db" } else { "test" };
+        Path::parse(format!("{WAREHOUSE}/{database}/{}/{path}", self.table)).unwrap()
     }
 
     pub fn copy(&self) -> Self {
-        Self { store: Arc::new(self.store.fork()), ..Self::default() }
+        Self { store: Arc::new(self.store.fork()), ..Self::new(self.format, self.table) }
     }
 
     pub fn read(&self, path: &str) -> Option<Bytes> {
-        Some(now(now(self.store.get(&key(path))).ok()?.bytes()).unwrap())
+        Some(now(now(self.store.get(&self.key(path))).ok()?.bytes()).unwrap())
     }
 
     pub fn write(&self, path: &str, bytes: impl Into<Bytes>) {
-        now(self.store.put(&key(path), bytes.into().into())).unwrap();
+        now(self.store.put(&self.key(path), bytes.into().into())).unwrap();
     }
 
     pub fn remove(&self, path: &str) {
-        now(self.store.delete(&key(path))).unwrap();
+        now(self.store.delete(&self.key(path))).unwrap();
     }
 
     /// Every file below a directory, which is empty for the whole table.
     pub fn files_in(&self, directory: &str) -> BTreeSet<String> {
-        let listed: Vec<_> = now(self.store.list(Some(&key(directory))).try_collect()).unwrap();
+        let listed: Vec<_> = now(self.store.list(Some(&self.key(directory))).try_collect()).unwrap();
         listed.iter().map(|file| relative(&file.location).to_owned()).collect()
     }
 
@@ -99,23 +122,30 @@ impl Lake {
 pub struct Sidecar(pub Scripted);
 
 impl Sidecar {
-    /// `arguments` are named ones, after the table's. The clock is two days ahead, so that every file is old.
+    /// `arguments` are named ones, after the table's.
     pub async fn call(&self, procedure: &str, arguments: &str) -> Result<Report> {
-        let separator = if arguments.is_empty() { "" } else { ", " };
-        let procedure = call::parse(&format!("CALL sys.{procedure}(table => 'db.t'{separator}{arguments})"))?;
+        let (table, separator) = (self.0.lake.table, if arguments.is_empty() { "" } else { ", " });
+        self.send(call::parse(&format!("CALL sys.{procedure}(table => 'test.{table}'{separator}{arguments})"))?).await
+    }
+
+    /// Each call has an engine of its own, as after a restart. Its clock is four days ahead, so that every file is old.
+    pub async fn send(&self, procedure: Procedure) -> Result<Report> {
+        let mut config = Config { time_zone: Some("UTC".to_owned()), ..Config::from_warehouses(&[WAREHOUSE])? };
+        config.catalogs.values_mut().for_each(|catalog| catalog.format = Some(self.0.lake.format));
         let store = self.0.clone();
         let layer: Layer = Arc::new(move |_| Arc::new(store.clone()));
-        let storage = Storage::new(&CatalogConfig::default(), &[layer])?;
-        let location = Location::parse(&format!("/{TABLE}"))?;
-        let table = paimon::Table::open(&storage, &Arc::default(), "db.t".to_owned(), location, None).await?.unwrap();
-        let clock = FixedClock(jiff::Timestamp::now().as_millisecond() + 2 * DAY_MILLIS);
-        let call = Invocation { dry_run: procedure.envelope().dry_run, ..Invocation::new(Arc::new(clock)) };
-        paimon::run(table, &procedure, &call).await
+        let clock = FixedClock(jiff::Timestamp::now().as_millisecond() + 4 * DAY_MILLIS);
+        let outcome = Engine::with(&config, Arc::new(clock), &[layer])?.call(procedure, Control::default()).await;
+        outcome.inspect_err(|error| assert_ne!(error.kind, ErrorKind::Internal, "{error}"))
+    }
+
+    pub fn script(&self) -> MutexGuard<'_, Script> {
+        self.0.script.lock().unwrap()
     }
 }
 
 /// The table-relative paths of a report's files.
 pub fn paths(report: &Report) -> BTreeSet<String> {
     let rows = report.files.iter().flat_map(|list| (0..list.count()).map(|index| list.row(index).unwrap()));
-    rows.map(|row| row.path[TABLE.len() + 2..].to_owned()).collect()
+    rows.map(|row| relative(&row.path).to_owned()).collect()
 }

@@ -1,7 +1,10 @@
-//! The Paimon procedures on a store in memory whose every request can be delayed or failed.
+//! The procedures on a store in memory whose every request can be delayed or failed.
 
 mod faults;
 mod histories;
+mod holds;
+mod iceberg_oracle;
+mod iceberg_replay;
 mod lake;
 mod oracle;
 mod races;

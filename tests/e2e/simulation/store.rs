@@ -6,32 +6,71 @@ use std::{
 };
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream, stream::BoxStream};
+use lakeside::config::TableFormat;
 use object_store::{
-    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, path::Path,
+    CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart, path::Path,
 };
 use rand::{Rng, rngs::StdRng};
 
-use super::lake::Lake;
+use super::{
+    iceberg_oracle,
+    lake::{Lake, relative},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// The request has no effect.
     Before,
-    /// It takes effect, and its answer is lost.
+    /// It takes effect, and its answer is lost. A read or a listing breaks off halfway.
     After,
+    /// The same, and so many more requests have no effect.
+    Outage(usize),
     /// The process dies: this request and all later ones have no effect.
     Crash,
 }
 
+impl Fault {
+    /// What it means for the request that comes `distance` after the one that it strikes.
+    fn at(self, distance: usize) -> Option<Self> {
+        match self {
+            Self::After | Self::Outage(_) if distance == 0 => Some(Self::After),
+            Self::Outage(more) => (distance <= more).then_some(Self::Before),
+            _ => (distance == 0 || self == Self::Crash).then_some(Self::Before),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request {
+    Read,
+    Write,
+    /// A write that needs its name to be free, which is how a commit lands.
+    Create,
+    Delete,
+}
+
 #[derive(Debug, Default)]
 pub struct Script {
-    /// For each request so far, whether it wrote.
-    pub requests: Vec<bool>,
+    pub requests: Vec<Request>,
     pub fault: Option<(usize, Fault)>,
     /// Draws how long each request takes, in turns of the scheduler.
     pub delays: Option<StdRng>,
+    /// A bulk delete is one request with one answer, as on S3. Otherwise each file is a request.
+    pub deletes_in_bulk: bool,
+    /// A file that the store will not delete.
+    pub protected: Option<String>,
+    pub uploads_begun: usize,
+    /// Those that were completed or aborted.
+    pub uploads_ended: usize,
+}
+
+impl Script {
+    /// The numbers of the requests so far that were not reads.
+    pub fn writes(&self) -> Vec<usize> {
+        (0..self.requests.len()).filter(|number| self.requests[*number] != Request::Read).collect()
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -52,22 +91,78 @@ pub async fn pass(turns: u32) {
     }
 }
 
+fn injected() -> Error {
+    Error::Generic { store: "scripted", source: "an injected fault".into() }
+}
+
 impl Scripted {
-    async fn request<T>(&self, writes: bool, effect: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Counts a request and lets its time pass. Fails if it is to have no effect, or else says if its answer is lost.
+    async fn admit(&self, request: Request) -> Result<bool> {
         let (fault, delay) = {
             let mut script = self.script.lock().unwrap();
             let number = script.requests.len();
-            script.requests.push(writes);
-            let fault = script.fault.filter(|(at, fault)| *at == number || (*fault == Fault::Crash && *at < number));
-            (fault.map(|(_, fault)| fault), script.delays.as_mut().map_or(0, draw_delay))
+            script.requests.push(request);
+            let fault = script.fault.and_then(|(at, fault)| fault.at(number.checked_sub(at)?));
+            (fault, script.delays.as_mut().map_or(0, draw_delay))
         };
-        let injected = || Error::Generic { store: "scripted", source: "an injected fault".into() };
         pass(delay).await;
-        match fault {
-            None => effect.await,
-            Some(Fault::After) => effect.await.and(Err(injected())),
-            Some(_) => Err(injected()),
+        if fault == Some(Fault::Before) { Err(injected()) } else { Ok(fault.is_some()) }
+    }
+
+    async fn request<T>(&self, request: Request, effect: impl Future<Output = Result<T>>) -> Result<T> {
+        let is_lost = self.admit(request).await?;
+        let outcome = effect.await;
+        if is_lost { Err(injected()) } else { outcome }
+    }
+
+    async fn remove(&self, key: Path) -> Result<Path> {
+        // Like a disk, and unlike S3, it tells when a file was gone already.
+        let found = self.lake.store.head(&key).await;
+        found.map_err(|error| Error::NotFound { path: key.to_string(), source: error.into() })?;
+        match self.lake.format {
+            TableFormat::Paimon => self.lake.assert_unneeded(&key),
+            TableFormat::Iceberg => iceberg_oracle::assert_unneeded(&self.lake, relative(&key)),
         }
+        if self.script.lock().unwrap().protected.as_deref() == Some(relative(&key)) {
+            return Err(Error::PermissionDenied { path: key.to_string(), source: "an injected refusal".into() });
+        }
+        self.lake.store.delete(&key).await.map(|()| key)
+    }
+}
+
+#[derive(Debug)]
+struct Upload {
+    store: Scripted,
+    parts: Box<dyn MultipartUpload>,
+    has_ended: bool,
+}
+
+impl Upload {
+    fn end(&mut self, is_lost: bool) -> Result<()> {
+        self.store.script.lock().unwrap().uploads_ended += usize::from(!std::mem::replace(&mut self.has_ended, true));
+        if is_lost { Err(injected()) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        // A part that fails is left out, so that an upload which is completed all the same is damaged.
+        match self.store.admit(Request::Write).now_or_never().expect("no test delays an upload") {
+            Ok(false) => self.parts.put_part(part),
+            Ok(true) | Err(_) => async { Err(injected()) }.boxed(),
+        }
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        let is_lost = self.store.admit(Request::Write).await?;
+        let outcome = self.parts.complete().await;
+        self.end(is_lost).and(outcome)
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        let is_lost = self.store.admit(Request::Write).await?;
+        self.end(is_lost)
     }
 }
 
@@ -80,46 +175,65 @@ impl fmt::Display for Scripted {
 #[async_trait]
 impl ObjectStore for Scripted {
     async fn put_opts(&self, key: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.request(true, self.lake.store.put_opts(key, payload, options)).await
+        let request = if options.mode == PutMode::Create { Request::Create } else { Request::Write };
+        self.request(request, self.lake.store.put_opts(key, payload, options)).await
     }
 
-    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        panic!("no Paimon procedure uploads in parts")
+    async fn put_multipart_opts(&self, key: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        let parts = self.request(Request::Write, self.lake.store.put_multipart_opts(key, options)).await?;
+        self.script.lock().unwrap().uploads_begun += 1;
+        Ok(Box::new(Upload { store: self.clone(), parts, has_ended: false }))
     }
 
     async fn get_opts(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
-        self.request(false, self.lake.store.get_opts(key, options)).await
+        let (breaks_off, is_head) = (self.admit(Request::Read).await?, options.head);
+        match self.lake.store.get_opts(key, options).await {
+            Ok(found) if breaks_off && !is_head => {
+                let (meta, range, attributes) = (found.meta.clone(), found.range.clone(), found.attributes.clone());
+                let bytes = found.bytes().await?;
+                let body = stream::iter([Ok(bytes.slice(..bytes.len() / 2)), Err(injected())]);
+                Ok(GetResult { payload: GetResultPayload::Stream(body.boxed()), meta, range, attributes })
+            }
+            _ if breaks_off => Err(injected()),
+            outcome => outcome,
+        }
     }
 
     fn delete_stream(&self, keys: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let this = self.clone();
-        let delete = move |key: Path| {
-            let this = this.clone();
-            async move {
-                let effect = async {
-                    // Like a disk, and unlike S3, it tells when a file was gone already.
-                    let found = this.lake.store.head(&key).await;
-                    found.map_err(|error| Error::NotFound { path: key.to_string(), source: error.into() })?;
-                    this.lake.assert_unneeded(&key);
-                    this.lake.store.delete(&key).await
-                };
-                this.request(true, effect).await.map(|()| key.clone())
-            }
+        if !self.script.lock().unwrap().deletes_in_bulk {
+            let delete = move |key| {
+                let this = this.clone();
+                async move { this.request(Request::Delete, this.remove(key)).await }
+            };
+            return keys.and_then(delete).boxed();
+        }
+        let answer = async move {
+            let effect = async { Ok(keys.and_then(|key| this.remove(key)).collect::<Vec<_>>().await) };
+            this.request(Request::Delete, effect).await.map(stream::iter)
         };
-        keys.and_then(delete).boxed()
+        stream::once(answer).try_flatten().boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let (this, prefix) = (self.clone(), prefix.cloned());
-        let listed = async move { this.request(false, async { Ok(this.lake.store.list(prefix.as_ref())) }).await };
-        futures::stream::once(listed).try_flatten().boxed()
+        let listed = async move {
+            let breaks_off = this.admit(Request::Read).await?;
+            let mut files: Vec<_> = this.lake.store.list(prefix.as_ref()).collect().await;
+            if breaks_off {
+                files.truncate(files.len() / 2);
+                files.push(Err(injected()));
+            }
+            Result::<_>::Ok(stream::iter(files))
+        };
+        stream::once(listed).try_flatten().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.request(false, self.lake.store.list_with_delimiter(prefix)).await
+        self.request(Request::Read, self.lake.store.list_with_delimiter(prefix)).await
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
-        panic!("no Paimon procedure copies")
+        panic!("no procedure copies")
     }
 }

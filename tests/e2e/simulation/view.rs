@@ -99,8 +99,8 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) ->
     sidecar.call(procedure, arguments).await.unwrap();
     let expected = assert_true(&clean, procedure);
     assert_ne!(expected, read_view(start));
-    let requests = sidecar.0.script.lock().unwrap().requests.clone();
-    for number in (0..requests.len()).filter(|number| requests[*number]) {
+    let writes = sidecar.script().writes();
+    for number in writes {
         for fault in [Fault::After, Fault::Crash] {
             let (lake, context) = (start.copy(), format!("{procedure}, {fault:?} at request {number}"));
             let sidecar = lake.sidecar(Script { fault: Some((number, fault)), ..Script::default() });

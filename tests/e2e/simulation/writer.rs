@@ -56,7 +56,7 @@ fn entry(added: bool, (name, level): &File) -> Value {
 
 impl Lake {
     pub fn empty(options: Value) -> Self {
-        let lake = Self::default();
+        let lake = Self::new(lakeside::config::TableFormat::Paimon, "t");
         let fields = json!([{"id": 0, "name": "k", "type": "INT"}]);
         let schema = json!({"version": 3, "id": 0, "fields": fields, "partitionKeys": [], "primaryKeys": [], "options": options});
         lake.write("schema/schema-0", schema.to_string());

@@ -1,0 +1,195 @@
+//! The cases of each Iceberg procedure, on a Hadoop catalog.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lakeside::{api::Procedure, with_procedures};
+use serde_json::Value;
+
+use super::{Case, Struck, a_test_for_each, kind_of, needs_no_case};
+use crate::simulation::{
+    iceberg_oracle::{View, current_version, hinted_version, version_file},
+    lake::{Lake, paths},
+    store::Fault,
+};
+
+/// A table's state, without the names and ids that each run draws afresh.
+#[derive(Debug, PartialEq)]
+struct Shape {
+    /// The current version, and the one that the hint names.
+    versions: [u32; 2],
+    rows_by_ref: BTreeMap<String, Vec<i32>>,
+    /// The start's snapshots by id, and the rows of the others.
+    snapshots: BTreeSet<(Option<i64>, Vec<i32>)>,
+    /// The files that it needs: those of the start by name, and the others by kind.
+    files: Vec<String>,
+}
+
+impl Shape {
+    fn of(lake: &Lake, start: &View, context: &str) -> Self {
+        let view = View::whole(lake, context);
+        let file = |path: &String| if start.needs.contains(path) { path.clone() } else { kind_of(path) };
+        let mut files: Vec<_> = view.needs.iter().map(file).collect();
+        files.sort();
+        let known = |id: &i64| start.snapshots.contains_key(id).then_some(*id);
+        Self {
+            versions: [current_version(lake), hinted_version(lake)],
+            rows_by_ref: view.refs.keys().map(|name| (name.clone(), view.ids(name).to_vec())).collect(),
+            snapshots: view.snapshots.iter().map(|(id, snapshot)| (known(id), snapshot.ids.clone())).collect(),
+            files,
+        }
+    }
+}
+
+fn orphans(lake: &Lake) -> BTreeSet<String> {
+    &lake.files() - &View::whole(lake, "").needs
+}
+
+/// After each fault the table is whole, and as it was or as it should be. The call, repeated, ends as a clean one
+/// does, but for orphans of the first attempt, which are exactly what `remove_orphan_files` takes. Returns the clean end.
+async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) -> View {
+    let (case, first) = (Case { start, procedure, arguments }, View::whole(start, "at the start"));
+    let (clean, clean_report) = case.clean().await;
+    let [before, after] = [start, &clean].map(|lake| Shape::of(lake, &first, "without a fault"));
+    assert_eq!(orphans(&clean), [].into());
+    assert_ne!(clean.files(), start.files());
+
+    for script in case.scripts().await {
+        let Struck { lake, fault, context, outcome, open_uploads } = case.strike(script).await;
+        let now = Shape::of(&lake, &first, &context);
+        let is_as = |other: &Shape| (&now.rows_by_ref, &now.snapshots) == (&other.rows_by_ref, &other.snapshots);
+        assert!(is_as(&after) || (is_as(&before) && outcome.is_err()), "{context}: {now:?}");
+
+        // With storage back, and sure that its commit has not landed, a call takes away what it wrote.
+        let can_tidy = matches!(fault, Fault::Before | Fault::After);
+        let is_in_doubt = outcome.as_ref().is_err_and(|error| error.reason == "COMMIT_UNKNOWN");
+        let written = &orphans(&lake) - &start.files();
+        assert!(!can_tidy || is_in_doubt || written.is_empty(), "{context}: {written:?} stay");
+        assert!(!can_tidy || open_uploads == 0, "{context}: an upload stays open");
+        if let Ok(report) = &outcome {
+            assert_eq!(report.deleted, clean_report.deleted, "{context}");
+            let counted = if report.deleted.files() > 0 { paths(report) } else { [].into() };
+            assert!(counted.is_disjoint(&lake.files()), "{context}: a file that stays was counted");
+        }
+
+        let has_id = arguments.contains("request_id");
+        if !(has_id && outcome.is_ok())
+            && let Err(error) = case.repeat(&lake).await
+        {
+            let done_already = ["TAG_EXISTS", "TAG_NOT_FOUND", "SNAPSHOT_NOT_FOUND", "OUTCOME_UNKNOWN"];
+            assert!(is_as(&after) && done_already.contains(&error.reason), "{context}: {error}");
+        }
+        let left = orphans(&lake);
+        let is_dropped_version = |file: &String| file.ends_with(".metadata.json");
+        let foreign: Vec<_> = left.difference(&written).filter(|file| !is_dropped_version(file)).collect();
+        assert!(foreign.is_empty(), "{context}: {foreign:?} leaked");
+        assert_eq!(lake.files_in("_lakeside/expiring"), [].into(), "{context}");
+        // A request id can answer before the procedure is reached, and then the next call catches up.
+        if !has_id {
+            assert_eq!(Shape::of(&lake, &first, &context), after, "{context}");
+        }
+        if has_id || !left.is_empty() {
+            assert_eq!(paths(&lake.call("remove_orphan_files", "").await.unwrap()), left, "{context}");
+            assert_eq!((&Shape::of(&lake, &first, &context), orphans(&lake)), (&after, [].into()), "{context}");
+        }
+    }
+    case.reports_refused_deletes().await;
+    View::whole(&clean, "without a fault")
+}
+
+fn metadata(lake: &Lake) -> Value {
+    lake.json(&version_file(current_version(lake)))
+}
+
+with_procedures!(a_test_for_each);
+
+async fn cases(procedure: &str, request: fn(String) -> Procedure) {
+    let from = async |start: &Lake, arguments: &str| Box::pin(survives_every_fault(start, procedure, arguments)).await;
+    let on = async |fixture, arguments: &str| from(&Lake::of_iceberg_fixture(fixture), arguments).await;
+    let lake = Lake::of_iceberg_fixture("position_deletes");
+    let snapshot = |position: usize, key: &str| metadata(&lake)["snapshots"][position][key].clone();
+    match procedure {
+        "expire_snapshots" => {
+            assert_eq!(on("deletion_vectors", "retain_max => 1").await.snapshots.len(), 3);
+            let first = format!("snapshot_ids => '{}', request_id => 'once'", snapshot(0, "snapshot-id"));
+            assert_eq!(from(&lake, &first).await.snapshots.len(), 5);
+        }
+        "remove_orphan_files" => {
+            for orphan in ["data/p=a/lost.parquet", "metadata/lost-m0.avro", "metadata/snap-1-lost.avro"] {
+                lake.write(orphan, "x");
+            }
+            from(&lake, "").await;
+        }
+        "rollback_to" => {
+            assert_eq!(on("copy_on_write", "tag => 'kept'").await.ids("main"), Vec::from_iter(11..=18));
+            let first = format!("snapshot_id => {}, request_id => 'once'", snapshot(0, "snapshot-id"));
+            assert_eq!(from(&lake, &first).await.ids("main"), [1, 2]);
+        }
+        "rollback_to_timestamp" => {
+            assert_eq!(from(&lake, &format!("timestamp => {}", snapshot(0, "timestamp-ms"))).await.ids("main"), [1, 2]);
+        }
+        "create_tag" => assert_eq!(on("copy_on_write", "tag => 'new'").await.ids("new"), Vec::from_iter(22..=28)),
+        "delete_tag" => assert!(!from(&lake, "tag => 'kept'").await.refs.contains_key("kept")),
+        "maintain" => {
+            let mut current = metadata(&lake);
+            current["properties"]["history.expire.max-snapshot-age-ms"] = "1".into();
+            lake.write(&version_file(current_version(&lake)), current.to_string());
+            lake.write("data/p=a/lost.parquet", "x");
+            assert_eq!(from(&lake, "orphans => true").await.snapshots.len(), 3);
+        }
+        #[cfg(feature = "sql")]
+        "delete_from_dataset" => row_delete::leaves("copy_on_write", row_delete::SOME, &[23, 24, 26, 27]).await,
+        #[cfg(not(feature = "sql"))]
+        "delete_from_dataset" => {}
+        _ => needs_no_case(&lake, request).await,
+    }
+}
+
+#[cfg(feature = "sql")]
+mod row_delete {
+    use super::*;
+    use crate::simulation::store::Script;
+
+    /// A row of a file that has lost one before, a row of another, and all that a third has.
+    pub const SOME: &str = "delete_where => 'id IN (22, 25, 28)'";
+
+    pub async fn leaves(fixture: &'static str, arguments: &str, ids: &[i32]) {
+        let start = Lake::of_iceberg_fixture(fixture);
+        assert_eq!(Box::pin(survives_every_fault(&start, "delete_from_dataset", arguments)).await.ids("main"), ids);
+    }
+
+    #[tokio::test]
+    async fn position_deletes() {
+        leaves("position_deletes", SOME, &[23, 24, 26, 27]).await;
+    }
+
+    #[tokio::test]
+    async fn deletion_vectors() {
+        leaves("deletion_vectors", SOME, &[23, 24, 26, 27]).await;
+    }
+
+    #[tokio::test]
+    async fn whole_files_under_a_request_id() {
+        leaves("position_deletes", "delete_where => 'p = ''a''', request_id => 'once'", &[25, 26, 27, 28]).await;
+    }
+
+    #[tokio::test]
+    async fn erasing_from_upserts() {
+        leaves("upserts", "delete_where => 'id = 1', erase => true", &[2, 3, 4]).await;
+    }
+
+    #[tokio::test]
+    async fn with_a_subquery() {
+        let filter = "delete_where => 'id - 10 IN (SELECT id FROM side WHERE id > 15)'";
+        let arguments = format!("{filter}, inputs => 'side=test.deletion_vectors$branch_side'");
+        leaves("deletion_vectors", &arguments, &[22, 23, 24, 25]).await;
+    }
+
+    #[tokio::test]
+    async fn a_copy_that_is_uploaded_in_parts() {
+        let (arguments, sidecar) =
+            ("delete_where => 'id = 5'", Lake::of_iceberg_fixture("wide").sidecar(Script::default()));
+        sidecar.call("delete_from_dataset", arguments).await.unwrap();
+        assert_eq!(sidecar.script().uploads_begun, 1);
+        leaves("wide", arguments, &[1, 2, 3, 4, 6, 7, 8, 9]).await;
+    }
+}
