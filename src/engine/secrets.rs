@@ -21,7 +21,8 @@ impl Secrets {
             .filter(|(key, _)| ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| key.starts_with(prefix)));
         let storage = configured.map(|(key, value)| (key.clone(), value.0.clone())).chain(variables);
         let tokens = config.server.tokens.values().filter_map(|token| Some(token.token.clone()?.0));
-        let values = storage.filter(|(key, _)| is_secret(key)).map(|(_, value)| value).chain(tokens);
+        let values = storage.filter_map(|(key, value)| if is_secret(&key) { Some(value) } else { password_in(&value) });
+        let values = values.chain(tokens);
         let values = values.chain(config.catalogs.values().flat_map(catalog_secrets));
         // A shared access signature is sent as separate query pairs, of which one is the secret.
         let with_signature = |value: String| {
@@ -49,7 +50,7 @@ fn catalog_secrets(catalog: &CatalogConfig) -> Vec<String> {
     named.chain(password_in(&catalog.warehouse)).collect()
 }
 
-/// As in `s3a://id:secret@bucket`, an old habit of Hadoop users.
+/// As in `s3a://id:secret@bucket`, an old habit of Hadoop users, or in the URL of a proxy.
 fn password_in(uri: &str) -> Option<String> {
     let (user, _) = uri.split_once("://")?.1.rsplit_once('@')?;
     Some(user.split_once(':')?.1.to_owned())
@@ -57,7 +58,7 @@ fn password_in(uri: &str) -> Option<String> {
 
 fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    ["_key", "secret", "token", "password"].iter().any(|ending| key.ends_with(ending))
+    ["_key", "_key_base64", "secret", "token", "password"].iter().any(|ending| key.ends_with(ending))
 }
 
 #[cfg(test)]
@@ -71,6 +72,8 @@ mod tests {
         let settings = [
             ("aws_secret_access_key", "correct-horse"),
             ("azure_storage_sas_key", "sv=1&sig=battery%2Bstaple"),
+            ("aws_sse_customer_key_base64", "c2VjcmV0IGtleQ=="),
+            ("aws_proxy_url", "http://me:let-me-through@127.0.0.1:3128"),
             ("aws_region", "eu-central-1"),
         ];
         for catalog in config.catalogs.values_mut() {
@@ -79,5 +82,6 @@ mod tests {
         let shown =
             Secrets::of(&config).hide("open-sesame correct-horse in eu-central-1?sig=battery%2Bstaple&sv=1".to_owned());
         assert_eq!(shown, "<hidden> <hidden> in eu-central-1?sig=<hidden>&sv=1");
+        assert_eq!(Secrets::of(&config).hide("c2VjcmV0IGtleQ== let-me-through".to_owned()), "<hidden> <hidden>");
     }
 }
