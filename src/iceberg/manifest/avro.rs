@@ -8,7 +8,7 @@ use std::{collections::HashMap, io::Read};
 use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, from_avro_datum, to_avro_datum, types::Value};
 use serde_json::{Value as Json, json};
 
-use crate::{Error, Result};
+use crate::{Error, Result, paimon::format::avro::vet};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SCHEMA_KEY: &str = "avro.schema";
@@ -161,6 +161,7 @@ fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
 
 pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
     let mut body = file.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
+    vet(file).map_err(|error| unreadable(error.message))?;
     let Value::Map(mut entries) = from_avro_datum(&Schema::map(Schema::Bytes), &mut body, None).map_err(unreadable)?
     else {
         return Err(unreadable("it has no header"));
@@ -171,10 +172,6 @@ pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) ->
     let schema: Json = serde_json::from_slice(text).map_err(unreadable)?;
     *text = without_logical_types(&schema).to_string().into_bytes();
     let (layout, header) = (Layout::of(&schema), header(entries).map_err(unreadable)?);
-    // The reader takes a file that ends inside a block's header for complete.
-    if body.first_chunk::<16>().is_none_or(|marker| !body.ends_with(marker)) {
-        return Err(unreadable("it is cut short"));
-    }
     let records = Reader::new(header.as_slice().chain(body)).map_err(unreadable)?;
     records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect()
 }

@@ -3,7 +3,7 @@
 use apache_avro::{AvroResult, Codec, Reader, Schema, Writer, types::Value, validator};
 use serde_json::{Value as Json, json};
 
-use crate::{Error, Result};
+use crate::{Error, Result, paimon::format::avro};
 
 /// Paimon names Avro fields after partition keys, which Java lets be in any script. This must run before the process
 /// first parses an Avro schema.
@@ -82,6 +82,7 @@ pub fn lacks(name: &str) -> Error {
 }
 
 pub fn open(bytes: &[u8]) -> Result<Reader<'static, &[u8]>> {
+    avro::vet(bytes)?;
     Reader::new(bytes).map_err(undecodable)
 }
 

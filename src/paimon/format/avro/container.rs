@@ -54,6 +54,7 @@ impl<'a> Container<'a> {
             match (cursor.sized()?, cursor.sized()?) {
                 (b"avro.schema", value) => schema = value,
                 (b"avro.codec", value) => codec = value,
+                (b"avro.codec.compression_level", b"") => return Err(Malformed("its compression level is empty")),
                 _ => {}
             }
             Ok(())

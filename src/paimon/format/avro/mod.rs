@@ -6,8 +6,10 @@ mod codec;
 mod container;
 mod cursor;
 mod shape;
+mod vet;
 
 pub use codec::Codec;
 pub use container::{Block, Container, Encoding};
 pub use cursor::{Cursor, Malformed};
 pub use shape::{Field, Shape, select};
+pub use vet::vet;

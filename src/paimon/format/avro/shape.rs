@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::Malformed;
+use super::{Malformed, vet::check_names};
 
 /// Named types can refer to each other, so a short schema could expand without bound.
 const MAX_NODES: usize = 1024;
@@ -31,6 +31,7 @@ pub struct Field {
 impl Shape {
     pub fn parse(json: &[u8]) -> Result<Self, Malformed> {
         let schema = serde_json::from_slice(json).map_err(|_| Malformed("its Avro schema is not JSON"))?;
+        check_names(&schema)?;
         Compiler::default().compile(&schema)
     }
 
