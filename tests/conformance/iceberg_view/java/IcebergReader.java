@@ -59,13 +59,12 @@ public final class IcebergReader {
         return new BaseTable(new StaticTableOperations(table.operations().current(), new Copies(copies)), table.name());
     }
 
-    /** Reads objects from the folders that hold copies of their warehouses. A path outside them is an error. */
+    /** Reads objects from the folders that hold copies of their warehouses. External paths are on disk. */
     private record Copies(Map<String, JsonElement> folders) implements FileIO {
         @Override
         public InputFile newInputFile(String path) {
-            String uri = folders.keySet().stream().filter(path::startsWith).findAny()
-                    .orElseThrow(() -> new IllegalArgumentException(path + " is not in the bucket"));
-            return Files.localInput(folders.get(uri).getAsString() + path.substring(uri.length()));
+            return Files.localInput(folders.keySet().stream().filter(path::startsWith).findAny()
+                    .map(uri -> folders.get(uri).getAsString() + path.substring(uri.length())).orElse(path));
         }
 
         @Override
