@@ -1,6 +1,6 @@
 //! The files of a call: their kinds, their totals and their stream.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, ops::Range, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, Int64Array, RecordBatch, StringArray},
@@ -9,7 +9,7 @@ use arrow::{
 use futures::{StreamExt, stream};
 
 use super::{Dataset, Part};
-use crate::Result;
+use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 4096;
 const PART_ROWS: usize = 4 * BATCH_ROWS;
@@ -42,6 +42,16 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    /// Deletion goes by rising wave, so that a file goes before the one that names it. If we die in between, that is
+    /// how the next call finds it.
+    pub fn wave(self) -> u8 {
+        match self {
+            Self::ManifestList => 2,
+            Self::Manifest | Self::IndexManifest => 1,
+            _ => 0,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Data => "data",
@@ -63,6 +73,15 @@ impl FileKind {
             Self::Other => "other",
         }
     }
+}
+
+/// The refusal of a plan that would delete `files`.
+pub fn outside_table(files: impl Display) -> Error {
+    let message = format!(
+        "{files} would be deleted, which is outside the table; to allow that, add a parent of it to the catalog's \
+         `external_locations`, or give --external-location"
+    );
+    Error::precondition("OUTSIDE_TABLE", message)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

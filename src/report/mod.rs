@@ -9,7 +9,7 @@ mod usage;
 
 pub use dataset::{Batches, Dataset, Part};
 pub use due::{Due, Step};
-pub use files::{FileKind, FileList, FileRow, Totals, file_dataset};
+pub use files::{FileKind, FileList, FileRow, Totals, file_dataset, outside_table};
 pub use health::{Examined, Flaw, health_report};
 pub use usage::{Holder, STORAGE, Usage};
 
@@ -19,6 +19,9 @@ use crate::api::{CallReply, Cell, Column, ColumnType, Detail, FileTotal, Row};
 
 /// The detail of a call that went through, but found or left something wrong. The command line then exits with 1.
 pub const FAILED: &str = "failed";
+
+/// The detail that counts what is due, but beyond the call's limit.
+pub const REMAINING: &str = "remaining";
 
 #[derive(Default)]
 pub struct Report {
@@ -71,6 +74,14 @@ impl Report {
 
     pub fn detail(&mut self, name: &str, value: impl ToString) {
         self.details.push(Detail { name: name.to_owned(), value: value.to_string() });
+    }
+
+    /// Says that `count` more of `what`, as "snapshots", are due than `limit` allows, if any are.
+    pub fn still_due(&mut self, count: usize, what: &str, limit: &str) {
+        if count > 0 {
+            self.detail(REMAINING, count);
+            self.warn(format!("{count} more {what} are due; call again, or raise {limit}"));
+        }
     }
 
     /// Adds files that were deleted, or that a dry run would delete.

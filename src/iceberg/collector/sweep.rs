@@ -7,7 +7,7 @@ use crate::{
     Error, Result,
     iceberg::Table,
     invocation::Control,
-    report::{FileKind, FileList, FileRow},
+    report::{FileList, FileRow, outside_table},
     storage::Location,
 };
 
@@ -53,28 +53,13 @@ pub fn check_confined(table: &Table, candidates: &Candidates) -> Result<()> {
     let mut bounds = Bounds::of(table.external_locations.iter().chain([&table.location]));
     let outside = candidates.files.keys().find(|file| !bounds.contain(file)).map(Location::to_string);
     match outside.as_ref().or(candidates.out_of_reach.iter().next()) {
-        Some(file) => Err(Error::precondition(
-            "OUTSIDE_TABLE",
-            format!(
-                "{file} would be deleted, which is outside the table; to allow that, add a parent of it to the \
-                 catalog's `external_locations`, or give --external-location"
-            ),
-        )),
+        Some(file) => Err(outside_table(file)),
         None => Ok(()),
     }
 }
 
 /// By wave, then by location.
 pub struct Doomed(Vec<(Location, Candidate)>);
-
-/// A file goes before the one that names it. If we die in between, that is how the next call finds it.
-fn wave(file: &Candidate) -> u8 {
-    match file.kind {
-        FileKind::ManifestList => 2,
-        FileKind::Manifest => 1,
-        _ => 0,
-    }
-}
 
 /// Hadoop keeps a checksum beside each local file, and deletes the two together.
 fn checksum_of(file: &Location) -> Option<Location> {
@@ -86,7 +71,7 @@ fn checksum_of(file: &Location) -> Option<Location> {
 impl Doomed {
     pub fn new(candidates: Candidates) -> Self {
         let mut files: Vec<_> = candidates.files.into_iter().collect();
-        files.sort_by(|a, b| (wave(&a.1), &a.0).cmp(&(wave(&b.1), &b.0)));
+        files.sort_by(|a, b| (a.1.kind.wave(), &a.0).cmp(&(b.1.kind.wave(), &b.0)));
         Self(files)
     }
 
@@ -98,7 +83,7 @@ impl Doomed {
         }
         control.begin("deleting files", self.0.len());
         let mut gone = HashSet::default();
-        let waves: Vec<_> = self.0.chunk_by(|a, b| wave(&a.1) == wave(&b.1)).collect();
+        let waves: Vec<_> = self.0.chunk_by(|a, b| a.1.kind.wave() == b.1.kind.wave()).collect();
         for wave in waves {
             control.checkpoint()?;
             let files: Vec<Location> = wave.iter().map(|(file, _)| file.clone()).collect();

@@ -89,10 +89,7 @@ fn explain(report: &mut Report, metadata: &Metadata, expiry: &Expiry) {
     }
     let mut counts = BTreeMap::<&Keep, usize>::new();
     expiry.kept.values().for_each(|keep| *counts.entry(keep).or_default() += 1);
-    if let Some(due) = counts.remove(&Keep::DeleteLimit) {
-        report.detail("remaining", due);
-        report.warn(format!("{due} more snapshots are due; call again, or raise max_deletes"));
-    }
+    report.still_due(counts.remove(&Keep::DeleteLimit).unwrap_or(0), "snapshots", "max_deletes");
     for (keep, count) in counts.into_iter().rev().take(NAMED) {
         report.detail("kept", format!("{count} snapshot(s): {keep}"));
     }

@@ -18,7 +18,7 @@ use crate::{
         format::options::Retention,
         roots::{Root, RootKind},
     },
-    report::{Due, Report, Step, sample},
+    report::{Due, REMAINING, Report, Step, sample},
 };
 
 /// `name` is the branch as a request spells it.
@@ -139,7 +139,7 @@ fn switched_off(table: &Table, limit: &str) -> Result<Option<Due>> {
 async fn ask(table: &Table, with_limit: impl Fn(i32) -> Procedure, call: &Invocation) -> Result<Due> {
     let preview = Invocation { dry_run: true, ..call.clone() };
     let answer: Report = Box::pin(dispatch(table.clone(), &with_limit(0), &preview)).await?;
-    if answer.has("remaining") || answer.has("resumed") {
+    if answer.has(REMAINING) || answer.has("resumed") {
         return Ok(Due { calls: vec![with_limit(i32::MAX)], ..Due::default() });
     }
     Ok(Due::nothing(answer))

@@ -86,10 +86,7 @@ async fn due(
 
     let oldest = changelogs.ids().find(|id| *id >= end.id).unwrap_or(newest);
     report.detail("oldest_kept", format!("changelog {oldest} stays: {}", end.keep));
-    if still_due > 0 {
-        report.detail("remaining", still_due);
-        report.warn(format!("{still_due} more changelogs are due; call again, or raise max_deletes"));
-    }
+    report.still_due(still_due, "changelogs", "max_deletes");
     let dying = table.load(changelogs, |id| id < oldest).await?;
     Ok(Doom { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Doom::default() })
 }

@@ -202,13 +202,8 @@ fn explain(table: &Table, rules: &Rules, due: &[Partition], undated: &[Partition
             "these partitions stay because no time can be read from them; check the formatter and pattern: {names}"
         ));
     }
-    if let Some(left) = due.len().checked_sub(rules.max_expires).filter(|left| *left > 0) {
-        report.detail("remaining", left);
-        report.warn(format!(
-            "{left} more partitions are due; call again, or raise max_expires from {}",
-            rules.max_expires
-        ));
-    }
+    let limit = format!("max_expires from {}", rules.max_expires);
+    report.still_due(due.len().saturating_sub(rules.max_expires), "partitions", &limit);
 }
 
 fn name(table: &Table, partition: &Partition) -> String {

@@ -107,10 +107,7 @@ async fn old_enough(table: &Table, series: &Series, from: i64, ceiling: End, cut
 
 fn explain(report: &mut Report, series: &Series, oldest: i64, end: &End, still_due: usize) {
     report.detail("oldest_kept", format!("snapshot {oldest} stays: {}", end.keep));
-    if still_due > 0 {
-        report.detail("remaining", still_due);
-        report.warn(format!("{still_due} more snapshots are due; call again, or raise max_deletes"));
-    }
+    report.still_due(still_due, "snapshots", "max_deletes");
     let holes = series.holes();
     if !holes.is_empty() {
         let range =

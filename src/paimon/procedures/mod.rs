@@ -72,7 +72,6 @@ async fn dispatch(table: Table, procedure: &Procedure, call: &Invocation) -> Res
         Procedure::ResetConsumer(request) => reset_consumer::run(table, request, call).await,
         Procedure::ClearConsumers(request) => clear_consumers::run(table, request, call).await,
         Procedure::Verify(_) => verify::run(table, call).await,
-        #[allow(unreachable_patterns)]
         other => Err(Error::unsupported(format!("{} is not available on Paimon tables", other.envelope().procedure))),
     }
 }
