@@ -1,6 +1,6 @@
 //! Deleting files, one at a time or in bulk.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, iter::Peekable};
 
 use futures::{StreamExt, stream};
 use object_store::{ObjectStoreExt, path::Path};
@@ -49,16 +49,7 @@ impl Storage {
             Backend::Local => cores() + 1,
             _ => self.max_requests.min(32),
         };
-        let batches = std::iter::from_fn(move || {
-            let mut batch = vec![files.next()?];
-            let store = batch.first()?.store().clone();
-            while batch.len() < batch_size(store.backend)
-                && let Some(file) = files.next_if(|file| *file.store() == store)
-            {
-                batch.push(file);
-            }
-            Some(batch)
-        });
+        let batches = std::iter::from_fn(move || next_batch(&mut files, at_once));
         let mut outcomes =
             stream::iter(batches).map(|batch| self.delete_batch(batch, control)).buffer_unordered(at_once);
         let mut all = Deletion::default();
@@ -125,11 +116,55 @@ impl Storage {
     }
 }
 
-fn batch_size(backend: Backend) -> usize {
-    match backend {
-        Backend::Local | Backend::S3 => 1000,
-        Backend::Azure => 256,
+/// The next files of one store, when `at_once` batches run side by side.
+fn next_batch(files: &mut Peekable<impl Iterator<Item = Location>>, at_once: usize) -> Option<Vec<Location>> {
+    const LEAST_UNLINKS: usize = 64;
+    let first = files.next()?;
+    let (most, enough) = match first.store().backend {
+        // Threads that unlink in one directory wait for its lock, so a batch ends with a directory where it can.
+        // Batches shrink towards the end, so that the threads finish together.
+        Backend::Local => {
+            let left = files.size_hint().1.unwrap_or(usize::MAX);
+            let most = (left / (2 * at_once)).clamp(LEAST_UNLINKS, disk::UNLINK_BATCH);
+            (most, most / 8)
+        }
+        Backend::S3 => (1000, 1000),
+        Backend::Azure => (256, 256),
         // The client deletes one by one, ten at a time.
-        Backend::Gcs => 10,
+        Backend::Gcs => (10, 10),
+    };
+    let mut batch = vec![first];
+    while batch.len() < most
+        && let Some(last) = batch.last()
+        && let Some(file) =
+            files.next_if(|file| file.store() == last.store() && (batch.len() < enough || file.is_beside(last)))
+    {
+        batch.push(file);
+    }
+    Some(batch)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn batches(directories: &[(&str, usize)]) -> Vec<usize> {
+        let file = |directory, n| Location::parse(&format!("{directory}/{n}")).unwrap();
+        let files: Vec<_> =
+            directories.iter().flat_map(|(directory, count)| (0..*count).map(move |n| file(directory, n))).collect();
+        let mut rest = files.clone().into_iter().peekable();
+        let batches: Vec<_> = std::iter::from_fn(|| next_batch(&mut rest, 1)).collect();
+        assert_eq!(batches.concat(), files);
+        batches.iter().map(Vec::len).collect()
+    }
+
+    #[test]
+    fn a_bulk_delete_is_full_and_of_one_store() {
+        assert_eq!(batches(&[("s3://a/x", 700), ("s3://a/y", 700), ("s3://b/y", 5), ("/y", 1)]), [1000, 400, 5, 1]);
+    }
+
+    #[test]
+    fn unlinks_go_by_directory_and_in_ever_smaller_batches() {
+        assert_eq!(batches(&[("/a", 300), ("/b", 2), ("/c", 198), ("/d", 501)]), [300, 200, 250, 125, 64, 62]);
     }
 }

@@ -1,6 +1,7 @@
 //! The local file system as an `ObjectStore` whose writes are durable and whose deletes go in batches.
 
 use std::{
+    ffi::OsString,
     fmt, fs,
     io::{self, Read, Write},
     ops::Range,
@@ -14,18 +15,28 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart, local::LocalFileSystem,
-    path::Path,
+    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
+    local::LocalFileSystem,
+    path::{Path, PathPart},
 };
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-/// Whole files up to this size are read in one trip to the blocking pool.
-const SMALL_FILE: u64 = 64 << 20;
+#[cfg(target_os = "linux")]
+use super::page_cache::PageCache;
+
+/// Whole files up to this size are read as they are opened. A larger one is handed over open.
+const SMALL_FILE: u64 = 256 << 10;
+/// The most files that one trip to the blocking pool unlinks.
+pub const UNLINK_BATCH: usize = 4000;
 /// Marks a listed name that no key can spell. It is a noncharacter, so no real name has it.
 pub const UNSPELLABLE: char = '\u{ffff}';
 
 #[derive(Debug, Default)]
-pub struct Disk(LocalFileSystem);
+pub struct Disk {
+    plain: LocalFileSystem,
+    #[cfg(target_os = "linux")]
+    page_cache: std::sync::Arc<PageCache>,
+}
 
 impl fmt::Display for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -66,6 +77,12 @@ fn object_meta(location: Path, metadata: &fs::Metadata) -> io::Result<ObjectMeta
         e_tag: Some(format!("{inode:x}-{nanos:x}-{:x}", metadata.len())),
         version: None,
     })
+}
+
+fn whole_file(bytes: Vec<u8>, meta: ObjectMeta) -> GetResult {
+    let range = 0..bytes.len() as u64;
+    let payload = GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed());
+    GetResult { payload, meta, range, attributes: Default::default() }
 }
 
 /// Stages the bytes under a name that Paimon's listings ignore, syncs them, then publishes them.
@@ -122,16 +139,21 @@ fn unlink_all(keys: Vec<Path>) -> Vec<Result<Path>> {
     keys.into_iter().map(outcome).collect()
 }
 
+/// A listed name as a key can hold it.
+fn spelling(name: OsString) -> String {
+    let spell = |c: char| if c.is_ascii_control() { UNSPELLABLE } else { c };
+    match name.into_string() {
+        Ok(name) if !name.bytes().any(|byte| byte.is_ascii_control()) => name,
+        Ok(name) => name.chars().map(spell).collect(),
+        Err(name) => name.to_string_lossy().chars().map(spell).chain([UNSPELLABLE]).collect(),
+    }
+}
+
 fn list_directory(key: &Path) -> io::Result<ListResult> {
     let mut result = ListResult { common_prefixes: Vec::new(), objects: Vec::new() };
     for entry in fs::read_dir(file_path(key))? {
         let entry = entry?;
-        let spell = |c: char| if c.is_ascii_control() { UNSPELLABLE } else { c };
-        let name: String = match entry.file_name().into_string() {
-            Ok(name) => name.chars().map(spell).collect(),
-            Err(name) => name.to_string_lossy().chars().map(spell).chain([UNSPELLABLE]).collect(),
-        };
-        let child = Path::parse(format!("{key}/{name}")).map_err(io::Error::other)?;
+        let child = key.clone().join(PathPart::parse(&spelling(entry.file_name())).map_err(io::Error::other)?);
         let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
         match metadata {
             Ok(metadata) if metadata.is_dir() => result.common_prefixes.push(child),
@@ -149,7 +171,7 @@ impl ObjectStore for Disk {
         let replace = match options.mode {
             PutMode::Overwrite => true,
             PutMode::Create => false,
-            PutMode::Update(_) => return self.0.put_opts(key, payload, options).await,
+            PutMode::Update(_) => return self.plain.put_opts(key, payload, options).await,
         };
         blocking(key, move |key| write_durably(key, &payload, replace)).await?;
         Ok(PutResult { e_tag: None, version: None })
@@ -157,11 +179,19 @@ impl ObjectStore for Disk {
 
     async fn put_multipart_opts(&self, key: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
         blocking(key, |key| file_path(key).parent().map_or(Ok(()), create_directories)).await?;
-        Ok(Box::new(SyncedUpload { upload: self.0.put_multipart_opts(key, options).await?, key: key.clone() }))
+        Ok(Box::new(SyncedUpload { upload: self.plain.put_multipart_opts(key, options).await?, key: key.clone() }))
     }
 
     async fn get_opts(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
         let wants_all = !options.head && options.range.is_none();
+        #[cfg(target_os = "linux")]
+        if wants_all && let Some((bytes, metadata)) = self.page_cache.read(&format!("/{key}"), SMALL_FILE) {
+            let meta = object_meta(key.clone(), &metadata).map_err(|error| failure(key, error))?;
+            options.check_preconditions(&meta)?;
+            return Ok(whole_file(bytes, meta));
+        }
+        #[cfg(target_os = "linux")]
+        let page_cache = self.page_cache.clone();
         let (file, meta, whole) = blocking(key, move |key| {
             let mut file = fs::File::open(file_path(key))?;
             let metadata = file.metadata()?;
@@ -171,28 +201,32 @@ impl ObjectStore for Disk {
             let mut whole = None;
             if wants_all && metadata.len() <= SMALL_FILE {
                 file.read_to_end(whole.insert(Vec::new()))?;
+                #[cfg(target_os = "linux")]
+                page_cache.learn(&format!("/{key}"), &file);
             }
             Ok((file, object_meta(key.clone(), &metadata)?, whole))
         })
         .await?;
         options.check_preconditions(&meta)?;
-        let (range, payload) = match whole {
-            Some(bytes) => (0..bytes.len() as u64, GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed())),
-            None => {
-                let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
-                let range = range.map_err(|error| Error::Generic { store: "disk", source: error.into() })?;
-                (range, GetResultPayload::File(file, file_path(key)))
-            }
-        };
-        Ok(GetResult { payload, meta, range, attributes: Default::default() })
+        if let Some(bytes) = whole {
+            return Ok(whole_file(bytes, meta));
+        }
+        let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
+        let range = range.map_err(|error| Error::Generic { store: "disk", source: error.into() })?;
+        Ok(GetResult {
+            payload: GetResultPayload::File(file, file_path(key)),
+            meta,
+            range,
+            attributes: Default::default(),
+        })
     }
 
     async fn get_ranges(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.0.get_ranges(key, ranges).await
+        self.plain.get_ranges(key, ranges).await
     }
 
     fn delete_stream(&self, keys: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        keys.try_chunks(1000)
+        keys.try_chunks(UNLINK_BATCH)
             .map_err(|error| error.1)
             .and_then(|keys| async { Ok(stream::iter(tokio::task::spawn_blocking(|| unlink_all(keys)).await?)) })
             .try_flatten()
@@ -200,7 +234,7 @@ impl ObjectStore for Disk {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list(prefix)
+        self.plain.list(prefix)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
@@ -211,7 +245,7 @@ impl ObjectStore for Disk {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.0.copy_opts(from, to, options).await
+        self.plain.copy_opts(from, to, options).await
     }
 }
 

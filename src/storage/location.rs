@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Component, sync::Arc};
 
-use object_store::path::Path;
+use object_store::path::{Path, PathPart};
 
 use crate::{Error, Result};
 
@@ -83,16 +83,14 @@ impl Location {
 
     /// Descends by exactly one name, which may come from outside.
     pub fn child(&self, name: &str) -> Result<Self> {
-        if name.contains('/') {
-            return Err(Error::invalid(format!("{name:?} is not the name of a file in {self}")));
+        match PathPart::parse(name) {
+            Ok(part) if !name.is_empty() => Ok(self.with_key(self.key.clone().join(part))),
+            _ => Err(Error::invalid(format!("{name:?} is not the name of a file in {self}"))),
         }
-        self.join(name)
     }
 
     pub fn parent(&self) -> Option<Self> {
-        let key = self.key.as_ref();
-        let above = key.rsplit_once('/').map_or("", |(above, _)| above);
-        Path::parse(above).ok().filter(|_| !key.is_empty()).map(|key| self.with_key(key))
+        self.key.parent().map(|key| self.with_key(key))
     }
 
     /// The last segment.
@@ -109,6 +107,12 @@ impl Location {
 
     pub fn is_inside(&self, directory: &Location) -> bool {
         self.relative_to(directory).is_some()
+    }
+
+    /// Whether both are in one directory.
+    pub fn is_beside(&self, other: &Location) -> bool {
+        let directory = self.key.as_ref().strip_suffix(self.name());
+        self.store == other.store && directory == other.key.as_ref().strip_suffix(other.name())
     }
 
     pub fn is_local(&self) -> bool {
@@ -165,6 +169,8 @@ mod tests {
         let file = at("s3://b/t").join("k=a%3Ab é?#/f").unwrap();
         assert_eq!(file.key().as_ref(), "t/k=a%3Ab é?#/f");
         assert_eq!(at(&file.to_string()), file);
+        assert_eq!(at("s3://b/t").child("k=a%3Ab é?#").unwrap(), file.parent().unwrap());
+        assert_eq!((at("/").child("a").unwrap(), at("/a").parent(), at("/").parent()), (at("/a"), Some(at("/")), None));
     }
 
     #[test]

@@ -5,6 +5,8 @@ mod delete;
 mod disk;
 mod location;
 mod observe;
+#[cfg(target_os = "linux")]
+mod page_cache;
 mod resend;
 mod upload;
 
@@ -15,13 +17,14 @@ pub use upload::Upload;
 
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, fs,
+    os::unix::fs::FileExt,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
+use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
 
 use crate::{Error, ErrorKind, Result, config::CatalogConfig};
 use cloud::CloudSettings;
@@ -56,6 +59,28 @@ pub enum Creation {
     Created,
     /// The name holds other bytes.
     Taken,
+}
+
+/// A file that is ready to be read.
+pub enum Opened {
+    InMemory(Bytes),
+    /// A large file on a disk, which need not be in memory all at once.
+    OnDisk(DiskFile),
+}
+
+pub struct DiskFile {
+    file: fs::File,
+    location: Location,
+    pub size: u64,
+}
+
+impl DiskFile {
+    /// Fills `buffer` from `offset` on. This blocks.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(buffer, offset).map_err(|error| {
+            failure(object_store::Error::Generic { store: "disk", source: error.into() }, "read", &self.location)
+        })
+    }
 }
 
 /// The stores that one catalog's credentials reach.
@@ -118,6 +143,21 @@ impl Storage {
             Ok((found.bytes().await?, info))
         };
         unless_missing(read.await, "read", location)
+    }
+
+    /// Like [`Storage::read`], for a reader that can take a large file piece by piece.
+    pub async fn open(&self, location: &Location) -> Result<Option<Opened>> {
+        let store = self.store(location)?;
+        let open = async {
+            let found = store.get(location.key()).await?;
+            match found.payload {
+                GetResultPayload::File(file, _) => {
+                    Ok(Opened::OnDisk(DiskFile { file, location: location.clone(), size: found.meta.size }))
+                }
+                GetResultPayload::Stream(_) => found.bytes().await.map(Opened::InMemory),
+            }
+        };
+        unless_missing(open.await, "read", location)
     }
 
     /// A file's first bytes and its size, in one request.
