@@ -1,12 +1,12 @@
 //! Reads a table's metadata files, in parallel and each at most once in a call.
 
 use std::{
-    collections::{HashMap, HashSet},
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Table,
     format::{
-        avro::Container,
+        avro::{Container, Windowed},
         manifest::{self, Entry},
         manifest_list::{self, ManifestMeta},
         snapshot::Snapshot,
@@ -22,11 +22,13 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    storage::{FileInfo, Location, cores},
+    storage::{FileInfo, Location, Opened, cores},
 };
 
 /// Manifests that are in memory at once add up to at most this many KiB, in the whole process.
 const MANIFEST_BUDGET_KIB: u32 = 32 << 10;
+/// A large manifest on a disk is read this much at a time.
+const WINDOW_BYTES: usize = 256 << 10;
 /// Larger files are decoded off the async threads.
 const DECODE_INLINE_BYTES: usize = 64 << 10;
 
@@ -168,19 +170,16 @@ impl Table {
             return Ok(Some(list.clone()));
         }
         let Some(bytes) = self.read_metadata(name, size).await? else { return Ok(None) };
-        let decoded =
-            manifest_list::decode(&bytes).or_else(|error| Err(damaged(error, &self.manifest_location(name)?)))?;
-        let manifests = {
+        let shared = |meta: &ManifestMeta| {
             let mut entries = lock(&self.cache.entries);
-            let shared = |meta: ManifestMeta| {
-                entries.get(&meta).cloned().unwrap_or_else(|| {
-                    let meta = Arc::new(meta);
-                    entries.insert(meta.clone());
-                    meta
-                })
-            };
-            decoded.into_iter().map(shared).collect()
+            entries.get(meta).cloned().unwrap_or_else(|| {
+                let meta = Arc::new(meta.clone());
+                entries.insert(meta.clone());
+                meta
+            })
         };
+        let manifests = manifest_list::decode_with(&bytes, shared)
+            .or_else(|error| Err(damaged(error, &self.manifest_location(name)?)))?;
         let list = Arc::new(ManifestList { size: bytes.len() as u64, manifests });
         lock(&self.cache.lists).insert(name.to_owned(), list.clone());
         Ok(Some(list))
@@ -194,18 +193,38 @@ impl Table {
         decode: impl FnOnce(&Container<'_>, u64) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
         let closed = |_| Error::internal("a semaphore was closed");
-        let kib = (size.unwrap_or_default() >> 10).min(u64::from(MANIFEST_BUDGET_KIB / 2)) as u32;
+        let location = self.manifest_location(name)?;
+        let held = size.unwrap_or_default().min(if location.is_local() { WINDOW_BYTES as u64 } else { u64::MAX });
+        let kib = (held >> 10).min(u64::from(MANIFEST_BUDGET_KIB / 2)) as u32;
         let _room = MANIFEST_BUDGET.acquire_many(kib).await.map_err(closed)?;
-        let Some(bytes) = self.read_metadata(name, size).await? else { return Ok(None) };
-        let is_small = bytes.len() <= DECODE_INLINE_BYTES;
-        let work = move || decode(&Container::open(&bytes)?, bytes.len() as u64);
+        let draft = lock(&self.cache.drafts).get(name).cloned();
+        let opened = match draft {
+            Some(draft) => Some(Opened::InMemory(draft)),
+            None => self.storage.open(&location).await?,
+        };
+        let Some(opened) = opened else { return Ok(None) };
+        let is_small = matches!(&opened, Opened::InMemory(bytes) if bytes.len() <= DECODE_INLINE_BYTES);
+        let work = move || match opened {
+            Opened::InMemory(bytes) => {
+                check_whole(&bytes, bytes.len() as u64, size)?;
+                decode(&Container::open(&bytes)?, bytes.len() as u64)
+            }
+            Opened::OnDisk(file) => {
+                let mut start = [0; 4];
+                file.read_at(0, &mut start)?;
+                check_whole(&start, file.size, size)?;
+                let read = |offset, buffer: &mut [u8]| file.read_at(offset, buffer);
+                let windowed = Windowed { read: &read, size: file.size, window: WINDOW_BYTES };
+                decode(&Container::open_windowed(windowed)?, file.size)
+            }
+        };
         let decoded = if is_small {
             work()
         } else {
             let _turn = DECODERS.acquire().await.map_err(closed)?;
             tokio::task::spawn_blocking(work).await?
         };
-        decoded.map(Some).or_else(|error| Err(damaged(error, &self.manifest_location(name)?)))
+        decoded.map(Some).map_err(|error| damaged(error, &location))
     }
 
     /// Folds a manifest's entries into `state`. `None` if the manifest is missing.
@@ -250,4 +269,38 @@ fn check_whole(start: &[u8], size: u64, recorded: Option<u64>) -> Result<()> {
 fn damaged(error: Error, file: &Location) -> Error {
     let error = error.at(format!("cannot read the manifest file {file}"));
     if error.kind == ErrorKind::DataLoss { error.advise("Restore it from a backup") } else { error }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{config::CatalogConfig, paimon::format::manifest_list::ListWriter, storage::Storage};
+
+    #[tokio::test]
+    async fn a_file_that_is_read_by_windows_gets_the_checks_of_a_small_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let location = Location::parse(folder.path().to_str().unwrap()).unwrap();
+        let storage = Storage::new(&CatalogConfig::default(), &[]).unwrap();
+        let schema = r#"{"version": 3, "id": 0, "fields": [], "partitionKeys": [], "primaryKeys": [], "options": {}}"#;
+        storage.put(&location.join("schema/schema-0").unwrap(), schema).await.unwrap();
+        let table = Table::open(&storage, &Arc::default(), "t".into(), location, None).await.unwrap().unwrap();
+
+        let model = ListWriter::like(&[]).unwrap().write(&[], &[ManifestMeta::default()]).unwrap();
+        let encoding = Container::open(&model).unwrap().encoding;
+        let block = encoding.block(1, (0..=255).collect()).unwrap();
+        let count = 3 * WINDOW_BYTES / block.size();
+        let whole = encoding.frame(&vec![block; count]);
+        let (file, size) = (table.manifest_location("m").unwrap(), whole.len() as u64);
+        let read = async |bytes: &[u8], recorded| {
+            storage.put(&file, bytes.to_vec()).await.unwrap();
+            assert!(matches!(storage.open(&file).await, Ok(Some(Opened::OnDisk(_)))));
+            let count = |file: &Container<'_>, _| file.each_record(|cursor| Ok(cursor.take(256).map(drop)?));
+            table.decode_metadata("m", recorded, count).await.map_err(|error| error.message)
+        };
+        assert_eq!(read(&whole, Some(size)).await, Ok(Some(count as u64)));
+        assert!(read(&whole, Some(size + 1)).await.unwrap_err().contains("truncated"));
+        assert!(read(&whole, Some(size - 1)).await.unwrap_err().contains("were written"));
+        assert!(read(&whole[..whole.len() - 1], None).await.unwrap_err().contains("truncated"));
+        assert!(read(&whole[1..], None).await.unwrap_err().contains("not an Avro file"));
+    }
 }

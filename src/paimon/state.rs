@@ -1,8 +1,8 @@
 //! The live files and the partitions of one snapshot.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
-use foldhash::HashSet;
+use foldhash::{HashSet, fast::FixedState};
 use futures::TryStreamExt;
 
 use super::{
@@ -52,7 +52,22 @@ pub struct State {
 }
 
 /// As for Paimon's readers, an identity with a DELETE anywhere in a snapshot is dead.
-pub type Deleted = Arc<HashSet<Identity>>;
+#[derive(Debug, Clone)]
+pub struct Deleted {
+    identities: Arc<HashSet<Identity>>,
+    /// Hashes of their names, which clear most entries without the cost of an identity.
+    names: Arc<HashSet<u64>>,
+}
+
+fn name_hash(entry: &Entry<'_>) -> u64 {
+    FixedState::default().hash_one(entry.name)
+}
+
+impl Deleted {
+    fn includes(&self, entry: &Entry<'_>) -> bool {
+        self.names.contains(&name_hash(entry)) && self.identities.contains(&entry.identity())
+    }
+}
 
 impl State {
     pub async fn of(table: &Table, root: &Root) -> Result<Self> {
@@ -96,11 +111,13 @@ impl State {
     }
 
     pub async fn deleted(&self, table: &Table) -> Result<Deleted> {
-        let deletes = self.only(|meta| meta.deleted > 0).fold(table, |found: &mut Vec<Identity>, entry| {
-            found.extend((!entry.added).then(|| entry.identity()));
+        let deletes = self.only(|meta| meta.deleted > 0).fold(table, |found: &mut Vec<(Identity, u64)>, entry| {
+            found.extend((!entry.added).then(|| (entry.identity(), name_hash(entry))));
             Ok(())
         });
-        Ok(Arc::new(deletes.try_concat().await?.into_iter().collect()))
+        let (identities, names) =
+            deletes.try_collect().await.map(|found: Vec<_>| found.into_iter().flatten().unzip())?;
+        Ok(Deleted { identities: Arc::new(identities), names: Arc::new(names) })
     }
 
     /// [`State::fold`] over the live entries.
@@ -115,9 +132,11 @@ impl State {
         V: Fn(&mut S, &Entry<'_>) -> Result<()> + Clone + Send + 'static,
     {
         let deleted = deleted.clone();
-        self.only(|meta| meta.added > 0).fold(table, move |state, entry| match is_live(entry, &deleted) {
-            true => visit(state, entry),
-            false => Ok(()),
+        self.only(|meta| meta.added > 0).fold(table, move |state, entry| {
+            match entry.added && !deleted.includes(entry) {
+                true => visit(state, entry),
+                false => Ok(()),
+            }
         })
     }
 
@@ -137,8 +156,4 @@ impl State {
         partitions.retain(|_, totals| totals.files > 0);
         Ok(partitions)
     }
-}
-
-pub fn is_live(entry: &Entry<'_>, deleted: &HashSet<Identity>) -> bool {
-    entry.added && (deleted.is_empty() || !deleted.contains(&entry.identity()))
 }

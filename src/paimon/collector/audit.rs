@@ -36,7 +36,7 @@ pub async fn missing_files(table: &Table, roots: &[Root], control: &Control) -> 
     };
     let candidates = census.candidates;
     let needed =
-        (0..).zip(&candidates.files).filter(|(id, file)| reached.by(*id).is_some() && is_checked(file.kind, file.size));
+        candidates.files.iter().filter(|(id, file)| reached.by(*id).is_some() && is_checked(file.kind, file.size));
     let needed: Vec<_> = needed.collect();
     let directories: HashSet<Location> =
         needed.iter().filter_map(|(_, file)| candidates.directory_of(file)).cloned().collect();

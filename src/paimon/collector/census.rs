@@ -114,7 +114,7 @@ impl Census {
             outline.each_metadata_file(table, |directory, name, kind, size| {
                 if candidates.find(directory, name).is_none() && !census.missing.contains(name) {
                     let directory = candidates.add_directory(directory);
-                    candidates.add(Candidate { directory, name: name.into(), kind, size })?;
+                    candidates.add(Candidate { directory, name, kind, size })?;
                 }
                 Ok(())
             })?;
@@ -134,8 +134,9 @@ impl Census {
 
     /// The candidates that a file of the metadata is.
     pub fn matches<'a>(&'a self, directory: &'a Location, name: &'a str) -> impl Iterator<Item = Id> {
-        let is_there =
-            move |file| self.matching == Matching::ByName || self.candidates.directory_of(file) == Some(directory);
+        let is_there = move |file: &Candidate<'_>| {
+            self.matching == Matching::ByName || self.candidates.directory_of(file) == Some(directory)
+        };
         self.candidates.named(name).filter(move |(_, file)| is_there(file)).map(|(id, _)| id)
     }
 
@@ -226,7 +227,7 @@ fn adopt(candidates: &mut Candidates, contents: Contents) -> Result<Vec<Hit>> {
     let directories: Vec<u32> =
         contents.directories.locations.iter().map(|place| candidates.add_directory(place)).collect();
     let mut hits = Vec::with_capacity(contents.files.len());
-    for (file, hit) in contents.files {
+    for ((_, file), hit) in contents.files.iter().zip(contents.hits) {
         if let Some(directory) = directories.get(file.directory as usize) {
             hits.push(Hit { candidate: candidates.add(Candidate { directory: *directory, ..file })?, ..hit });
         }

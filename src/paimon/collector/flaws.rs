@@ -157,12 +157,12 @@ async fn bad_files(
 ) -> Result<(Candidates, Flaws)> {
     use FileKind::{ChangelogData, Data, DataExtra, Index, Statistics};
     let (reached, candidates) = (tally(table, census, outlines)?, &census.candidates);
-    let is_needed = |(id, file): &(Id, &Candidate)| {
+    let is_needed = |(id, file): &(Id, Candidate<'_>)| {
         reached.by(*id).is_some() && matches!(file.kind, Data | DataExtra | ChangelogData | Index | Statistics)
     };
-    let needed = || (0..).zip(&candidates.files).filter(is_needed);
+    let needed = || candidates.files.iter().filter(is_needed);
     let directories: HashSet<Location> =
-        needed().filter_map(|(_, file)| candidates.directory_of(file)).cloned().collect();
+        needed().filter_map(|(_, file)| candidates.directory_of(&file)).cloned().collect();
 
     control.begin("listing files", directories.len());
     let list =
@@ -178,14 +178,14 @@ async fn bad_files(
     let (mut bad, mut flaws) = (Candidates::default(), Flaws::new());
     for (id, file) in needed() {
         // An index of unknown size has two possible places.
-        let elsewhere = || candidates.named(&file.name).find_map(|(twin, _)| sizes.get(&twin));
+        let elsewhere = || candidates.named(file.name).find_map(|(twin, _)| sizes.get(&twin));
         let found = sizes.get(&id).or_else(|| (file.kind == Index && file.size.is_none()).then(elsewhere).flatten());
-        let Some(directory) = candidates.directory_of(file) else { continue };
+        let Some(directory) = candidates.directory_of(&file) else { continue };
         if let Some(flaw) =
             Flaw::of_size(format_args!("{directory}/{}", file.name), file.kind, found.copied(), file.size)
         {
             let directory = bad.add_directory(directory);
-            bad.add(Candidate { directory, name: file.name.clone(), ..*file })?;
+            bad.add(Candidate { directory, ..file })?;
             flaws.push(flaw);
         }
     }

@@ -305,7 +305,7 @@ impl Plan {
     fn explain_spared(&mut self) {
         const NAMED: usize = 20;
         let mut kept = BTreeMap::<usize, (u64, u64)>::new();
-        for (candidate, file) in (0..).zip(&self.census.candidates.files) {
+        for (candidate, file) in self.census.candidates.files.iter() {
             if let (FileKind::Data, Some(_), Some(holder)) =
                 (file.kind, self.reached.by(candidate), self.verdict.held.by(candidate))
             {

@@ -123,12 +123,7 @@ impl Listed<'_> {
         let is_taken = self.search.after.is_some_and(|(_, taken)| taken.contains(&file.location.to_string()));
         if let Some(directory) = file.location.parent().filter(|_| (is_old || self.search.count_young) && !is_taken) {
             let directory = self.candidates.add_directory(&directory);
-            self.candidates.add(Candidate {
-                directory,
-                name: file.location.name().into(),
-                kind,
-                size: Some(file.size),
-            })?;
+            self.candidates.add(Candidate { directory, name: file.location.name(), kind, size: Some(file.size) })?;
             self.is_old.resize(self.candidates.files.len(), is_old);
         }
         Ok(())

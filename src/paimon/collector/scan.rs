@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::candidates::{Candidate, Candidates, Id};
+use super::candidates::{Candidate, Candidates, Id, Packed};
 use crate::{
     Result,
     paimon::{
@@ -31,11 +31,41 @@ pub struct Hit {
 }
 
 impl Hit {
-    fn of(entry: &Entry<'_>) -> Self {
-        Self { candidate: 0, identity: entry.identity() as u64, added: entry.added, compacted: entry.compacted }
+    const INDEX: Self = Self { candidate: 0, identity: 0, added: true, compacted: false };
+}
+
+/// Makes the hits of one manifest's entries.
+#[derive(Default)]
+struct Identities {
+    /// The partition, bucket and level of the last plain entry, and their digest.
+    last: Option<(Vec<u8>, i64, i64, u64)>,
+}
+
+impl Identities {
+    fn hit(&mut self, entry: &Entry<'_>) -> Hit {
+        Hit { candidate: 0, identity: self.of(entry), added: entry.added, compacted: entry.compacted }
     }
 
-    const INDEX: Self = Self { candidate: 0, identity: 0, added: true, compacted: false };
+    /// A plain entry names one candidate, which has the entry's own name. So its identity can do without the name,
+    /// and a run of such entries needs one digest.
+    fn of(&mut self, entry: &Entry<'_>) -> u64 {
+        let is_plain = entry.extra_files.is_empty()
+            && entry.external_path.is_none_or(str::is_empty)
+            && entry.embedded_index.is_none_or(<[u8]>::is_empty);
+        match &self.last {
+            _ if !is_plain => entry.identity() as u64,
+            Some((partition, bucket, level, identity))
+                if (&partition[..], *bucket, *level) == (entry.partition, entry.bucket, entry.level) =>
+            {
+                *identity
+            }
+            _ => {
+                let identity = entry.nameless_identity() as u64;
+                self.last = Some((entry.partition.to_vec(), entry.bucket, entry.level, identity));
+                identity
+            }
+        }
+    }
 }
 
 /// A partition's bytes and a bucket.
@@ -95,17 +125,25 @@ impl Directories {
 #[derive(Default)]
 pub struct Contents {
     pub directories: Directories,
-    pub files: Vec<(Candidate, Hit)>,
+    pub files: Packed,
+    /// One for each file, in their order.
+    pub hits: Vec<Hit>,
     /// The least creation time among the deleted files. One that is not recorded counts as the least possible.
     pub oldest_deleted: Option<i64>,
 }
 
+impl Contents {
+    fn push(&mut self, file: Candidate<'_>, hit: Hit) {
+        self.files.push(file);
+        self.hits.push(hit);
+    }
+}
+
 pub async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileKind) -> Result<Option<Contents>> {
-    let layout = table.layout.clone();
+    let (layout, mut identities) = (table.layout.clone(), Identities::default());
     let visit = move |contents: &mut Contents, entry: &Entry<'_>| {
-        let (directory, hit) = (contents.directories.of(&layout, entry)?, Hit::of(entry));
-        let mut add =
-            |name: &str, kind, size| contents.files.push((Candidate { directory, name: name.into(), kind, size }, hit));
+        let (directory, hit) = (contents.directories.of(&layout, entry)?, identities.hit(entry));
+        let mut add = |name: &str, kind, size| contents.push(Candidate { directory, name, kind, size }, hit);
         let name = stored_name(entry.name, entry.external_path);
         match packing(entry.name) {
             Packing::Plain => add(name, kind, Some(entry.size)),
@@ -124,20 +162,20 @@ pub async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileKind) ->
 
 /// The index files of an index manifest, and the manifest itself.
 pub async fn index_contents(table: &Table, name: &str) -> Result<Option<Contents>> {
-    let (layout, own_name) = (table.layout.clone(), Box::from(name));
+    let (layout, own_name) = (table.layout.clone(), name.to_owned());
     let decode = table.decode_metadata(name, None, move |file, size| {
         let mut contents = Contents::default();
-        let mut add = |directory, name, kind, size| {
+        let mut add = |directory, name: &str, kind, size| {
             let directory = contents.directories.push(directory);
-            contents.files.push((Candidate { directory, name, kind, size }, Hit::INDEX));
+            contents.push(Candidate { directory, name, kind, size }, Hit::INDEX);
         };
-        add(layout.manifests.clone(), own_name, FileKind::IndexManifest, Some(size));
+        add(layout.manifests.clone(), &own_name, FileKind::IndexManifest, Some(size));
         index_manifest::each_entry(file, |entry| {
             let directories = layout.index_directories(entry)?;
             // Measuring a file that may be in either of two places also shows where it is.
             let size = Some(entry.size).filter(|_| directories.len() == 1);
             let name = stored_name(entry.name, entry.external_path);
-            directories.into_iter().for_each(|directory| add(directory, name.into(), FileKind::Index, size));
+            directories.into_iter().for_each(|directory| add(directory, name, FileKind::Index, size));
             Ok(())
         })?;
         Ok(contents)
@@ -151,16 +189,16 @@ pub async fn hits(
     candidates: Arc<Candidates>,
     matching: Matching,
 ) -> Result<Option<Vec<Hit>>> {
-    let layout = table.layout.clone();
+    let (layout, mut identities) = (table.layout.clone(), Identities::default());
     let visit = move |(hits, directories): &mut (Vec<Hit>, Directories), entry: &Entry<'_>| {
         let own = stored_name(entry.name, entry.external_path);
         for (candidate, file) in [own].iter().chain(&entry.extra_files).flat_map(|name| candidates.named(name)) {
             let is_that_file = matching == Matching::ByName || {
                 let directory = directories.of(&layout, entry)?;
-                directories.locations.get(directory as usize) == candidates.directory_of(file)
+                directories.locations.get(directory as usize) == candidates.directory_of(&file)
             };
             if is_that_file {
-                hits.push(Hit { candidate, ..Hit::of(entry) });
+                hits.push(Hit { candidate, ..identities.hit(entry) });
             }
         }
         Ok(())
@@ -180,4 +218,43 @@ pub async fn index_hits(table: &Table, name: &str, candidates: Arc<Candidates>) 
         Ok(hits)
     });
     decode.await
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+
+    fn entries() -> impl Strategy<Value = Vec<Entry<'static>>> {
+        let text = || select(&["a", "b"][..]);
+        let rarely = || select(&[None, None, None, None, Some(""), Some("a"), Some("b")][..]);
+        let entry = (text(), text(), 0..2i64, 0..2i64, rarely(), rarely(), rarely());
+        let entry = entry.prop_map(|(name, partition, bucket, level, extra, external, index)| {
+            let mut entry = Entry::default();
+            (entry.name, entry.partition, entry.bucket, entry.level) = (name, partition.as_bytes(), bucket, level);
+            (entry.extra_files, entry.external_path) = (Vec::from_iter(extra), external);
+            entry.embedded_index = index.map(str::as_bytes);
+            entry
+        });
+        vec(entry, 0..60)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 32, failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn hits_on_one_file_cancel_exactly_when_their_entries_do(entries in entries()) {
+            let (mut identities, mut hits) = (Identities::default(), Vec::new());
+            for entry in &entries {
+                let (short, full) = (identities.of(entry), entry.identity());
+                let own = stored_name(entry.name, entry.external_path);
+                let names = [own].into_iter().chain(entry.extra_files.clone()).filter(|name| !name.is_empty());
+                hits.extend(names.map(|name| (name, short, full)));
+            }
+            for (a, b) in hits.iter().flat_map(|a| hits.iter().map(move |b| (a, b))).filter(|(a, b)| a.0 == b.0) {
+                prop_assert_eq!(a.1 == b.1, a.2 == b.2);
+            }
+        }
+    }
 }

@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     invocation::Control,
     paimon::{Table, table::declared_external_paths},
-    report::{FileKind, FileList, FileRow, Totals},
+    report::{FileKind, FileList, FileRow, Totals, outside_table},
     storage::Location,
 };
 
@@ -33,33 +33,27 @@ pub struct Doomed {
     reasons: Vec<String>,
 }
 
-/// A file goes before the one that names it. If we die in between, that is how the next call finds it.
-fn wave(kind: FileKind) -> u8 {
-    match kind {
-        FileKind::ManifestList => 2,
-        FileKind::Manifest | FileKind::IndexManifest => 1,
-        _ => 0,
-    }
-}
-
 impl Doomed {
     /// Takes the candidates for which `reason` gives a position in `reasons`.
     pub fn new(candidates: Arc<Candidates>, reasons: Vec<String>, reason: impl Fn(Id) -> Option<usize>) -> Self {
-        let item = |(candidate, file): (Id, &Candidate)| {
+        let item = |(candidate, file): (Id, Candidate<'_>)| {
             Some(Item { candidate, reason: reason(candidate)? as u32, size: file.size.unwrap_or_default() })
         };
-        let mut items: Vec<Item> = (0..).zip(&candidates.files).filter_map(item).collect();
-        items.sort_by_key(|item| {
-            candidates.files.get(item.candidate as usize).map(|file| (wave(file.kind), file.directory))
+        let mut items: Vec<Item> = candidates.files.iter().filter_map(item).collect();
+        items.sort_by_cached_key(|item| {
+            candidates
+                .files
+                .get(item.candidate)
+                .map(|file| u64::from(file.kind.wave()) << 32 | u64::from(file.directory))
         });
         Self { candidates, items, reasons }
     }
 
-    fn file(&self, item: &Item) -> Option<&Candidate> {
-        self.candidates.files.get(item.candidate as usize)
+    fn file(&self, item: &Item) -> Option<Candidate<'_>> {
+        self.candidates.files.get(item.candidate)
     }
 
-    fn files(&self) -> impl Iterator<Item = &Candidate> {
+    fn files(&self) -> impl Iterator<Item = Candidate<'_>> {
         self.items.iter().filter_map(|item| self.file(item))
     }
 
@@ -91,13 +85,7 @@ impl Doomed {
         }
         let allowed = allowed_external_locations(table).await?;
         match outside.into_iter().find(|directory| !is_within(directory, &allowed)) {
-            Some(directory) => Err(Error::precondition(
-                "OUTSIDE_TABLE",
-                format!(
-                    "files in {directory} would be deleted, which is outside the table; to allow that, add a parent of it \
-                     to the catalog's `external_locations`, or give --external-location"
-                ),
-            )),
+            Some(directory) => Err(outside_table(format_args!("files in {directory}"))),
             None => Ok(()),
         }
     }
@@ -106,7 +94,7 @@ impl Doomed {
     pub async fn measure(&mut self, table: &Table) -> Result<()> {
         let is_unmeasured = |item: &Item| self.file(item).filter(|file| file.size.is_none());
         let unmeasured =
-            self.items.iter().filter_map(is_unmeasured).map(|file| self.candidates.location(file)).collect();
+            self.items.iter().filter_map(is_unmeasured).map(|file| self.candidates.location(&file)).collect();
         let sizes = table.all(unmeasured, |table, location: Option<Location>| async move {
             let Some(location) = location else { return Ok(None) };
             Ok(table.storage.head(&location).await?.map(|file| file.size))
@@ -114,7 +102,7 @@ impl Doomed {
         let mut sizes = sizes.await?.into_iter();
         let files = &self.candidates.files;
         self.items.retain_mut(|item| {
-            let size = files.get(item.candidate as usize).and_then(|file| file.size.or_else(|| sizes.next().flatten()));
+            let size = files.get(item.candidate).and_then(|file| file.size.or_else(|| sizes.next().flatten()));
             item.size = size.unwrap_or_default();
             size.is_some()
         });
@@ -125,10 +113,11 @@ impl Doomed {
     pub async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
         control.begin("deleting files", self.items.len());
         let mut gone = HashSet::default();
-        for current in 0..=2 {
-            let files = self.files().filter(move |file| wave(file.kind) == current);
+        let wave = |item: &Item| self.file(item).map(|file| file.kind.wave());
+        let waves: Vec<&[Item]> = self.items.chunk_by(|a, b| wave(a) == wave(b)).collect();
+        for wave in waves {
             let locations: Box<dyn Iterator<Item = Location> + Send> =
-                Box::new(files.filter_map(|file| self.candidates.location(file)));
+                Box::new(wave.iter().filter_map(|item| self.candidates.location(&self.file(item)?)));
             let deletion = table.storage.delete_all(locations, control).await;
             deletion.complete()?;
             gone.extend(deletion.missing.iter().filter_map(|file| self.candidates.find(&file.parent()?, file.name())));
@@ -173,7 +162,7 @@ impl FileList for Doomed {
         let item = self.items.get(index)?;
         let file = self.file(item)?;
         Some(FileRow {
-            path: format!("{}/{}", self.candidates.directory_of(file)?, file.name),
+            path: format!("{}/{}", self.candidates.directory_of(&file)?, file.name),
             kind: file.kind,
             size_bytes: item.size,
             reason: self.reasons.get(item.reason as usize)?.clone(),

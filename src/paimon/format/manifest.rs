@@ -49,6 +49,15 @@ impl Entry<'_> {
 
     /// The identity that this entry would have at another level.
     pub fn identity_at(&self, level: i64) -> Identity {
+        self.digest(level, self.name)
+    }
+
+    /// What the identity would be without the name.
+    pub fn nameless_identity(&self) -> Identity {
+        self.digest(self.level, "")
+    }
+
+    fn digest(&self, level: i64, name: &str) -> Identity {
         let mut digest = Sha256::new();
         let mut part = |bytes: &[u8]| {
             digest.update((bytes.len() as u32).to_le_bytes());
@@ -57,7 +66,7 @@ impl Entry<'_> {
         part(self.partition);
         part(&self.bucket.to_le_bytes());
         part(&level.to_le_bytes());
-        part(self.name.as_bytes());
+        part(name.as_bytes());
         part(self.embedded_index.unwrap_or_default());
         part(self.external_path.unwrap_or_default().as_bytes());
         self.extra_files.iter().for_each(|name| part(name.as_bytes()));

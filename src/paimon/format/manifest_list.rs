@@ -1,5 +1,7 @@
 //! A manifest list: the manifests of a snapshot's base, delta or changelog, with their bounds.
 
+use std::hash::{Hash, Hasher};
+
 use apache_avro::{Reader, Schema, Writer, types::Value};
 
 use super::{
@@ -21,7 +23,7 @@ const FIRST_SCHEMA: &str = r#"{"type": "record", "name": "record", "namespace": 
   {"name": "_SCHEMA_ID", "type": "long"}]}"#;
 
 /// A list's entry for one manifest.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ManifestMeta {
     pub name: String,
     pub size: u64,
@@ -38,6 +40,13 @@ pub struct ManifestMeta {
     pub max_level: Option<i64>,
     /// Sidecars, which live and die with the manifest.
     pub extra_files: Vec<String>,
+}
+
+/// The name all but decides the rest.
+impl Hash for ManifestMeta {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,17 +82,23 @@ const SLOTS: [(&str, Slot); 12] = [
 ];
 
 pub fn decode(file: &[u8]) -> Result<Vec<ManifestMeta>> {
+    decode_with(file, ManifestMeta::clone)
+}
+
+/// What `keep` makes of each entry. Most entries of a list are known from the one before, and need no copy.
+pub fn decode_with<T>(file: &[u8], mut keep: impl FnMut(&ManifestMeta) -> T) -> Result<Vec<T>> {
     let file = Container::open(file)?;
     let record = &file.encoding.shape;
     let fields = select(record, &SLOTS, 7)?;
     let mut manifests = Vec::new();
+    // Every record has the same fields, so each overwrites all that the one before has set.
+    let mut meta = ManifestMeta::default();
     file.each_record(|cursor| {
-        let mut meta = ManifestMeta::default();
         cursor.enter(record)?;
         for (slot, shape) in &fields {
             match slot {
                 Some(Slot::Version) => check_version(cursor.long(shape)?, VERSION)?,
-                Some(Slot::Name) => meta.name = cursor.text(shape)?.to_owned(),
+                Some(Slot::Name) => cursor.text(shape)?.clone_into(&mut meta.name),
                 Some(Slot::Size) => meta.size = cursor.unsigned(shape)?,
                 Some(Slot::Added) => meta.added = cursor.unsigned(shape)?,
                 Some(Slot::Deleted) => meta.deleted = cursor.unsigned(shape)?,
@@ -99,7 +114,7 @@ pub fn decode(file: &[u8]) -> Result<Vec<ManifestMeta>> {
                 None => cursor.skip(shape)?,
             }
         }
-        manifests.push(meta);
+        manifests.push(keep(&meta));
         Ok(())
     })?;
     Ok(manifests)
@@ -109,8 +124,8 @@ fn read_stats(cursor: &mut Cursor<'_>, shape: &Shape, meta: &mut ManifestMeta) -
     cursor.enter(shape)?;
     for field in shape.fields()? {
         match field.name.as_str() {
-            "_MIN_VALUES" => meta.min_partition = cursor.bytes(&field.shape)?.to_vec(),
-            "_MAX_VALUES" => meta.max_partition = cursor.bytes(&field.shape)?.to_vec(),
+            "_MIN_VALUES" => cursor.bytes(&field.shape)?.clone_into(&mut meta.min_partition),
+            "_MAX_VALUES" => cursor.bytes(&field.shape)?.clone_into(&mut meta.max_partition),
             "_NULL_COUNTS" => meta.null_counts = cursor.items(&field.shape, Cursor::optional_long)?,
             _ => cursor.skip(&field.shape)?,
         }

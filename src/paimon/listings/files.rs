@@ -62,7 +62,11 @@ pub async fn list(table: &Table) -> Result<Dataset> {
 
 fn read(table: &Table, state: &State, deleted: &Deleted) -> Batches {
     let layout = table.layout.clone();
-    let visit = move |files: &mut Vec<File>, entry: &Entry<'_>| {
+    let visit = move |(batches, files): &mut (Vec<RecordBatch>, Vec<File>), entry: &Entry<'_>| {
+        if files.len() == BATCH_ROWS {
+            batches.push(batch(files)?);
+            files.clear();
+        }
         let place = match files.last().map(|file| &file.place) {
             Some(place) if (&place.0[..], place.1) == (entry.partition, entry.bucket) => place.clone(),
             _ => {
@@ -82,7 +86,9 @@ fn read(table: &Table, state: &State, deleted: &Deleted) -> Batches {
         });
         Ok(())
     };
-    let batches = |files: Vec<File>| stream::iter(files.chunks(BATCH_ROWS).map(batch).collect::<Vec<_>>());
+    let batches = |(batches, rest): (Vec<RecordBatch>, Vec<File>)| {
+        stream::iter(batches.into_iter().map(Ok).chain((!rest.is_empty()).then(|| batch(&rest))))
+    };
     state.fold_live(table, deleted, visit).map_ok(batches).try_flatten().boxed()
 }
 
@@ -91,7 +97,7 @@ fn batch(files: &[File]) -> Result<RecordBatch> {
         .text("partition", |file| &file.place.2)
         .long("bucket", |file| file.place.1)
         .text("file_path", |file| {
-            file.external_path.clone().unwrap_or_else(|| format!("{}/{}", file.place.3, file.name))
+            file.external_path.clone().unwrap_or_else(|| [&*file.place.3, "/", &*file.name].concat())
         })
         .long("schema_id", |file| file.schema_id)
         .long("level", |file| file.level)

@@ -23,10 +23,45 @@ pub struct Block {
     bytes: Vec<u8>,
 }
 
+/// Fills a buffer with a file's bytes from an offset on.
+pub type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<()>;
+
+/// A file of which only a window is in memory.
+#[derive(Clone, Copy)]
+pub struct Windowed<'a> {
+    pub read: ReadAt<'a>,
+    pub size: u64,
+    /// It grows for a header or a block that is larger.
+    pub window: usize,
+}
+
+impl Windowed<'_> {
+    /// Loads the window at `offset`, and says whether it reaches the end of the file.
+    fn load(&self, offset: u64, buffer: &mut Vec<u8>) -> Result<bool> {
+        let left = self.size.saturating_sub(offset);
+        buffer.resize(left.min(self.window as u64) as usize, 0);
+        (self.read)(offset, buffer)?;
+        Ok(buffer.len() as u64 == left)
+    }
+
+    fn grow(&mut self) {
+        self.window = self.window.saturating_mul(2).max(1);
+    }
+}
+
+/// Takes a block's count of records and its compressed bytes.
+type VisitBlock<'a> = &'a mut dyn FnMut(i64, &[u8]) -> Result<()>;
+
+enum Blocks<'a> {
+    InMemory(Cursor<'a>),
+    /// With the offset of the first.
+    Windowed(Windowed<'a>, u64),
+}
+
 pub struct Container<'a> {
     pub encoding: Arc<Encoding>,
-    sync: &'a [u8],
-    blocks: Cursor<'a>,
+    sync: Vec<u8>,
+    blocks: Blocks<'a>,
 }
 
 impl<'a> Container<'a> {
@@ -59,18 +94,30 @@ impl<'a> Container<'a> {
             }
             Ok(())
         })?;
-        let sync = cursor.take(SYNC_BYTES)?;
-        Ok(Self { encoding: Encoding::shared(schema, Codec::named(codec)?)?, sync, blocks: cursor })
+        let sync = cursor.take(SYNC_BYTES)?.to_vec();
+        Ok(Self { encoding: Encoding::shared(schema, Codec::named(codec)?)?, sync, blocks: Blocks::InMemory(cursor) })
+    }
+
+    /// It decodes, or fails, just as the same bytes in memory do.
+    pub fn open_windowed(mut file: Windowed<'a>) -> Result<Self> {
+        let mut start = Vec::new();
+        loop {
+            let is_all = file.load(0, &mut start)?;
+            match Container::open(&start) {
+                Ok(Container { encoding, sync, blocks: Blocks::InMemory(rest) }) => {
+                    let offset = (start.len() - rest.0.len()) as u64;
+                    return Ok(Self { encoding, sync, blocks: Blocks::Windowed(file, offset) });
+                }
+                Err(error) if is_all => return Err(error),
+                _ => file.grow(),
+            }
+        }
     }
 
     /// Has `read` consume each record in turn, and returns their number.
     pub fn each_record(&self, mut read: impl FnMut(&mut Cursor<'_>) -> Result<()>) -> Result<u64> {
-        let (mut blocks, mut buffer, mut total) = (self.blocks, Vec::new(), 0);
-        while !blocks.0.is_empty() {
-            let (count, compressed) = (blocks.varint()?, blocks.sized()?);
-            if blocks.take(SYNC_BYTES)? != self.sync {
-                return Err(Malformed("an Avro block does not end in the file's sync marker").into());
-            }
+        let (mut buffer, mut total) = (Vec::new(), 0);
+        self.each_block(&mut |count, compressed| {
             let mut records = Cursor(self.encoding.codec.decompress(compressed, &mut buffer)?);
             let count = u64::try_from(count).ok().filter(|count| *count <= records.0.len() as u64);
             let count = count.ok_or(Malformed("an Avro block is too short for its count of records"))?;
@@ -79,8 +126,42 @@ impl<'a> Container<'a> {
                 return Err(Malformed("an Avro block has bytes after its last record").into());
             }
             total += count;
-        }
+            Ok(())
+        })?;
         Ok(total)
+    }
+
+    fn each_block(&self, visit: VisitBlock<'_>) -> Result<()> {
+        let (mut file, mut offset) = match self.blocks {
+            Blocks::InMemory(blocks) => return self.whole_blocks(blocks, true, visit).map(drop),
+            Blocks::Windowed(file, offset) => (file, offset),
+        };
+        let mut window = Vec::new();
+        while offset < file.size {
+            let is_last = file.load(offset, &mut window)?;
+            match self.whole_blocks(Cursor(&window), is_last, visit)? {
+                0 => file.grow(),
+                length => offset += length as u64,
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits the whole blocks that `bytes` start with, and returns their length. The file must end with a whole one.
+    fn whole_blocks(&self, bytes: Cursor<'_>, ends_file: bool, visit: VisitBlock<'_>) -> Result<usize> {
+        let mut rest = bytes;
+        while !rest.0.is_empty() {
+            let mut next = rest;
+            let block = next.varint().and_then(|count| Ok((count, next.sized()?, next.take(SYNC_BYTES)?)));
+            match block {
+                Ok((count, compressed, sync)) if sync == self.sync => visit(count, compressed)?,
+                Ok(_) => return Err(Malformed("an Avro block does not end in the file's sync marker").into()),
+                Err(malformed) if ends_file => return Err(malformed.into()),
+                Err(_) => break,
+            }
+            rest = next;
+        }
+        Ok(rest.since(bytes).len())
     }
 }
 

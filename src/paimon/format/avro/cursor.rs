@@ -22,8 +22,20 @@ const WRONG_TYPE: Malformed = Malformed("a field does not have the type that Pai
 pub struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    /// Most numbers are union branches and short lengths, of one byte.
+    #[inline(always)]
     pub fn varint(&mut self) -> Decoded<i64> {
+        match self.0 {
+            [byte @ 0..0x80, rest @ ..] => {
+                self.0 = rest;
+                Ok(i64::from(byte >> 1) ^ -i64::from(byte & 1))
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    #[inline]
+    fn long_varint(&mut self) -> Decoded<i64> {
         let mut zigzag = 0u64;
         for shift in (0..64).step_by(7) {
             let (byte, rest) = self.0.split_first().ok_or(TRUNCATED)?;
@@ -36,7 +48,7 @@ impl<'a> Cursor<'a> {
         Err(Malformed("it holds an Avro number of more than ten bytes"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Decoded<&'a [u8]> {
         let (taken, rest) = self.0.split_at_checked(length).ok_or(TRUNCATED)?;
         self.0 = rest;
@@ -44,7 +56,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Bytes behind their length.
-    #[inline]
+    #[inline(always)]
     pub fn sized(&mut self) -> Decoded<&'a [u8]> {
         let length = usize::try_from(self.varint()?).map_err(|_| Malformed("it holds a negative length"))?;
         self.take(length)
@@ -57,7 +69,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads a union's branch index, if `shape` is a union, and returns the shape of the value that follows.
-    #[inline]
+    #[inline(always)]
     pub fn branch<'s>(&mut self, shape: &'s Shape) -> Decoded<&'s Shape> {
         let Shape::Union(branches) = shape else { return Ok(shape) };
         let index = usize::try_from(self.varint()?).ok();
@@ -70,7 +82,7 @@ impl<'a> Cursor<'a> {
         if matches!(self.branch(shape)?, Shape::Record(_)) { Ok(()) } else { Err(WRONG_TYPE) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn optional_long(&mut self, shape: &Shape) -> Decoded<Option<i64>> {
         match self.branch(shape)? {
             Shape::Varint => self.varint().map(Some),
@@ -79,7 +91,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn long(&mut self, shape: &Shape) -> Decoded<i64> {
         self.optional_long(shape)?.ok_or(WRONG_TYPE)
     }
@@ -90,7 +102,7 @@ impl<'a> Cursor<'a> {
         u64::try_from(self.long(shape)?).map_err(|_| Malformed("it holds a negative size or count"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn optional_bytes(&mut self, shape: &Shape) -> Decoded<Option<&'a [u8]>> {
         match self.branch(shape)? {
             Shape::Bytes => self.sized().map(Some),
@@ -99,7 +111,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self, shape: &Shape) -> Decoded<&'a [u8]> {
         self.optional_bytes(shape)?.ok_or(WRONG_TYPE)
     }
@@ -146,7 +158,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn skip(&mut self, shape: &Shape) -> Decoded<()> {
         match self.branch(shape)? {
             Shape::Null => Ok(()),

@@ -9,7 +9,7 @@ mod shape;
 mod vet;
 
 pub use codec::Codec;
-pub use container::{Block, Container, Encoding};
+pub use container::{Block, Container, Encoding, Windowed};
 pub use cursor::{Cursor, Malformed};
 pub use shape::{Field, Shape, select};
 pub use vet::vet;

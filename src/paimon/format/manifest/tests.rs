@@ -4,7 +4,7 @@ use apache_avro::{Reader, Schema, Writer, types::Value};
 use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::paimon::format::avro::Codec;
+use crate::paimon::format::avro::{Codec, Windowed};
 
 /// Fields are out of Paimon's order, some are absent and some are unknown.
 const SCHEMA: &str = r#"["null", {"type": "record", "name": "entry", "fields": [
@@ -69,8 +69,20 @@ fn write(codec: Codec, version: i32, samples: &[Sample]) -> Vec<u8> {
 }
 
 fn read(file: &[u8]) -> Result<Vec<Sample>> {
+    entries_of(&Container::open(file)?)
+}
+
+fn read_windowed(file: &[u8], window: usize) -> Result<Vec<Sample>> {
+    let read = |offset: u64, buffer: &mut [u8]| {
+        buffer.copy_from_slice(&file[offset as usize..][..buffer.len()]);
+        Ok(())
+    };
+    entries_of(&Container::open_windowed(Windowed { read: &read, size: file.len() as u64, window })?)
+}
+
+fn entries_of(file: &Container<'_>) -> Result<Vec<Sample>> {
     let mut found = Vec::new();
-    each_entry(&Container::open(file)?, |entry| {
+    each_entry(file, |entry| {
         let extras = entry.extra_files.iter().map(|name| name.to_string()).collect();
         let external = entry.external_path.map(str::to_owned);
         found.push((
@@ -116,6 +128,21 @@ proptest! {
         let file = write(Codec::Zstandard, 2, &samples);
         if let Ok(found) = read(&file[..cut.index(file.len())]) {
             prop_assert!(found.len() < samples.len() && samples.starts_with(&found));
+        }
+    }
+
+    #[test]
+    fn a_window_of_any_size_reads_or_fails_as_the_whole_file_does(
+        samples in samples(),
+        window in 0..3000usize,
+        (place, byte) in (any::<prop::sample::Index>(), any::<u8>()),
+    ) {
+        let file = write(Codec::Null, 2, &samples);
+        let (place, mut damaged) = (place.index(file.len()), file.clone());
+        damaged[place] = byte;
+        for bytes in [&file, &damaged, &file[..place], &file[..file.len() - 1 - usize::from(byte)]] {
+            let outcome = |read: Result<_>| read.map_err(|error| error.message);
+            prop_assert_eq!(outcome(read_windowed(bytes, window)), outcome(read(bytes)));
         }
     }
 
