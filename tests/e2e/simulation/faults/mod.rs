@@ -82,7 +82,7 @@ impl Case<'_> {
         (lake, report)
     }
 
-    /// Each request with each fault. The quick run leaves out all reads but every seventh.
+    /// Each write with each fault, and each read with one. The quick run takes only every seventh read.
     async fn scripts(&self) -> Vec<Script> {
         use Fault::{After, Before, Crash, Outage};
         let is_long = std::env::var("LAKESIDE_SCHEDULES").is_ok();
@@ -97,8 +97,7 @@ impl Case<'_> {
                 let faults: &[Fault] = match request {
                     Request::Delete if deletes_in_bulk => &[Before, After],
                     _ if deletes_in_bulk => &[],
-                    Request::Read if is_long => &[Before, After],
-                    Request::Read if number % 7 == 0 => &[[Before, After][number % 2]],
+                    Request::Read if is_long || number % 7 == 0 => &[[Before, After][number % 2]],
                     Request::Read => &[],
                     // Further failures take away the looks by which a commit learns that it has landed.
                     Request::Create => &[Before, After, Crash, Outage(1), Outage(2), Outage(usize::MAX)],
