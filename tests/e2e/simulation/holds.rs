@@ -11,15 +11,16 @@ fn restore_of(id: i64) -> String {
 
 /// `orders`, as a sidecar leaves it that has taken its hold for a restore and got no further.
 async fn restoring(id: i64) -> Lake {
-    for number in 0.. {
+    let mut number = 0;
+    loop {
         let lake = Lake::of_fixture("orders");
         let sidecar = lake.sidecar(Script { fault: Some((number, Fault::Crash)), ..Script::default() });
         assert!(sidecar.call("rollback_to_as_latest", &restore_of(id)).await.is_err(), "a restore takes no hold");
         if !lake.files_in("_lakeside/pending").is_empty() {
             return lake;
         }
+        number += 1;
     }
-    unreachable!()
 }
 
 #[tokio::test]
