@@ -114,7 +114,10 @@ def test_partition_values_and_bounds_of_every_type_equal_javas(java, iceberg, wa
         {"metadata.stats-mode": "counts", "fields.id.stats-mode": "none"},
         {"metadata.iceberg.manifest-legacy-version": "true", "metadata.iceberg.manifest-compression": "zstd"},
         {"metadata.iceberg.storage-location": "table-location", "data-file.path-directory": "data"},
-        {"data-file.external-paths": "file://{site}/a", "data-file.external-paths.strategy": "round-robin"},
+        pytest.param(
+            {"data-file.external-paths": "file://{site}/a", "data-file.external-paths.strategy": "round-robin"},
+            marks=pytest.mark.own_store("Java's S3 client cannot write to an external path on disk"),
+        ),
         {"file.format": "orc"},
     ],
     ids=lambda options: next(iter(options)),

@@ -59,12 +59,13 @@ public final class IcebergReader {
         return new BaseTable(new StaticTableOperations(table.operations().current(), new Copies(copies)), table.name());
     }
 
-    /** Reads objects from the folders that hold copies of their warehouses. External paths are on disk. */
+    /** Reads objects from the folders that hold copies of their warehouses. A path outside them is an error. */
     private record Copies(Map<String, JsonElement> folders) implements FileIO {
         @Override
         public InputFile newInputFile(String path) {
-            return Files.localInput(folders.keySet().stream().filter(path::startsWith).findAny()
-                    .map(uri -> folders.get(uri).getAsString() + path.substring(uri.length())).orElse(path));
+            String uri = folders.keySet().stream().filter(path::startsWith).findAny()
+                    .orElseThrow(() -> new IllegalArgumentException(path + " is not in the bucket"));
+            return Files.localInput(folders.get(uri).getAsString() + path.substring(uri.length()));
         }
 
         @Override
