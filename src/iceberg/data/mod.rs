@@ -1,6 +1,8 @@
 //! The rows of Parquet data files and of the delete files that hide some of them.
 
 mod conform;
+mod dictionary;
+mod encode;
 mod equality;
 mod hidden;
 mod metrics;

@@ -1,16 +1,21 @@
 //! Streams rows into a new Parquet file, with the table's compression and sizes.
 
 use ::iceberg::spec::NestedFieldRef;
-use futures::TryStreamExt;
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use parquet::{
-    arrow::{AsyncArrowWriter, arrow_writer::ArrowWriterOptions, async_writer::ParquetObjectWriter},
+    arrow::async_writer::{AsyncFileWriter, ParquetObjectWriter},
     basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
+    errors::ParquetError,
     file::properties::{WriterProperties, WriterPropertiesBuilder},
 };
 
 use super::{
     arrow_schema,
+    dictionary::{SAMPLED, better_plain},
+    encode::Encoder,
     metrics::{MetricsPlan, NanCounts},
     parquet_failure,
     parquet_schema::parquet_schema,
@@ -31,7 +36,7 @@ pub struct WriteSettings {
     pub columns: Vec<NestedFieldRef>,
     /// The most that a writer buffers.
     pub row_group_bytes: usize,
-    properties: WriterProperties,
+    properties: WriterPropertiesBuilder,
     metrics: MetricsPlan,
 }
 
@@ -56,13 +61,11 @@ impl WriteSettings {
         let row_group_bytes = size("row-group-size-bytes", 128 << 20)?;
         let builder = WriterProperties::builder()
             .set_compression(compression(&codec, metadata.property(&key("compression-level"))?)?)
-            .set_max_row_group_row_count(None)
-            .set_max_row_group_bytes(Some(row_group_bytes))
             .set_data_page_size_limit(size("page-size-bytes", 1 << 20)?)
             .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
             .set_dictionary_page_size_limit(size("dict-size-bytes", 2 << 20)?)
             .set_statistics_truncate_length(Some(LONGEST_FOOTER_BOUND));
-        let properties = with_bloom_filters(builder, metadata, &columns)?.build();
+        let properties = with_bloom_filters(builder, metadata, &columns)?;
         Ok(Self { columns, row_group_bytes, properties, metrics })
     }
 }
@@ -107,41 +110,67 @@ pub async fn write_file(
     storage: &Storage,
     settings: &WriteSettings,
     path: String,
-    mut rows: Batches,
+    rows: Batches,
 ) -> Result<ContentFile> {
     let location = Location::parse(&path)?;
     let failed = |error| parquet_failure(error, "write", &location);
     let upload =
         BufWriter::new(storage.store(&location)?, location.key().clone()).with_max_concurrency(PARTS_UNDER_WAY);
-    let options = ArrowWriterOptions::new()
-        .with_properties(settings.properties.clone())
-        .with_skip_arrow_metadata(true)
-        .with_parquet_schema(parquet_schema(&settings.columns).map_err(failed)?);
-    let (output, schema) = (ParquetObjectWriter::from_buf_writer(upload), arrow_schema(&settings.columns)?);
-    let mut writer = AsyncArrowWriter::try_new_with_options(output, schema, options).map_err(failed)?;
+    let mut output = ParquetObjectWriter::from_buf_writer(upload);
+    match encode(settings, rows, &mut output, &failed).await {
+        Ok(file) => {
+            output.complete().await.map_err(failed)?;
+            Ok(ContentFile { path, ..file })
+        }
+        Err(error) => {
+            if let Err(abort) = output.into_inner().abort().await {
+                tracing::warn!(%abort, "an unfinished upload of {location} is left behind");
+            }
+            Err(error)
+        }
+    }
+}
 
-    let mut nans = NanCounts::default();
-    let copied: Result<()> = async {
-        while let Some(batch) = rows.try_next().await? {
-            nans.add(&settings.columns, batch.columns(), None);
-            writer.write(&batch).await.map_err(failed)?;
-        }
-        Ok(())
+async fn encode(
+    settings: &WriteSettings,
+    rows: Batches,
+    output: &mut ParquetObjectWriter,
+    failed: &(impl Fn(ParquetError) -> Error + Sync),
+) -> Result<ContentFile> {
+    let (mut rows, mut sample) = (rows.fuse(), Vec::new());
+    while sample.iter().map(RecordBatch::num_rows).sum::<usize>() < SAMPLED
+        && let Some(batch) = rows.try_next().await?
+    {
+        sample.push(batch);
     }
-    .await;
-    if let Err(error) = copied {
-        if let Err(abort) = writer.into_inner().into_inner().abort().await {
-            tracing::warn!(%abort, "an unfinished upload of {location} is left behind");
+    let stored = parquet_schema(&settings.columns).map_err(failed)?;
+    let properties = better_plain(&stored, &sample)
+        .into_iter()
+        .fold(settings.properties.clone(), |builder, column| builder.set_column_dictionary_enabled(column, false));
+    let mut encoder = Encoder::new(&stored, arrow_schema(&settings.columns)?, properties.build()).map_err(failed)?;
+
+    let (mut nans, mut size) = (NanCounts::default(), 0);
+    let mut upload = async |bytes: Bytes| {
+        size += bytes.len() as u64;
+        output.write(bytes).await.map_err(failed)
+    };
+    let mut rows = stream::iter(sample).map(Ok).chain(rows);
+    while let Some(batch) = rows.try_next().await? {
+        nans.add(&settings.columns, batch.columns(), None);
+        encoder.write(&batch).await.map_err(failed)?;
+        if encoder.open_bytes() >= settings.row_group_bytes {
+            upload(encoder.end_row_group().await.map_err(failed)?).await?;
         }
-        return Err(error);
     }
-    let footer = writer.finish().await.map_err(failed)?;
+    upload(encoder.end_row_group().await.map_err(failed)?).await?;
+    let (end, footer) = encoder.finish().map_err(failed)?;
+    upload(end).await?;
+
     let first_chunks = footer.row_groups().iter().filter_map(|group| group.columns().first());
     Ok(ContentFile {
-        path,
         format: "PARQUET".to_owned(),
         rows: footer.file_metadata().num_rows().unsigned_abs(),
-        size: writer.bytes_written() as u64,
+        size,
         metrics: settings.metrics.metrics(&footer, &nans),
         split_offsets: first_chunks.map(|chunk| chunk.byte_range().0 as i64).collect(),
         ..ContentFile::default()

@@ -1,0 +1,85 @@
+//! Encodes batches as Parquet, each top-level column on a task of its own, so that one file can use every core.
+
+use std::mem;
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use parquet::{
+    arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
+    errors::{ParquetError, Result},
+    file::{metadata::ParquetMetaData, properties::WriterProperties, writer::SerializedFileWriter},
+    schema::types::SchemaDescriptor,
+};
+
+pub struct Encoder {
+    file: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    schema: SchemaRef,
+    /// The open row group: for each top-level column, the writers of its leaves. Empty between row groups.
+    open: Vec<Vec<ArrowColumnWriter>>,
+}
+
+impl Encoder {
+    pub fn new(stored: &SchemaDescriptor, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
+        let file = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties.into())?;
+        Ok(Self { factory: ArrowRowGroupWriterFactory::new(&file, schema.clone()), file, schema, open: Vec::new() })
+    }
+
+    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if batch.num_columns() != self.schema.fields().len() {
+            return Err(ParquetError::General("the rows do not have the file's columns".to_owned()));
+        }
+        if self.open.is_empty() {
+            self.open = self.new_row_group()?;
+        }
+        let columns = self.schema.fields().iter().cloned().zip(batch.columns().iter().cloned());
+        let jobs = mem::take(&mut self.open).into_iter().zip(columns).map(|(mut writers, (field, array))| {
+            move || {
+                let leaves = compute_leaves(&field, &array)?;
+                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+                Ok(writers)
+            }
+        });
+        self.open = in_parallel(jobs.collect()).await?;
+        Ok(())
+    }
+
+    fn new_row_group(&self) -> Result<Vec<Vec<ArrowColumnWriter>>> {
+        let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        let mut columns: Vec<Vec<_>> = self.schema.fields().iter().map(|_| Vec::new()).collect();
+        for (leaf, writer) in writers.into_iter().enumerate() {
+            columns[self.file.schema_descr().get_column_root_idx(leaf)].push(writer);
+        }
+        Ok(columns)
+    }
+
+    /// About what the open row group will take in the file.
+    pub fn open_bytes(&self) -> usize {
+        self.open.iter().flatten().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    }
+
+    /// Ends the open row group, if there is one, and returns the file's next bytes.
+    pub async fn end_row_group(&mut self) -> Result<Bytes> {
+        let jobs = mem::take(&mut self.open).into_iter().flatten().map(|writer| move || writer.close());
+        let chunks = in_parallel(jobs.collect()).await?;
+        if !chunks.is_empty() {
+            self.file.inner_mut().reserve(chunks.iter().map(|chunk| chunk.close().bytes_written as usize).sum());
+            let mut group = self.file.next_row_group()?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            group.close()?;
+        }
+        Ok(mem::take(self.file.inner_mut()).into())
+    }
+
+    /// The file's last bytes, and its footer. The last row group must have ended.
+    pub fn finish(mut self) -> Result<(Bytes, ParquetMetaData)> {
+        let footer = self.file.finish()?;
+        Ok((mem::take(self.file.inner_mut()).into(), footer))
+    }
+}
+
+async fn in_parallel<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>) -> Result<Vec<T>> {
+    let tasks = jobs.into_iter().map(|job| tokio::spawn(async { job() }));
+    try_join_all(tasks).await.map_err(|error| ParquetError::External(error.into()))?.into_iter().collect()
+}
