@@ -47,7 +47,7 @@ use maintain::Schedules;
 use metrics::Metrics;
 use operations::Registration;
 use panics::contained;
-use queue::Queues;
+use queue::{Queues, Turn};
 use replay::RecentIds;
 
 pub struct Engine {
@@ -239,13 +239,21 @@ impl Engine {
     }
 
     async fn run_on_table(&self, call: &Call<'_>, name: &TableName) -> Result<Report> {
-        // Branches share files, so they share a queue. The table is opened after the wait, to see what came before.
-        let _turn = if call.invocation.dry_run {
-            None
-        } else {
-            let table = format!("{}/{}", call.catalog.warehouse, name.qualified());
-            Some(self.queues.turn(table, &call.invocation.control).await?)
-        };
+        let _turn = self.turn(call, name).await?;
+        self.run_in_turn(call, name).await
+    }
+
+    /// Branches share files, so they share a queue. A dry run does not wait.
+    async fn turn(&self, call: &Call<'_>, name: &TableName) -> Result<Option<Turn>> {
+        if call.invocation.dry_run {
+            return Ok(None);
+        }
+        let table = format!("{}/{}", call.catalog.warehouse, name.qualified());
+        self.queues.turn(table, &call.invocation.control).await.map(Some)
+    }
+
+    /// The table is opened after the wait, to see what came before.
+    async fn run_in_turn(&self, call: &Call<'_>, name: &TableName) -> Result<Report> {
         let table = call.open(name).await?;
         let outcome = match call.request_id() {
             Some(_) => self.run_once(call, name, table).await,

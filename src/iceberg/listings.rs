@@ -6,6 +6,7 @@ use ::iceberg::spec::{SnapshotRef, SnapshotRetention};
 use arrow::array::RecordBatch;
 use futures::{StreamExt, stream};
 use jiff::tz::TimeZone;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Metadata, Table,
@@ -115,9 +116,10 @@ async fn files(table: Table) -> Result<Dataset> {
             let table = table.clone();
             let read = move |manifest: ManifestFile| {
                 let table = table.clone();
-                async move { file_batch(table.entries(&manifest).await?) }
+                // On its own task, a read gives its slot of the store back even while the client pauses.
+                AbortOnDropHandle::new(tokio::spawn(async move { file_batch(table.entries(&manifest).await?) }))
             };
-            stream::iter(share.clone()).map(read).buffered(4).boxed()
+            stream::iter(share.clone()).map(read).buffered(4).map(|joined| joined?).boxed()
         })
     };
     let per_part = manifests.len().div_ceil(MAX_PARTS).max(8);

@@ -13,7 +13,7 @@ use std::{
 
 use ::iceberg::{
     TableRequirement, TableUpdate,
-    spec::{FormatVersion, NestedFieldRef, Snapshot, SnapshotReference, SnapshotRetention, TableMetadata},
+    spec::{FormatVersion, NestedFieldRef, Schema, Snapshot, SnapshotReference, SnapshotRetention, TableMetadata},
 };
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde::Deserialize;
@@ -112,6 +112,13 @@ impl Metadata {
             let holders = self.schemas_iter().filter(|schema| schema.field_by_id(id).is_some());
             holders.max_by_key(|schema| schema.schema_id())?.field_by_id(id)
         })
+    }
+
+    /// As its writer spelt it. The crate panics on writing some default values that it can read.
+    pub fn schema_json(&self, schema: &Schema) -> Value {
+        let written = self.document.get("schemas").and_then(Value::as_array).into_iter().flatten();
+        let mut same = written.filter(|written| written["schema-id"] == schema.schema_id());
+        same.next().cloned().unwrap_or_else(|| json!(schema))
     }
 
     pub fn satisfies(&self, requirements: &[TableRequirement]) -> bool {

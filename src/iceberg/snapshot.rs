@@ -140,7 +140,10 @@ impl NextSnapshot<'_> {
         let files = [manifest.added_files_count, manifest.existing_files_count, manifest.deleted_files_count];
         let rows = [manifest.added_rows_count, manifest.existing_rows_count, manifest.deleted_rows_count];
         // Only old version 1 lists leave counts out, and a list of a later version must have them.
-        if !loses && !files.contains(&None) && !rows.contains(&None) {
+        let is_counted = !files.contains(&None) && !rows.contains(&None);
+        // The entry of a file that an earlier commit removed still has its bounds.
+        let must_forget = self.forget_statistics && manifest.has_deleted_files();
+        if !loses && !must_forget && is_counted {
             return Ok(manifest.clone());
         }
         let mut entries = self.table.entries(manifest).await?;

@@ -18,6 +18,8 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_DATASETS: usize = 1024;
 /// Over all datasets. The newest one stays whatever its size.
 const MAX_ROWS: u64 = 5_000_000;
+/// A dataset that reads its rows later holds metadata instead, and has more parts the more there is of it.
+const ROWS_FOR_AN_UNREAD_PART: u64 = 4096;
 
 struct Pinned {
     dataset: Dataset,
@@ -42,7 +44,7 @@ impl Tickets {
     /// A ticket for each part.
     pub fn issue(&self, dataset: Dataset, now: Instant) -> Vec<String> {
         let mut pinned = self.living(now);
-        let rows = |dataset: &Dataset| dataset.rows.unwrap_or_default();
+        let rows = |dataset: &Dataset| dataset.rows.unwrap_or(dataset.parts.len() as u64 * ROWS_FOR_AN_UNREAD_PART);
         while pinned.len() >= MAX_DATASETS
             || pinned.values().map(|entry| rows(&entry.dataset)).fold(rows(&dataset), u64::saturating_add) > MAX_ROWS
         {
@@ -104,5 +106,15 @@ mod tests {
         let huge = issue(&tickets, MAX_ROWS + 1, later);
         assert!(tickets.redeem(huge.as_bytes(), later).is_ok());
         assert_eq!(tickets.living(later).len(), 1);
+    }
+
+    #[test]
+    fn large_datasets_of_unknown_size_count_against_the_limit() {
+        let (tickets, now, small) = (Tickets::default(), Instant::now(), file_dataset(Vec::new()));
+        for _ in 0..100 {
+            let parts = vec![small.parts[0].clone(); 64];
+            tickets.issue(Dataset { rows: None, parts, schema: small.schema.clone() }, now);
+        }
+        assert_eq!(tickets.living(now).len(), 19);
     }
 }

@@ -76,3 +76,23 @@ async fn a_retry_that_overtakes_its_run_waits_for_the_result() {
     hold.release.cancel();
     assert_eq!(first.await.unwrap().unwrap(), retry.await.unwrap().unwrap());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tags_beyond_the_limit_are_chosen_after_the_wait_for_the_table() {
+    let lake = Lake::keeping_two_orders();
+    lake.set_options(&[("tag.automatic-creation", "process-time"), ("tag.num-retained-max", "3")]);
+    let tag = |day: u32| lake.table("orders").join(format!("tag/tag-2024-01-0{day}"));
+    for day in 1..=5 {
+        std::fs::copy(lake.table("orders").join(format!("snapshot/snapshot-{}", day + 7)), tag(day)).unwrap();
+    }
+    let (sidecar, hold): (Sidecar, _) = Hold::sidecar(lake.config("")).await;
+    let ahead = sidecar.send("CALL sys.delete_tag('default.orders', '2024-01-03,2024-01-04,2024-01-05')", "");
+    hold.wait_until_reached().await;
+    let waiting = sidecar.send(MAINTAIN, "");
+    // Time enough to see all five tags, for a run that looks before its turn.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    hold.release.cancel();
+    ahead.await.unwrap().unwrap();
+    waiting.await.unwrap().unwrap();
+    assert_eq!([1, 2, 3].map(|day| tag(day).exists()), [true, true, false]);
+}

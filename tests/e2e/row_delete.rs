@@ -13,11 +13,11 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use lakeside::{
     Error, ErrorKind, Result,
-    api::DeleteFromDatasetRequest,
+    api::{DeleteFromDatasetRequest, ExpireSnapshotsRequest},
     catalog::{Catalogs, Table, TableName},
     clock::SystemClock,
     config::Config,
-    engine::{Caller, Engine},
+    engine::{Caller, Engine, Listing},
     iceberg::{
         self, Change, CommitOutcome, Metadata, TableCatalog,
         delete::Statement,
@@ -27,6 +27,7 @@ use lakeside::{
     invocation::{Control, Invocation},
     report::Report,
 };
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 const MODES: [(u8, &str); 4] = [(1, "copy-on-write"), (2, "merge-on-read"), (3, "merge-on-read"), (3, "copy-on-write")];
@@ -344,4 +345,91 @@ async fn damage_to_any_file_that_a_delete_needs_stops_it() {
         }
         assert_eq!((warehouse.files(), warehouse.ids().await), (files, [2, 3].into()));
     }
+}
+
+#[tokio::test]
+async fn a_list_without_its_blocks_or_with_an_absurd_count_stops_every_call() {
+    let warehouse = Warehouse::small(MODES[0]).await;
+    warehouse.delete("id = 1").await.unwrap();
+    let list = warehouse.table().await.head().unwrap().unwrap().manifest_list().to_owned();
+    let (whole, files) = (std::fs::read(&list).unwrap(), warehouse.files());
+    let header = (0..whole.len()).map(|end| &whole[..end]).find(|cut| cut.ends_with(&whole[whole.len() - 16..]));
+    for damaged in [header.unwrap(), b"Obj\x01\x80\x80\x80\x80\x02"] {
+        std::fs::write(&list, damaged).unwrap();
+        let expire = ExpireSnapshotsRequest { table: "db.t".into(), retain_max: Some(1), ..Default::default() };
+        for call in [expire.into(), request("id = 2").into()] {
+            let outcome = Engine::new(&warehouse.config).unwrap().call(call, Control::default()).await;
+            assert_eq!(outcome.err().unwrap().kind, ErrorKind::DataLoss);
+        }
+        assert_eq!(warehouse.files(), files);
+    }
+}
+
+#[tokio::test]
+async fn erasing_forgets_the_bounds_of_files_that_earlier_commits_removed() {
+    let file = |first: i32| (first..first + 4).map(|id| [Some(0), Some(id), None]).collect();
+    let warehouse = Warehouse::new(MODES[0], &[file(10), file(20)]).await;
+    // The first puts both files in one manifest, where the second leaves a dead entry whose lower bound is 10.
+    warehouse.delete("id IN (13, 23)").await.unwrap();
+    warehouse.delete("id = 12").await.unwrap();
+    let erase = DeleteFromDatasetRequest { erase: true, ..request("id = 10") };
+    Engine::new(&warehouse.config).unwrap().call(erase.into(), Control::default()).await.unwrap();
+
+    let (table, mut bounds) = (warehouse.table().await, BTreeSet::new());
+    for manifest in table.manifests(table.head().unwrap().unwrap()).await.unwrap() {
+        let entries = table.entries(&manifest).await.unwrap().into_iter();
+        bounds.extend(entries.flat_map(|entry| entry.file.metrics.lower_bounds).filter(|(field, _)| *field == 2));
+    }
+    assert_eq!(bounds, [11_i32, 20].map(|id| (2, id.to_le_bytes().to_vec())).into());
+}
+
+#[tokio::test]
+async fn a_default_time_before_1970_with_a_fraction_is_carried_into_manifests() {
+    let warehouse = Warehouse::small(MODES[3]).await;
+    let file = warehouse.table().await.metadata.file.clone();
+    let mut metadata: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    metadata["last-column-id"] = 4.into();
+    metadata["schemas"][0]["fields"].as_array_mut().unwrap().push(serde_json::json!({
+        "id": 4, "name": "at", "required": false, "type": "timestamptz",
+        "initial-default": "1969-12-31T23:59:59.500000+00:00",
+    }));
+    std::fs::write(file, metadata.to_string()).unwrap();
+    warehouse.delete("id = 1").await.unwrap();
+    assert_eq!(warehouse.ids().await, [2, 3].into());
+}
+
+#[tokio::test]
+async fn a_copy_of_many_row_groups_keeps_its_rows_in_order() {
+    let rows: Vec<Row> = (0..50_000).map(|id| [Some(0), Some(id), Some(id % 7).filter(|x| *x > 0)]).collect();
+    let warehouse = Warehouse::new(MODES[0], &[rows]).await;
+    let file = warehouse.table().await.metadata.file.clone();
+    let limit = r#""write.parquet.row-group-size-bytes":"30000","write.delete.mode""#;
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(r#""write.delete.mode""#, limit)).unwrap();
+    warehouse.delete("x = 3").await.unwrap();
+
+    let table = warehouse.table().await;
+    let manifests = table.manifests(table.head().unwrap().unwrap()).await.unwrap();
+    let copy = table.entries(&manifests[0]).await.unwrap().remove(0).file;
+    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&copy.path).unwrap()).unwrap();
+    let groups = reader.metadata().row_groups();
+    assert!(groups.len() > 2 && groups.len() == copy.split_offsets.len(), "{copy:?}");
+    let has_dictionary = |column: usize| groups[0].column(column).dictionary_page_offset().is_some();
+    assert_eq!([1, 2].map(has_dictionary), [false, true]);
+    assert_eq!(copy.size, std::fs::metadata(&copy.path).unwrap().len());
+    let ids =
+        reader.build().unwrap().map(|batch| batch.unwrap().column(1).as_primitive::<Int32Type>().values().to_vec());
+    assert!(ids.flatten().eq((0..50_000).filter(|id| id % 7 != 3)));
+}
+
+#[tokio::test]
+async fn a_paused_listing_does_not_keep_other_calls_from_the_store() {
+    let files: Vec<Vec<Row>> = (0..6).map(|id| vec![[Some(0), Some(id), None]]).collect();
+    let mut warehouse = Warehouse::new(MODES[0], &files).await;
+    warehouse.config.catalogs.values_mut().for_each(|catalog| catalog.max_concurrent_requests = Some(1));
+    let engine = Engine::new(&warehouse.config).unwrap();
+    let listing = Listing::from_path(&["db", "t", "files"].map(String::from)).unwrap();
+    let mut paused = engine.list(&listing, "").await.unwrap().batches();
+    paused.try_next().await.unwrap().unwrap();
+    let other = engine.call(request("id = 1").into(), Control::default());
+    tokio::time::timeout(std::time::Duration::from_secs(60), other).await.expect("it hangs").unwrap();
 }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Rules, outcome::COLUMNS};
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     api::{CallContext, Cell, MaintainRequest, Procedure, Row, cell::Value},
     catalog::Catalogs,
     clock,
@@ -29,6 +29,7 @@ pub const SCHEDULE: &str = "schedule";
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Schedules {
     all: Vec<Schedule>,
@@ -119,7 +120,8 @@ impl Schedule {
         Ok(Self { name: name.to_owned(), catalog: catalog.name.clone(), every, request, last: Mutex::default() })
     }
 
-    async fn run(&self, engine: &Arc<Engine>) {
+    /// Returns whether the run could not start, for a reason that may soon pass.
+    async fn run(&self, engine: &Arc<Engine>) -> bool {
         let caller = Caller { name: format!("schedule:{}", self.name), ..Caller::local() };
         let outcome = engine.call_detached(caller, self.request.clone().into()).await;
         let (ended, mut last) = (engine.clock.now(), self.last.lock().unwrap_or_else(PoisonError::into_inner));
@@ -128,6 +130,7 @@ impl Schedule {
                 let failures = report.details.iter().filter(|detail| detail.name == FAILED).map(|detail| &detail.value);
                 failures.chain(&report.warnings).for_each(|text| tracing::warn!(schedule = self.name, "{text}"));
                 *last = Last { tables: report.rows.into_iter().map(|row| (ended, row)).collect(), failure: None };
+                false
             }
             Err(error) => {
                 tracing::warn!(schedule = self.name, "the run failed: {error}");
@@ -138,6 +141,7 @@ impl Schedule {
                     _ => Cell::default(),
                 };
                 last.failure = Some((ended, Row { cells: COLUMNS.map(cell).into() }));
+                matches!(error.kind, ErrorKind::Unavailable | ErrorKind::ResourceExhausted)
             }
         }
     }
@@ -164,7 +168,9 @@ impl Engine {
                     return;
                 }
                 *next = Instant::now() + schedule.every;
-                schedule.run(&engine).await;
+                if schedule.run(&engine).await {
+                    *next = (*next).min(Instant::now() + RETRY_AFTER);
+                }
             }
         });
     }

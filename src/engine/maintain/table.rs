@@ -145,6 +145,8 @@ impl Visit<'_> {
     async fn try_step(&mut self, branch: &TableName, table: &Table, step: Step) -> Result<()> {
         let (invocation, text) = (&self.call.invocation, branch.to_string());
         invocation.control.checkpoint()?;
+        // What was due before a wait, such as the tags beyond a limit, may no longer be due after it.
+        let _turn = self.engine.turn(&self.call, branch).await?;
         let due = match table {
             Table::Iceberg(table) if step == Step::Orphans && !iceberg::collects_garbage(table)? => Due::default(),
             _ if step == Step::Orphans => {
@@ -173,7 +175,7 @@ impl Visit<'_> {
         let (Self { engine, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
         let outcome = match self.check_permission(&envelope) {
-            Ok(()) => contained(engine.run_on_table(&call, branch)).await,
+            Ok(()) => contained(engine.run_in_turn(&call, branch)).await,
             Err(refusal) => Err(refusal),
         };
         let outcome = outcome.map_err(|error| engine.secrets.scrub(error));

@@ -58,7 +58,8 @@ pub async fn reach(
     let (mut candidates, mut damage) = (Candidates::default(), Vec::new());
     let (mut manifests, mut owners, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
     control.begin("reading expired snapshots", snapshots.len());
-    let read = |snapshot: Dying| async move { (read_list(table, &snapshot.manifest_list).await, snapshot) };
+    // A dying list that was cut can only leak files.
+    let read = |snapshot: Dying| async move { (read_list(table, &snapshot.manifest_list, 0).await, snapshot) };
     let mut lists = stream::iter(snapshots).map(read).buffered(table.storage.concurrency(&table.location));
     while let Some((list, snapshot)) = lists.next().await {
         control.checkpoint()?;

@@ -1,5 +1,6 @@
 //! What the table's snapshots reach. If any part of that cannot be read, nothing may be deleted.
 
+use ::iceberg::spec::SnapshotRef;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -8,7 +9,7 @@ use crate::{
     Error, ErrorKind, Result,
     iceberg::{
         Table,
-        manifest::{ManifestFile, decode_list},
+        manifest::{ManifestFile, claimed_files, decode_whole_list},
     },
     invocation::Control,
     report::{FileKind, Report, sample},
@@ -24,10 +25,10 @@ pub struct Living {
 }
 
 /// A manifest list's size and its manifests.
-pub async fn read_list(table: &Table, path: &str) -> Result<(u64, Vec<ManifestFile>)> {
+pub async fn read_list(table: &Table, path: &str, claimed_files: u64) -> Result<(u64, Vec<ManifestFile>)> {
     let bytes = table.read(path).await?;
     let size = bytes.len() as u64;
-    let manifests = tokio::task::spawn_blocking(move || decode_list(&bytes)).await?;
+    let manifests = tokio::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
     Ok((size, manifests.map_err(|error| error.at(path))?))
 }
 
@@ -52,10 +53,12 @@ impl Living {
 
     pub async fn read_lists(&mut self, table: &Table, control: &Control) -> Result<()> {
         let new = table.metadata.snapshots().filter(|snapshot| !self.lists.contains(snapshot.manifest_list()));
-        let new: Vec<_> = new.map(|snapshot| (snapshot.snapshot_id(), snapshot.manifest_list().to_owned())).collect();
+        let new: Vec<_> = new.cloned().collect();
         control.begin("reading manifest lists", new.len());
-        let read = |(id, path): (i64, String)| async move {
-            let (_, manifests) = read_list(table, &path).await.map_err(|error| unreadable(id, error))?;
+        let read = |snapshot: SnapshotRef| async move {
+            let (id, path) = (snapshot.snapshot_id(), snapshot.manifest_list().to_owned());
+            let list = read_list(table, &path, claimed_files(&snapshot)).await;
+            let (_, manifests) = list.map_err(|error| unreadable(id, error))?;
             Ok::<_, Error>((id, path, manifests))
         };
         let mut lists = stream::iter(new).map(read).buffer_unordered(table.storage.concurrency(&table.location));

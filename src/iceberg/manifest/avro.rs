@@ -8,7 +8,10 @@ use std::{collections::HashMap, io::Read};
 use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, from_avro_datum, to_avro_datum, types::Value};
 use serde_json::{Value as Json, json};
 
-use crate::{Error, Result, paimon::format::avro::vet};
+use crate::{
+    Error, Result,
+    paimon::format::avro::{Container, vet},
+};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SCHEMA_KEY: &str = "avro.schema";
@@ -159,6 +162,15 @@ fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
     Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries))?].concat())
 }
 
+/// Whether a longer file could have been cut to this one: it has no block, or its last is just full.
+pub fn could_go_on(file: &[u8]) -> Result<bool> {
+    /// Where Java, and most other libraries, start a new block.
+    const FULL: [usize; 2] = [64_000, 16_000];
+    const LONG_RECORD: usize = 2048;
+    let is_full = |bytes: usize| FULL.iter().any(|full| (*full..full + LONG_RECORD).contains(&bytes));
+    Ok(Container::open(file)?.last_block_bytes()?.is_none_or(is_full))
+}
+
 pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
     let mut body = file.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
     vet(file).map_err(|error| unreadable(error.message))?;
@@ -172,8 +184,11 @@ pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) ->
     let schema: Json = serde_json::from_slice(text).map_err(unreadable)?;
     *text = without_logical_types(&schema).to_string().into_bytes();
     let (layout, header) = (Layout::of(&schema), header(entries).map_err(unreadable)?);
-    let records = Reader::new(header.as_slice().chain(body)).map_err(unreadable)?;
-    records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect()
+    let records = Reader::new(header.as_slice().chain(&mut body)).map_err(unreadable)?;
+    let records =
+        records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect::<Result<_>>()?;
+    // The reader stops at the first empty block.
+    if body.is_empty() { Ok(records) } else { Err(unreadable("it goes on after an empty block")) }
 }
 
 /// One field of a record that is being written.

@@ -99,7 +99,7 @@ pub fn encode_manifest(
     let older = || metadata.schemas_iter().filter(fits).max_by_key(|schema| schema.schema_id());
     let schema = Some(metadata.current_schema()).filter(fits).or_else(older).unwrap_or(metadata.current_schema());
     let properties = vec![
-        ("schema", json!(schema).to_string()),
+        ("schema", metadata.schema_json(schema).to_string()),
         ("schema-id", schema.schema_id().to_string()),
         ("partition-spec", json!(spec.declared.fields()).to_string()),
         ("partition-spec-id", spec.declared.spec_id().to_string()),

@@ -8,7 +8,29 @@ use super::{
     ManifestContentType, ManifestFile,
     avro::{self, Column, Record},
 };
-use crate::Result;
+use crate::{Error, Result};
+
+/// The live data and delete files that a snapshot's summary claims. Zero if it does not say.
+pub fn claimed_files(snapshot: &Snapshot) -> u64 {
+    let total = |name: &str| snapshot.summary().additional_properties.get(name)?.parse::<u64>().ok();
+    ["total-data-files", "total-delete-files"].into_iter().filter_map(total).fold(0, u64::saturating_add)
+}
+
+/// Refuses a list that was cut between two blocks, which is still sound Avro.
+///
+/// A summary's totals are running sums that can drift, so too few files alone prove nothing.
+pub fn decode_whole_list(bytes: &[u8], claimed_files: u64) -> Result<Vec<ManifestFile>> {
+    let manifests = decode_list(bytes)?;
+    let live = |manifest: &ManifestFile| {
+        Some(u64::from(manifest.added_files_count?) + u64::from(manifest.existing_files_count?))
+    };
+    match manifests.iter().map(live).sum::<Option<u64>>() {
+        Some(listed) if listed < claimed_files && avro::could_go_on(bytes)? => Err(Error::corrupt(format!(
+            "the manifest list is cut short: it counts {listed} files, and its snapshot {claimed_files}"
+        ))),
+        _ => Ok(manifests),
+    }
+}
 
 pub fn decode_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
     avro::read(bytes, |mut record| {
@@ -97,4 +119,55 @@ fn columns(version: FormatVersion) -> Vec<Column<ManifestFile>> {
         (3, C::optional(520, "first_row_id", "long", |manifest| manifest.first_row_id.map(|id| id as i64))),
     ];
     columns.into_iter().filter(|(since, _)| *since <= version as u8).map(|(_, column)| column).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use ::iceberg::spec::{Operation, Summary};
+
+    use super::*;
+
+    fn list_of(files: u64) -> Vec<u8> {
+        let manifest = |number| ManifestFile {
+            manifest_path: format!("/lake/db/t/metadata/{number:0100}.avro"),
+            manifest_length: 1,
+            partition_spec_id: 0,
+            content: ManifestContentType::Data,
+            sequence_number: 1,
+            min_sequence_number: 1,
+            added_snapshot_id: 1,
+            added_files_count: Some(1),
+            existing_files_count: Some(0),
+            deleted_files_count: Some(0),
+            added_rows_count: Some(1),
+            existing_rows_count: Some(0),
+            deleted_rows_count: Some(0),
+            partitions: None,
+            key_metadata: None,
+            first_row_id: None,
+        };
+        let summary = Summary { operation: Operation::Append, additional_properties: Default::default() };
+        let snapshot = Snapshot::builder().with_snapshot_id(1).with_sequence_number(1).with_timestamp_ms(0);
+        let snapshot = snapshot.with_manifest_list("list").with_summary(summary).build();
+        encode_list(FormatVersion::V2, &snapshot, &(0..files).map(manifest).collect::<Vec<_>>()).unwrap()
+    }
+
+    #[test]
+    fn a_list_that_is_cut_between_blocks_is_refused() {
+        let whole = list_of(400);
+        let marker = whole.last_chunk::<16>().unwrap();
+        let cuts: Vec<_> = (0..whole.len()).filter(|end| whole[..*end].ends_with(marker)).collect();
+        assert!(cuts.len() >= 3, "a header and several blocks");
+        for end in cuts {
+            assert!(decode_list(&whole[..end]).is_ok() && decode_whole_list(&whole[..end], 400).is_err(), "{end}");
+        }
+        assert_eq!(decode_whole_list(&whole, 400).unwrap().len(), 400);
+    }
+
+    #[test]
+    fn a_whole_list_is_read_although_its_snapshots_totals_drifted() {
+        for files in [3, 400] {
+            assert_eq!(decode_whole_list(&list_of(files), files + 1).unwrap().len() as u64, files);
+        }
+    }
 }

@@ -10,7 +10,7 @@ mod partition;
 
 pub use ::iceberg::spec::{DataContentType, ManifestContentType, ManifestFile, ManifestStatus};
 pub use entries::{decode_manifest, encode_manifest};
-pub use list::{decode_list, encode_list};
+pub use list::{claimed_files, decode_list, decode_whole_list, encode_list};
 pub use partition::{Partition, PartitionField, Spec};
 
 use ::iceberg::spec::Snapshot;
@@ -91,7 +91,7 @@ impl Table {
             return Err(Error::unsupported("the table is encrypted, which is not supported"));
         }
         let path = snapshot.manifest_list();
-        decode_list(&self.read(path).await?).map_err(|error| error.at(path))
+        decode_whole_list(&self.read(path).await?, claimed_files(snapshot)).map_err(|error| error.at(path))
     }
 
     /// Every entry of a manifest, those of deleted files included.

@@ -45,13 +45,18 @@ impl Lake {
     /// `orders` declares that it keeps two snapshots.
     pub fn keeping_two_orders() -> Self {
         let lake = Self::new();
-        let file = lake.table("orders").join("schema/schema-0");
+        lake.set_options(&[("snapshot.num-retained.min", "2"), ("snapshot.num-retained.max", "2")]);
+        lake
+    }
+
+    /// Of `orders`.
+    pub fn set_options(&self, options: &[(&str, &str)]) {
+        let file = self.table("orders").join("schema/schema-0");
         let mut schema: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-        for key in ["snapshot.num-retained.min", "snapshot.num-retained.max"] {
-            schema["options"][key] = "2".into();
+        for (key, value) in options {
+            schema["options"][key] = (*value).into();
         }
         fs::write(file, schema.to_string()).unwrap();
-        lake
     }
 
     /// Writes a file below the folder that holds `warehouse/`, and returns its path.
