@@ -79,7 +79,7 @@ impl Encoder {
     }
 }
 
-async fn in_parallel<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>) -> Result<Vec<T>> {
+pub async fn in_parallel<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>) -> Result<Vec<T>> {
     let tasks = jobs.into_iter().map(|job| tokio::spawn(async { job() }));
     try_join_all(tasks).await.map_err(|error| ParquetError::External(error.into()))?.into_iter().collect()
 }

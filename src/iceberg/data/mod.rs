@@ -1,7 +1,6 @@
 //! The rows of Parquet data files and of the delete files that hide some of them.
 
 mod conform;
-mod dictionary;
 mod encode;
 mod equality;
 mod hidden;
@@ -9,6 +8,7 @@ mod metrics;
 mod parquet_schema;
 mod positions;
 mod read;
+mod tuning;
 mod vector;
 mod write;
 

@@ -4,30 +4,26 @@ use ::iceberg::spec::NestedFieldRef;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::buffered::BufWriter;
 use parquet::{
-    arrow::async_writer::{AsyncFileWriter, ParquetObjectWriter},
     basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
-    errors::ParquetError,
     file::properties::{WriterProperties, WriterPropertiesBuilder},
 };
 
 use super::{
     arrow_schema,
-    dictionary::{SAMPLED, better_plain},
     encode::Encoder,
     metrics::{MetricsPlan, NanCounts},
     parquet_failure,
     parquet_schema::parquet_schema,
+    tuning::{SAMPLED, USUAL_ZSTD_LEVEL, tuned},
 };
 use crate::{
     Error, Result,
     iceberg::{Metadata, manifest::ContentFile},
     report::Batches,
-    storage::{Location, Storage},
+    storage::{Location, Storage, Upload},
 };
 
-const PARTS_UNDER_WAY: usize = 2;
 /// Long enough for any path, which the bounds of a position delete file must hold in full.
 const LONGEST_FOOTER_BOUND: usize = 4096;
 
@@ -37,6 +33,8 @@ pub struct WriteSettings {
     /// The most that a writer buffers.
     pub row_group_bytes: usize,
     properties: WriterPropertiesBuilder,
+    /// The table asks for zstd and leaves its level open.
+    may_hurry: bool,
     metrics: MetricsPlan,
 }
 
@@ -58,15 +56,16 @@ impl WriteSettings {
         };
         let size = |name, default: usize| Ok::<_, Error>(metadata.property(&key(name))?.unwrap_or(default).max(1));
         let codec: String = metadata.property(&key("compression-codec"))?.unwrap_or_else(|| "gzip".to_owned());
+        let level = metadata.property(&key("compression-level"))?;
         let row_group_bytes = size("row-group-size-bytes", 128 << 20)?;
         let builder = WriterProperties::builder()
-            .set_compression(compression(&codec, metadata.property(&key("compression-level"))?)?)
+            .set_compression(compression(&codec, level)?)
             .set_data_page_size_limit(size("page-size-bytes", 1 << 20)?)
             .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
             .set_dictionary_page_size_limit(size("dict-size-bytes", 2 << 20)?)
             .set_statistics_truncate_length(Some(LONGEST_FOOTER_BOUND));
         let properties = with_bloom_filters(builder, metadata, &columns)?;
-        Ok(Self { columns, row_group_bytes, properties, metrics })
+        Ok(Self { columns, row_group_bytes, properties, may_hurry: codec == "zstd" && level.is_none(), metrics })
     }
 }
 
@@ -77,7 +76,7 @@ fn compression(codec: &str, level: Option<i32>) -> Result<Compression> {
         "snappy" => Ok(Compression::SNAPPY),
         "lz4" => Ok(Compression::LZ4),
         "lz4_raw" => Ok(Compression::LZ4_RAW),
-        "zstd" => ZstdLevel::try_new(level.unwrap_or(3)).map(Compression::ZSTD),
+        "zstd" => ZstdLevel::try_new(level.unwrap_or(USUAL_ZSTD_LEVEL)).map(Compression::ZSTD),
         "gzip" => GzipLevel::try_new(unsigned(6)).map(Compression::GZIP),
         "brotli" => BrotliLevel::try_new(unsigned(1)).map(Compression::BROTLI),
         other => return Err(Error::unsupported(format!("the table's Parquet compression {other:?} is not supported"))),
@@ -113,30 +112,18 @@ pub async fn write_file(
     rows: Batches,
 ) -> Result<ContentFile> {
     let location = Location::parse(&path)?;
-    let failed = |error| parquet_failure(error, "write", &location);
-    let upload =
-        BufWriter::new(storage.store(&location)?, location.key().clone()).with_max_concurrency(PARTS_UNDER_WAY);
-    let mut output = ParquetObjectWriter::from_buf_writer(upload);
-    match encode(settings, rows, &mut output, &failed).await {
-        Ok(file) => {
-            output.complete().await.map_err(failed)?;
-            Ok(ContentFile { path, ..file })
-        }
-        Err(error) => {
-            if let Err(abort) = output.into_inner().abort().await {
-                tracing::warn!(%abort, "an unfinished upload of {location} is left behind");
-            }
-            Err(error)
-        }
-    }
+    let mut output = storage.upload(&location)?;
+    let file = encode(settings, rows, &mut output, &location).await;
+    Ok(ContentFile { path, ..output.end(file).await? })
 }
 
 async fn encode(
     settings: &WriteSettings,
     rows: Batches,
-    output: &mut ParquetObjectWriter,
-    failed: &(impl Fn(ParquetError) -> Error + Sync),
+    output: &mut Upload,
+    location: &Location,
 ) -> Result<ContentFile> {
+    let failed = |error| parquet_failure(error, "write", location);
     let (mut rows, mut sample) = (rows.fuse(), Vec::new());
     while sample.iter().map(RecordBatch::num_rows).sum::<usize>() < SAMPLED
         && let Some(batch) = rows.try_next().await?
@@ -144,15 +131,15 @@ async fn encode(
         sample.push(batch);
     }
     let stored = parquet_schema(&settings.columns).map_err(failed)?;
-    let properties = better_plain(&stored, &sample)
-        .into_iter()
-        .fold(settings.properties.clone(), |builder, column| builder.set_column_dictionary_enabled(column, false));
+    // In a file that ends with its sample, trying two levels would cost more than it saves.
+    let may_hurry = settings.may_hurry && !rows.is_done();
+    let properties = tuned(settings.properties.clone(), &stored, &sample, may_hurry).await.map_err(failed)?;
     let mut encoder = Encoder::new(&stored, arrow_schema(&settings.columns)?, properties.build()).map_err(failed)?;
 
     let (mut nans, mut size) = (NanCounts::default(), 0);
     let mut upload = async |bytes: Bytes| {
         size += bytes.len() as u64;
-        output.write(bytes).await.map_err(failed)
+        output.write(bytes).await
     };
     let mut rows = stream::iter(sample).map(Ok).chain(rows);
     while let Some(batch) = rows.try_next().await? {
