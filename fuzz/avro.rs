@@ -4,7 +4,7 @@
 //! plain records behind two bytes, which choose one of the fixtures' schemas and give the number of records.
 
 use apache_avro::{Codec, Reader, Schema, Writer, to_avro_datum, types::Value};
-use lakeside::paimon::format::avro::{self, Container};
+use lakeside::avro::{self, Container};
 
 use crate::seeds::Seeds;
 

@@ -3,13 +3,13 @@
 use std::{path::Path, str::from_utf8, sync::LazyLock};
 
 use lakeside::{
+    avro::Container,
     call, clock,
     iceberg::{
         Metadata,
         manifest::{ManifestFile, Spec, decode_list, decode_manifest},
     },
     paimon::format::{
-        avro::Container,
         index_manifest, manifest,
         manifest_list::{self, ListWriter},
         options::Options,

@@ -4,6 +4,7 @@
 //! come catalogs, then the table formats, then reports and storage.
 
 pub mod api;
+pub mod avro;
 pub mod call;
 pub mod catalog;
 pub mod cli;

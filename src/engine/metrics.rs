@@ -17,12 +17,9 @@ use crate::{
     Error, ErrorKind, Result,
     api::Envelope,
     catalog::TableName,
-    report::Report,
+    report::{REMAINING, Report},
     storage::{self, Layer, Observer},
 };
-
-/// The detail in which a procedure says how much a limit left undone.
-const BACKLOG_DETAIL: &str = "remaining";
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 /// Labels whose values come from outside, and went through [`label`].
@@ -123,7 +120,7 @@ impl Metrics {
         }
         let labels =
             [("catalog", label(catalog)), ("table", label(&table.to_string())), ("procedure", label(procedure))];
-        let remaining = report.details.iter().filter(|detail| detail.name == BACKLOG_DETAIL);
+        let remaining = report.details.iter().filter(|detail| detail.name == REMAINING);
         self.backlog.get_or_create(&labels).set(remaining.filter_map(|detail| detail.value.parse::<i64>().ok()).sum());
         self.last_success.get_or_create(&labels).set(now / 1000);
     }

@@ -6,7 +6,12 @@
 use ::iceberg::spec::SnapshotRetention;
 
 use super::Table;
-use crate::{Result, api::ExpireSnapshotsRequest, invocation::Invocation, report::Due};
+use crate::{
+    Result,
+    api::ExpireSnapshotsRequest,
+    invocation::Invocation,
+    report::{Due, REMAINING},
+};
 
 const MAX_AGE: &str = "history.expire.max-snapshot-age-ms";
 const MAX_REF_AGE: &str = "history.expire.max-ref-age-ms";
@@ -40,7 +45,7 @@ pub async fn due(table: &Table, name: &str, with_tags: bool, call: &Invocation) 
     if answer.has("expired_ref") && !with_tags {
         return held("tags are skipped, and expiring snapshots would remove a tag or branch too".to_owned());
     }
-    let is_due = ["remaining", "resumed", "expired_ref"].into_iter().any(|name| answer.has(name));
+    let is_due = [REMAINING, "resumed", "expired_ref"].into_iter().any(|name| answer.has(name));
     Ok(if is_due { Due { calls: vec![request.into()], ..Due::default() } } else { Due::nothing(answer) })
 }
 

@@ -14,7 +14,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Table,
     format::{
-        avro::{Container, Windowed},
         manifest::{self, Entry},
         manifest_list::{self, ManifestMeta},
         snapshot::Snapshot,
@@ -22,6 +21,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    avro::{Container, Windowed},
     storage::{FileInfo, Location, Opened, cores},
 };
 

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     Error, Result,
-    paimon::format::avro::{Container, vet},
+    avro::{Container, vet},
 };
 
 const MAGIC: &[u8] = b"Obj\x01";

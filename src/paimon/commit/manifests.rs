@@ -10,10 +10,10 @@ use futures::TryStreamExt;
 
 use crate::{
     Error, Result,
+    avro::{Block, Encoding},
     paimon::{
         Table,
         format::{
-            avro::{Block, Encoding},
             layout::Layout,
             manifest::Entry,
             manifest_list::ManifestMeta,

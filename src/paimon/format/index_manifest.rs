@@ -1,10 +1,10 @@
 //! An index manifest: every hash index, deletion-vector file and global index of a snapshot.
 
-use super::{
+use super::manifest::{check_version, is_added};
+use crate::{
+    Result,
     avro::{Container, Shape, select},
-    manifest::{check_version, is_added},
 };
-use crate::Result;
 
 const VERSION: i64 = 1;
 pub const DELETION_VECTORS: &str = "DELETION_VECTORS";

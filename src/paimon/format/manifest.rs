@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::avro::{Container, Cursor, Encoding, Malformed, Shape, select};
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    avro::{Container, Cursor, Encoding, Malformed, Shape, select},
+};
 
 const VERSION: i64 = 2;
 

@@ -4,11 +4,11 @@ use std::hash::{Hash, Hasher};
 
 use apache_avro::{Reader, Schema, Writer, types::Value};
 
-use super::{
+use super::manifest::check_version;
+use crate::{
+    Error, Result,
     avro::{Codec, Container, Cursor, Malformed, Shape, select},
-    manifest::check_version,
 };
-use crate::{Error, Result};
 
 const VERSION: i64 = 2;
 

@@ -1,6 +1,5 @@
 //! Paimon's files as values. Nothing here touches storage.
 
-pub mod avro;
 pub mod index_manifest;
 pub mod layout;
 pub mod manifest;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::avro::Malformed;
+use crate::avro::Malformed;
 
 const MALFORMED: Malformed = Malformed("a partition's bytes do not fit the table's partition keys");
 const SLOT: usize = 8;

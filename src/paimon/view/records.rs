@@ -3,7 +3,7 @@
 use apache_avro::{AvroResult, Codec, Reader, Schema, Writer, types::Value, validator};
 use serde_json::{Value as Json, json};
 
-use crate::{Error, Result, paimon::format::avro};
+use crate::{Error, Result, avro};
 
 /// Paimon names Avro fields after partition keys, which Java lets be in any script. This must run before the process
 /// first parses an Avro schema.

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use crate::{
     Error, Result,
+    avro::{Cursor, Malformed, Shape},
     paimon::{
         Table,
         format::{
-            avro::{Cursor, Malformed, Shape},
             index_manifest::{self, DELETION_VECTORS},
             manifest::{self, Entry, Identity},
         },

@@ -4,7 +4,7 @@ use apache_avro::{Reader, Schema, Writer, types::Value};
 use proptest::{collection::vec, option, prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::paimon::format::avro::{Codec, Windowed};
+use crate::avro::{Codec, Windowed};
 
 /// Fields are out of Paimon's order, some are absent and some are unknown.
 const SCHEMA: &str = r#"["null", {"type": "record", "name": "entry", "fields": [
