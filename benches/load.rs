@@ -1,6 +1,6 @@
 //! Many clients against one `lakeside serve`. Fails on any error but a declared conflict, or if memory keeps growing.
 //!
-//! `cargo bench --bench load -- --clients 64 --tables 100 --seconds 300`
+//! `cargo bench --bench load -- --clients 64 --tables 100 --seconds 300`. `LAKESIDE` names another binary.
 
 use std::{
     collections::BTreeMap,
@@ -73,7 +73,7 @@ struct Sidecar(Child);
 
 impl Sidecar {
     fn start(warehouse: &Path) -> Result<(Self, String)> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lakeside"));
+        let mut command = Command::new(std::env::var_os("LAKESIDE").unwrap_or(env!("CARGO_BIN_EXE_lakeside").into()));
         command
             .args(["serve", "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--warehouse"])
             .arg(warehouse);

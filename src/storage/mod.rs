@@ -216,14 +216,21 @@ impl Storage {
 
     /// Writes a file only if the name is free. After an error the file may exist all the same.
     ///
-    /// The client resends after a server error, so a name that is taken by these very bytes counts as created.
+    /// A cloud client resends, and its first attempt may have landed or still be on its way. So a name is taken only
+    /// if it holds other bytes, and a refusal is final only if nothing was resent.
     pub async fn create(&self, location: &Location, bytes: impl Into<Bytes>) -> Result<Creation> {
         let bytes: Bytes = bytes.into();
         match self.store(location)?.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
             Ok(_) => Ok(Creation::Created),
-            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
-                let resent = !location.is_local() && self.read(location).await? == Some(bytes);
-                Ok(if resent { Creation::Created } else { Creation::Taken })
+            Err(object_store::Error::AlreadyExists { .. }) if location.is_local() => Ok(Creation::Taken),
+            Err(error @ (object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. })) => {
+                match self.read(location).await {
+                    Ok(Some(found)) => Ok(if found == bytes { Creation::Created } else { Creation::Taken }),
+                    Ok(None) | Err(_) => Err(failure(error, "create", location)),
+                }
+            }
+            Err(error) if resend::was_resent(&error) => {
+                Err(Error { kind: ErrorKind::Unavailable, ..failure(error, "create", location) })
             }
             Err(error) => Err(failure(error, "create", location)),
         }
