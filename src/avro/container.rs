@@ -131,16 +131,6 @@ impl<'a> Container<'a> {
         Ok(total)
     }
 
-    /// The decompressed size of the last block, if there is one.
-    pub fn last_block_bytes(&self) -> Result<Option<usize>> {
-        let (mut buffer, mut last) = (Vec::new(), None);
-        self.each_block(&mut |_, compressed| {
-            last = Some(self.encoding.codec.decompress(compressed, &mut buffer)?.len());
-            Ok(())
-        })?;
-        Ok(last)
-    }
-
     fn each_block(&self, visit: VisitBlock<'_>) -> Result<()> {
         let (mut file, mut offset) = match self.blocks {
             Blocks::InMemory(blocks) => return self.whole_blocks(blocks, true, visit).map(drop),

@@ -30,6 +30,8 @@ use lakeside::{
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
+use crate::support::Hold;
+
 const MODES: [(u8, &str); 4] = [(1, "copy-on-write"), (2, "merge-on-read"), (3, "merge-on-read"), (3, "copy-on-write")];
 
 /// The partition, an id and a value.
@@ -432,4 +434,25 @@ async fn a_paused_listing_does_not_keep_other_calls_from_the_store() {
     paused.try_next().await.unwrap().unwrap();
     let other = engine.call(request("id = 1").into(), Control::default());
     tokio::time::timeout(std::time::Duration::from_secs(60), other).await.expect("it hangs").unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn maintain_forgets_a_retention_that_was_unset_while_it_waited() {
+    let warehouse = Warehouse::new(MODES[0], &[1, 2, 3].map(|id| vec![[Some(0), Some(id), None]])).await;
+    let rename_property = async |from: &str, to: &str| {
+        let file = warehouse.table().await.metadata.file.clone();
+        std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace(from, to)).unwrap();
+    };
+    rename_property("commit.retry.num-retries", "history.expire.max-snapshot-age-ms").await;
+    let (sidecar, hold) = Hold::sidecar(warehouse.config.clone()).await;
+    let ahead = sidecar.send("CALL sys.expire_snapshots('db.t', retain_max => 1, max_deletes => 1)", "");
+    hold.wait_until_reached().await;
+    let waiting = sidecar.send("CALL sys.maintain('db.t')", "");
+    // Time enough to read the table before its turn.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    rename_property("history.expire.max-snapshot-age-ms", "commit.retry.num-retries").await;
+    hold.release.cancel();
+    ahead.await.unwrap().unwrap();
+    waiting.await.unwrap().unwrap();
+    assert_eq!(warehouse.table().await.metadata.snapshots().len(), 2);
 }

@@ -1,13 +1,15 @@
 //! One table's share of a run: for each branch and step, ask what is due and call the procedure for it.
 
-use std::time::Instant;
+use std::{task::Poll, time::Instant};
+
+use futures::poll;
 
 use super::{
     Rules,
     outcome::{Outcome, Share, branch_name, on_branch},
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     api::{CallContext, Envelope, Procedure, RemoveOrphanFilesRequest},
     catalog::{Table, TableName},
     clock,
@@ -43,7 +45,7 @@ impl Engine {
             ..run.invocation.clone()
         };
         let call = Call { invocation, replayed: Default::default(), ..*run };
-        let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format) };
+        let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format), has_waited: false };
         let ledger = match contained(visit.once(run)).await {
             Ok(Visited::Earlier(report)) => {
                 return Share { name: visit.outcome.name, failed: false, replayed: true, report: *report };
@@ -73,6 +75,8 @@ struct Visit<'a> {
     call: Call<'a>,
     rules: &'a Rules,
     outcome: Outcome,
+    /// For another call, so the table as it was first opened is out of date.
+    has_waited: bool,
 }
 
 impl Visit<'_> {
@@ -90,8 +94,15 @@ impl Visit<'_> {
         {
             return Ok(Visited::Earlier(Box::new(restore(reply)?)));
         }
+        // No step may have checked this, and a table that is not ours to write gets no record.
+        let is_foreign = match (&ledger, &table) {
+            (Some(_), Table::Iceberg(table)) => {
+                table.check_writable().await.is_err_and(|error| error.kind != ErrorKind::Unavailable)
+            }
+            _ => false,
+        };
         self.table(table).await?;
-        Ok(Visited::Now(ledger))
+        Ok(Visited::Now(ledger.filter(|_| !is_foreign)))
     }
 
     async fn table(&mut self, table: Table) -> Result<()> {
@@ -146,7 +157,16 @@ impl Visit<'_> {
         let (invocation, text) = (&self.call.invocation, branch.to_string());
         invocation.control.checkpoint()?;
         // What was due before a wait, such as the tags beyond a limit, may no longer be due after it.
-        let _turn = self.engine.turn(&self.call, branch).await?;
+        let mut waiting = Box::pin(self.engine.turn(&self.call, branch));
+        let _turn = match poll!(&mut waiting) {
+            Poll::Ready(turn) => turn?,
+            Poll::Pending => {
+                self.has_waited = true;
+                waiting.await?
+            }
+        };
+        let reopened = if self.has_waited { Some(self.call.open(branch).await?) } else { None };
+        let table = reopened.as_ref().unwrap_or(table);
         let due = match table {
             Table::Iceberg(table) if step == Step::Orphans && !iceberg::collects_garbage(table)? => Due::default(),
             _ if step == Step::Orphans => {

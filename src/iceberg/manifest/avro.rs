@@ -162,13 +162,21 @@ fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
     Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries))?].concat())
 }
 
-/// Whether a longer file could have been cut to this one: it has no block, or its last is just full.
+/// Whether a longer file could have been cut to this one: it has no record, or its last one filled a block.
 pub fn could_go_on(file: &[u8]) -> Result<bool> {
-    /// Where Java, and most other libraries, start a new block.
+    /// The sizes at which Java, and most other libraries, end a block.
     const FULL: [usize; 2] = [64_000, 16_000];
-    const LONG_RECORD: usize = 2048;
-    let is_full = |bytes: usize| FULL.iter().any(|full| (*full..full + LONG_RECORD).contains(&bytes));
-    Ok(Container::open(file)?.last_block_bytes()?.is_none_or(is_full))
+    let file = Container::open(file)?;
+    // Where the last record starts and ends in its block.
+    let (mut start, mut end, mut ended_block) = (0, 0, true);
+    let records = file.each_record(|cursor| {
+        let left = cursor.0.len();
+        cursor.skip(&file.encoding.shape)?;
+        start = if ended_block { 0 } else { end };
+        (end, ended_block) = (start + left - cursor.0.len(), cursor.0.is_empty());
+        Ok(())
+    })?;
+    Ok(records == 0 || FULL.iter().any(|full| start < *full && *full <= end))
 }
 
 pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {

@@ -127,9 +127,9 @@ mod tests {
 
     use super::*;
 
-    fn list_of(files: u64) -> Vec<u8> {
+    fn list_of(files: u64, path_length: usize) -> Vec<u8> {
         let manifest = |number| ManifestFile {
-            manifest_path: format!("/lake/db/t/metadata/{number:0100}.avro"),
+            manifest_path: format!("/lake/db/t/metadata/{number:0path_length$}.avro"),
             manifest_length: 1,
             partition_spec_id: 0,
             content: ManifestContentType::Data,
@@ -154,20 +154,21 @@ mod tests {
 
     #[test]
     fn a_list_that_is_cut_between_blocks_is_refused() {
-        let whole = list_of(400);
-        let marker = whole.last_chunk::<16>().unwrap();
-        let cuts: Vec<_> = (0..whole.len()).filter(|end| whole[..*end].ends_with(marker)).collect();
-        assert!(cuts.len() >= 3, "a header and several blocks");
-        for end in cuts {
-            assert!(decode_list(&whole[..end]).is_ok() && decode_whole_list(&whole[..end], 400).is_err(), "{end}");
+        for whole in [list_of(400, 100), list_of(400, 5000)] {
+            let marker = whole.last_chunk::<16>().unwrap();
+            let cuts: Vec<_> = (0..whole.len()).filter(|end| whole[..*end].ends_with(marker)).collect();
+            assert!(cuts.len() >= 3, "a header and several blocks");
+            for end in cuts {
+                assert!(decode_list(&whole[..end]).is_ok() && decode_whole_list(&whole[..end], 400).is_err(), "{end}");
+            }
+            assert_eq!(decode_whole_list(&whole, 400).unwrap().len(), 400);
         }
-        assert_eq!(decode_whole_list(&whole, 400).unwrap().len(), 400);
     }
 
     #[test]
     fn a_whole_list_is_read_although_its_snapshots_totals_drifted() {
         for files in [3, 400] {
-            assert_eq!(decode_whole_list(&list_of(files), files + 1).unwrap().len() as u64, files);
+            assert_eq!(decode_whole_list(&list_of(files, 100), files + 1).unwrap().len() as u64, files);
         }
     }
 }
