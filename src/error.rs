@@ -1,5 +1,7 @@
 //! One error type, sorted by what the caller should do next.
 
+pub(crate) mod reason;
+
 use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,7 +48,7 @@ impl Error {
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidArgument, "INVALID_ARGUMENT", message)
+        Self::new(ErrorKind::InvalidArgument, reason::INVALID_ARGUMENT, message)
     }
 
     pub fn not_found(reason: &'static str, message: impl Into<String>) -> Self {
@@ -58,26 +60,26 @@ impl Error {
     }
 
     pub fn unsupported(message: impl Into<String>) -> Self {
-        Self::precondition("UNSUPPORTED", message)
+        Self::precondition(reason::UNSUPPORTED, message)
     }
 
     pub fn conflict(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Aborted, "CONFLICT", message)
+        Self::new(ErrorKind::Aborted, reason::CONFLICT, message)
     }
 
     pub fn corrupt(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::DataLoss, "CORRUPT_METADATA", message)
+        Self::new(ErrorKind::DataLoss, reason::CORRUPT_METADATA, message)
     }
 
     /// `what` names the commit, and `cause` is why its outcome could not be learnt.
     pub fn commit_unknown(what: impl Display, cause: &Self) -> Self {
         let message = format!("it is not known whether {what} was committed: {cause}");
-        Self::new(ErrorKind::Unknown, "COMMIT_UNKNOWN", message)
+        Self::new(ErrorKind::Unknown, reason::COMMIT_UNKNOWN, message)
             .advise("Every file was kept. Look at the table's snapshots and tags before you send the call again")
     }
 
     pub fn internal(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Internal, "INTERNAL", message)
+        Self::new(ErrorKind::Internal, reason::INTERNAL, message)
     }
 
     /// Says where it happened, in front of the message.

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, ErrorKind, Result, api::CallContext, clock::Clock};
+use crate::{Error, ErrorKind, Result, api::CallContext, clock::Clock, error::reason};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Progress {
@@ -28,7 +28,7 @@ impl Control {
     pub fn checkpoint(&self) -> Result<()> {
         if self.cancel.is_cancelled() {
             let message = "the call was cancelled at a safe step; send it again to finish the work";
-            return Err(Error::new(ErrorKind::Cancelled, "CANCELLED", message));
+            return Err(Error::new(ErrorKind::Cancelled, reason::CANCELLED, message));
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Invocation {
             Some(expected) if latest != Some(expected) => {
                 let found = latest.map_or("the table has none".to_owned(), |id| format!("it is {id}"));
                 Err(Error::precondition(
-                    "SNAPSHOT_MISMATCH",
+                    reason::SNAPSHOT_MISMATCH,
                     format!("expected the latest snapshot to be {expected}, but {found}; preview the call again"),
                 ))
             }

@@ -7,7 +7,7 @@ use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MethodDescriptor};
 use crate::{
     Error, ErrorKind, Result,
     api::{self, ProcedureSignature},
-    error::did_you_mean,
+    error::{did_you_mean, reason},
 };
 
 /// Fields from this number up can only be given by name.
@@ -120,7 +120,11 @@ impl Signature {
         self.parameters.iter().find(is_named).ok_or_else(|| {
             let nearest = did_you_mean(name, self.parameters.iter().map(Parameter::name));
             let advice = if nearest.is_empty() { format!("; the call is {self}") } else { nearest };
-            Error::new(ErrorKind::InvalidArgument, "UNKNOWN_ARGUMENT", format!("there is no argument `{name}`{advice}"))
+            Error::new(
+                ErrorKind::InvalidArgument,
+                reason::UNKNOWN_ARGUMENT,
+                format!("there is no argument `{name}`{advice}"),
+            )
         })
     }
 }
@@ -154,7 +158,11 @@ pub fn signature(name: &str) -> Result<&'static Signature> {
         if advice.is_empty() {
             advice = format!("; there are: {}", names().collect::<Vec<_>>().join(", "));
         }
-        Error::new(ErrorKind::InvalidArgument, "UNKNOWN_PROCEDURE", format!("there is no procedure `{name}`{advice}"))
+        Error::new(
+            ErrorKind::InvalidArgument,
+            reason::UNKNOWN_PROCEDURE,
+            format!("there is no procedure `{name}`{advice}"),
+        )
     })
 }
 

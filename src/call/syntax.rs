@@ -7,7 +7,7 @@ use sqlparser::{
     tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace},
 };
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, error::reason};
 
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
@@ -59,7 +59,7 @@ impl Dialect for CallDialect {
 pub fn parse(text: &str) -> Result<Statement> {
     if text.len() > MAX_STATEMENT_BYTES {
         let message = format!("the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes");
-        return Err(Error::new(ErrorKind::InvalidArgument, "STATEMENT_TOO_LONG", message));
+        return Err(Error::new(ErrorKind::InvalidArgument, reason::STATEMENT_TOO_LONG, message));
     }
     let mut tokens = Tokenizer::new(&CallDialect, text.trim_start_matches('\u{feff}'))
         .tokenize_with_location()
@@ -78,7 +78,7 @@ fn hides_next_line(token: &Token) -> bool {
 }
 
 fn syntax_error(message: String) -> Error {
-    Error::new(ErrorKind::InvalidArgument, "SYNTAX_ERROR", message)
+    Error::new(ErrorKind::InvalidArgument, reason::SYNTAX_ERROR, message)
 }
 
 fn unexpected(found: &TokenWithSpan, expected: &str) -> Error {

@@ -11,6 +11,7 @@ use super::paimon_view;
 use crate::{
     Error, ErrorKind, Result,
     config::Metastore,
+    error::reason,
     iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
     storage::{Creation, Location, Storage},
 };
@@ -90,7 +91,7 @@ impl HadoopTable {
 
     fn foreign(&self, evidence: &str) -> Error {
         let message = format!("{} is not a table of a Hadoop catalog: {evidence}", self.directory);
-        Error::precondition("FOREIGN_CATALOG", message)
+        Error::precondition(reason::FOREIGN_CATALOG, message)
             .advise("Reach the table through the catalog that owns it, with `metastore` and `uri` in the configuration")
     }
 
@@ -121,7 +122,7 @@ impl HadoopTable {
 #[async_trait]
 impl TableCatalog for HadoopTable {
     async fn load(&self) -> Result<Metadata> {
-        let gone = || Error::not_found("TABLE_NOT_FOUND", format!("the table at {} is gone", self.directory));
+        let gone = || Error::not_found(reason::TABLE_NOT_FOUND, format!("the table at {} is gone", self.directory));
         self.find().await?.ok_or_else(gone)
     }
 
@@ -135,7 +136,7 @@ impl TableCatalog for HadoopTable {
         let declared = Location::parse(current.location())?;
         if !same_directory(&declared, &self.directory) {
             let message = format!("the table in {} says that it is at {declared}", self.directory);
-            return Err(Error::precondition("TABLE_MOVED", message)
+            return Err(Error::precondition(reason::TABLE_MOVED, message)
                 .advise("Iceberg paths are absolute, so a copied table still points at the original's files"));
         }
         Ok(())

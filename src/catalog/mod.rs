@@ -18,6 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     Error, Result,
     config::{Config, DEFAULT_CATALOG, TableFormat},
+    error::reason,
     iceberg, paimon,
     storage::{Layer, Location},
 };
@@ -80,10 +81,10 @@ impl Catalogs {
         let known = self.by_name.keys().cloned().collect::<Vec<_>>().join(", ");
         Err(match wanted {
             _ if known.is_empty() => {
-                Error::precondition("NO_CATALOG", "no catalog is set up; give --warehouse or --config")
+                Error::precondition(reason::NO_CATALOG, "no catalog is set up; give --warehouse or --config")
             }
             Some(name) => Error::not_found(
-                "CATALOG_NOT_FOUND",
+                reason::CATALOG_NOT_FOUND,
                 format!(
                     "there is no catalog {name:?}, only: {known}. A warehouse gets its name from --warehouse NAME=URI"
                 ),

@@ -2,6 +2,7 @@
 
 use crate::{
     Error, Result,
+    error::reason,
     iceberg::Metadata,
     paimon,
     storage::{Location, Storage},
@@ -19,7 +20,7 @@ pub async fn refuse(storage: &Storage, metadata: &Metadata) -> Result<()> {
     for place in places {
         if paimon::Table::exists(storage, &place).await? {
             let message = format!("this is the Iceberg view of the Paimon table at {place}, which Paimon rewrites");
-            return Err(Error::precondition("PAIMON_VIEW", message)
+            return Err(Error::precondition(reason::PAIMON_VIEW, message)
                 .advise("Change the Paimon table instead; to delete rows from it, use Flink's DELETE statement"));
         }
     }

@@ -9,6 +9,7 @@ use super::{TableName, paimon_view, rest::Rest, sql::Sql};
 use crate::{
     Error, ErrorKind, Result,
     config::{CatalogConfig, Metastore, TableFormat},
+    error::reason,
     iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
     storage::{Location, Storage},
 };
@@ -87,11 +88,11 @@ pub fn listed_name(database: &str, table: &str) -> Option<TableName> {
 }
 
 pub fn no_such_database(database: &str) -> Error {
-    Error::not_found("DATABASE_NOT_FOUND", format!("the catalog has no database {database}"))
+    Error::not_found(reason::DATABASE_NOT_FOUND, format!("the catalog has no database {database}"))
 }
 
 pub fn unreachable(catalog: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unavailable, "CATALOG_UNAVAILABLE", format!("cannot reach {catalog}: {cause}"))
+    Error::new(ErrorKind::Unavailable, reason::CATALOG_UNAVAILABLE, format!("cannot reach {catalog}: {cause}"))
 }
 
 /// Escapes all but the characters that mean the same in every part of a URL.
@@ -113,7 +114,7 @@ pub struct RegisteredTable {
 #[async_trait]
 impl TableCatalog for RegisteredTable {
     async fn load(&self) -> Result<Metadata> {
-        let gone = || Error::not_found("TABLE_NOT_FOUND", "the table was dropped or renamed during the call");
+        let gone = || Error::not_found(reason::TABLE_NOT_FOUND, "the table was dropped or renamed during the call");
         self.registry.load(&self.name).await?.ok_or_else(gone)
     }
 

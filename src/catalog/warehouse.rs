@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     config::{CatalogConfig, TableFormat},
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     iceberg::{self, MAIN_BRANCH},
     paimon,
     storage::{Layer, Location, Storage},
@@ -74,7 +74,7 @@ impl Catalog {
             (None, Some(table)) => Ok(Table::Iceberg(table)),
             (None, None) => Err(self.no_such_table(name).await),
             (Some(paimon), Some(iceberg)) => Err(Error::precondition(
-                "AMBIGUOUS_TABLE",
+                reason::AMBIGUOUS_TABLE,
                 format!(
                     "{name} is both the Paimon table {} and the Iceberg table {}; choose one with \
                      format = \"paimon\" or format = \"iceberg\" in the catalog's configuration",
@@ -214,6 +214,6 @@ impl Catalog {
             advice = "; `lakeside list tables` shows those that do".to_owned();
         }
         let message = format!("table {} does not exist in {place}{advice}", name.qualified());
-        Error::not_found("TABLE_NOT_FOUND", message)
+        Error::not_found(reason::TABLE_NOT_FOUND, message)
     }
 }

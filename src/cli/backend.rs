@@ -10,6 +10,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::{CallReply, Operation, Procedure},
     engine::{Caller, Engine, Listing},
+    error::reason,
     report::{Batches, Dataset, file_dataset},
 };
 
@@ -36,7 +37,7 @@ impl Backend {
     /// Runs a call, with a progress bar on a terminal. A signal stops it at a safe step.
     pub async fn call(&self, procedure: Procedure) -> Result<CallReply> {
         let stop = signals::stop_requested()?;
-        let interrupted = || Error::new(ErrorKind::Cancelled, "CANCELLED", "the call was interrupted");
+        let interrupted = || Error::new(ErrorKind::Cancelled, reason::CANCELLED, "the call was interrupted");
         if stop.is_cancelled() {
             return Err(interrupted());
         }

@@ -26,6 +26,7 @@ use crate::{
     Error, Result, call,
     config::Config,
     engine::{Engine, Listing},
+    error::reason,
     server::Server,
 };
 
@@ -66,7 +67,7 @@ pub struct DemoArgs {
 impl DemoArgs {
     pub async fn run(self, log: &LogArgs) -> Result<()> {
         let unwritable =
-            |error| Error::precondition("NO_TEMPORARY_FOLDER", format!("cannot write the samples: {error}"));
+            |error| Error::precondition(reason::NO_TEMPORARY_FOLDER, format!("cannot write the samples: {error}"));
         // From here on a signal lets the folder be removed.
         signals::stop_requested()?;
         let folder = tempfile::Builder::new().prefix("lakeside-demo-").disable_cleanup(self.keep).tempdir();

@@ -10,6 +10,7 @@ use crate::{
     catalog::{Catalog, Catalogs, Table, TableName},
     clock::{Clock, SystemClock},
     config::Config,
+    error::reason,
     iceberg::{
         self,
         sample::{Shape, append, create},
@@ -57,7 +58,7 @@ pub async fn tour(sidecar: &Backend) -> Result<()> {
     let procedure = call::parse(DELETE)?;
     let rows = match sidecar.candidates(procedure.clone(), true).await {
         // A build without row deletes says so, and the rest of the demo stands.
-        Err(error) if error.reason == "UNSUPPORTED" => return print_line(&error.message),
+        Err(error) if error.reason == reason::UNSUPPORTED => return print_line(&error.message),
         rows => rows?,
     };
     print_line("The rows that would go, over Arrow Flight:")?;

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     api::{CallContext, CallReply, MaintainRequest},
+    error::reason,
     report::{FAILED, Step},
 };
 
@@ -98,7 +99,7 @@ impl MaintainArgs {
 /// Fails if the call went through, but found or left something wrong.
 pub fn verdict(reply: &CallReply) -> Result<()> {
     let failure = reply.details.iter().find(|detail| detail.name == FAILED);
-    failure.map_or(Ok(()), |detail| Err(Error::precondition("FAILED", detail.value.clone())))
+    failure.map_or(Ok(()), |detail| Err(Error::precondition(reason::FAILED, detail.value.clone())))
 }
 
 /// Fourteen columns do not fit a terminal, so the long texts go below the table.

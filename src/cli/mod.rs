@@ -24,7 +24,7 @@ use std::{ffi::OsString, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
-use crate::{Error, Result};
+use crate::{Error, Result, error::reason};
 
 /// Planning a SQL filter recurses deeply.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever closed the pipe has read all they wanted.
-        Err(error) if error.reason == terminal::CLOSED_PIPE => ExitCode::SUCCESS,
+        Err(error) if error.reason == reason::CLOSED_PIPE => ExitCode::SUCCESS,
         Err(error) => {
             terminal::note(&format!("error: {error}"));
             ExitCode::FAILURE

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     api::{Operation, OperationState},
+    error::reason,
 };
 
 const COLUMNS: [&str; 12] = [
@@ -47,7 +48,7 @@ impl SidecarArgs {
         if self.connect().await?.is_serving().await? {
             return print_line("serving");
         }
-        Err(Error::new(ErrorKind::Unavailable, "SHUTTING_DOWN", "the sidecar is shutting down"))
+        Err(Error::new(ErrorKind::Unavailable, reason::SHUTTING_DOWN, "the sidecar is shutting down"))
     }
 }
 
@@ -97,7 +98,7 @@ impl OperationsCommand {
                 }
                 match last.state() {
                     OperationState::Succeeded => Ok(()),
-                    _ => Err(Error::new(ErrorKind::Aborted, "CALL_FAILED", last.error)),
+                    _ => Err(Error::new(ErrorKind::Aborted, reason::CALL_FAILED, last.error)),
                 }
             }
         }

@@ -23,7 +23,7 @@ use crate::{
         lakeside_client::LakesideClient, operations_client::OperationsClient,
     },
     engine::Listing,
-    error::with_causes,
+    error::{reason, with_causes},
     server::{FLIGHT_COMMAND_TYPE, OPERATION_ID_HEADER, TIME_ZONE_HEADER, read_text},
 };
 
@@ -214,6 +214,6 @@ impl Remote {
 
 fn unreachable_sidecar(url: &str, cause: &dyn std::error::Error) -> Error {
     let message = format!("no answer from the sidecar at {url}: {}", with_causes(cause));
-    Error::new(ErrorKind::Unavailable, "UNREACHABLE", message)
+    Error::new(ErrorKind::Unavailable, reason::UNREACHABLE, message)
         .advise("Check that it runs there, and whether it uses TLS")
 }

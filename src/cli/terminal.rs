@@ -6,10 +6,7 @@ use std::{
     io::{self, Write},
 };
 
-use crate::{Error, ErrorKind, Result};
-
-/// The reason of the error that a closed standard output gives.
-pub const CLOSED_PIPE: &str = "CLOSED_PIPE";
+use crate::{Error, ErrorKind, Result, error::reason};
 
 /// Spells out control characters, line separators and direction overrides. The escapes are JSON's, so JSON stays valid.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -32,7 +29,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn print(text: &str) -> Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(text.as_bytes()).and_then(|()| output.flush()).map_err(|error| {
-        let reason = if error.kind() == io::ErrorKind::BrokenPipe { CLOSED_PIPE } else { "OUTPUT_FAILED" };
+        let reason =
+            if error.kind() == io::ErrorKind::BrokenPipe { reason::CLOSED_PIPE } else { reason::OUTPUT_FAILED };
         Error::new(ErrorKind::Unavailable, reason, format!("cannot write the result: {error}"))
     })
 }

@@ -5,7 +5,7 @@ use crate::{
     api::{CallContext, Envelope},
     catalog::{Catalog, Table},
     config::{Access, CatalogConfig, TableFormat},
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     storage::Location,
 };
 
@@ -43,7 +43,7 @@ impl Caller {
             return Ok(());
         }
         let message = format!("the token {:?} is read-only: it allows listings and dry runs", self.name);
-        Err(Error::new(ErrorKind::PermissionDenied, "READ_ONLY_TOKEN", message))
+        Err(Error::new(ErrorKind::PermissionDenied, reason::READ_ONLY_TOKEN, message))
     }
 }
 
@@ -82,10 +82,10 @@ pub fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &Envelope)
         Err(Error::new(ErrorKind::PermissionDenied, reason, message))
     };
     if catalog.config.read_only {
-        return denied("READ_ONLY_CATALOG", "is set to read_only".to_owned());
+        return denied(reason::READ_ONLY_CATALOG, "is set to read_only".to_owned());
     }
     if catalog.config.denied_procedures.iter().any(|name| name == envelope.procedure) {
-        return denied("PROCEDURE_DENIED", format!("has {} in its denied_procedures", envelope.procedure));
+        return denied(reason::PROCEDURE_DENIED, format!("has {} in its denied_procedures", envelope.procedure));
     }
     Ok(())
 }
@@ -118,7 +118,7 @@ fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Locat
         return Ok(());
     }
     Err(Error::precondition(
-        "LOCATION_MISMATCH",
+        reason::LOCATION_MISMATCH,
         format!(
             "the caller expects {expected}, but this sidecar has the table at {actual}; check which lake it serves"
         ),
@@ -138,7 +138,7 @@ fn check_catalog_type(expected: &str, format: TableFormat, catalog: &Catalog) ->
         return Ok(());
     }
     Err(Error::precondition(
-        "CATALOG_TYPE_MISMATCH",
+        reason::CATALOG_TYPE_MISMATCH,
         format!(
             "the caller's catalog is of type {expected}, but catalog {} of this sidecar has the table as {}:{}; \
              check its `format` and `metastore`",

@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     catalog::{Catalog, TableName},
     config::{Metastore, TableFormat},
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     report::Dataset,
     storage::Location,
 };
@@ -145,7 +145,7 @@ pub(super) async fn existing_tables(
     }
     let warehouse = &catalog.warehouse;
     if warehouse.is_local() && !tokio::fs::try_exists(warehouse.to_string()).await.unwrap_or(true) {
-        return Err(Error::not_found("WAREHOUSE_NOT_FOUND", format!("the warehouse {warehouse} does not exist")));
+        return Err(Error::not_found(reason::WAREHOUSE_NOT_FOUND, format!("the warehouse {warehouse} does not exist")));
     }
     let Some(database) = database else { return Ok(tables) };
     let directories = catalog.storage.list(warehouse).await?.directories;
@@ -154,5 +154,5 @@ pub(super) async fn existing_tables(
         return Ok(tables);
     }
     let message = format!("database {database} does not exist in {warehouse}{}", did_you_mean(database, names()));
-    Err(Error::not_found("DATABASE_NOT_FOUND", message))
+    Err(Error::not_found(reason::DATABASE_NOT_FOUND, message))
 }

@@ -16,6 +16,7 @@ use tokio_util::{
 use crate::{
     Error, ErrorKind, Result,
     api::{Operation, OperationState},
+    error::reason,
     invocation::Control,
 };
 
@@ -76,7 +77,7 @@ impl Drop for Registration {
 }
 
 pub(super) fn shutting_down() -> Error {
-    Error::new(ErrorKind::Unavailable, "SHUTTING_DOWN", "the sidecar is shutting down; send the call again")
+    Error::new(ErrorKind::Unavailable, reason::SHUTTING_DOWN, "the sidecar is shutting down; send the call again")
 }
 
 impl Operations {
@@ -102,7 +103,7 @@ impl Operations {
                 "{} calls are under way, which is the limit; try again later, or raise limits.max_concurrent_calls",
                 self.limit
             );
-            Error::new(ErrorKind::ResourceExhausted, "TOO_MANY_CALLS", message)
+            Error::new(ErrorKind::ResourceExhausted, reason::TOO_MANY_CALLS, message)
         })
     }
 
@@ -112,7 +113,7 @@ impl Operations {
         let slot = self.slot()?;
         if entries.iter().any(|entry| entry.is_running() && entry.identity.id == identity.id) {
             let message = format!("operation {:?} is running already; choose another id", identity.id);
-            return Err(Error::new(ErrorKind::AlreadyExists, "OPERATION_EXISTS", message));
+            return Err(Error::new(ErrorKind::AlreadyExists, reason::OPERATION_EXISTS, message));
         }
         let mut excess = entries.iter().filter(|entry| !entry.is_running()).count().saturating_sub(FINISHED_KEPT);
         entries.retain(|entry| {
@@ -140,7 +141,7 @@ impl Operations {
     fn current(&self, id: &str) -> Result<Arc<Entry>> {
         let attempts = self.find(id);
         attempts.iter().find(|entry| entry.is_running()).or(attempts.last()).cloned().ok_or_else(|| {
-            Error::not_found("OPERATION_NOT_FOUND", format!("no running or recent call has the id {id:?}"))
+            Error::not_found(reason::OPERATION_NOT_FOUND, format!("no running or recent call has the id {id:?}"))
         })
     }
 

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     Error, Result,
     clock::DAY_MILLIS,
+    error::reason,
     storage::{Creation, FileInfo, Location, Storage},
 };
 
@@ -86,7 +87,7 @@ impl<'a> RecordFile<'a> {
         let Some(bytes) = self.storage.read(&self.file).await? else { return Ok(None) };
         let unreadable = |why: String| {
             Error::precondition(
-                "UNREADABLE_RECORD",
+                reason::UNREADABLE_RECORD,
                 format!("cannot tell what this request id did: {}: {why}", self.file),
             )
             .advise("Look at the table, then send the call with a new request id")

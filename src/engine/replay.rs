@@ -13,6 +13,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::{CallReply, Envelope, Procedure},
     catalog::{Table, TableName},
+    error::reason,
     invocation::Invocation,
     report::{FileKind, Report},
     storage::Creation,
@@ -44,7 +45,7 @@ fn fingerprint(procedure: &Procedure) -> Result<String> {
 
 fn id_reused(request_id: &str) -> Error {
     let message = format!("the request id {request_id:?} was used for a call with other arguments; choose a new one");
-    Error::new(ErrorKind::InvalidArgument, "REQUEST_ID_REUSED", message)
+    Error::new(ErrorKind::InvalidArgument, reason::REQUEST_ID_REUSED, message)
 }
 
 /// Records belong to one table. This catches an id that is used again on another, while the process lives.
@@ -180,7 +181,7 @@ fn outcome_unknown(request_id: &str) -> Error {
          repeating it could undo newer work. Look at the table's snapshots; if the call is still needed, send it \
          with a new request id"
     );
-    Error::new(ErrorKind::Unknown, "OUTCOME_UNKNOWN", message)
+    Error::new(ErrorKind::Unknown, reason::OUTCOME_UNKNOWN, message)
 }
 
 pub(super) fn restore(reply: serde_json::Value) -> Result<Report> {

@@ -4,6 +4,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::{DeleteFromDatasetRequest, DeleteInput, Procedure},
     catalog::{Acl, Address, Catalog, Catalogs, Table, TableName},
+    error::reason,
     iceberg::{self, delete::Statement},
     invocation::Invocation,
     report::Report,
@@ -48,7 +49,7 @@ fn refusal_to_write(catalog: &Catalog, request: &DeleteFromDatasetRequest) -> Re
         Some(Acl::ReadWrite) | None => return Ok(None),
     };
     let message = format!("{cause}; add `?acl=rw` to the dataset's address, or acl => 'rw' to the call");
-    Ok(Some(Error::new(ErrorKind::PermissionDenied, "READ_ONLY_ACL", message)))
+    Ok(Some(Error::new(ErrorKind::PermissionDenied, reason::READ_ONLY_ACL, message)))
 }
 
 pub async fn statement(

@@ -3,7 +3,10 @@
 use ::iceberg::spec::SnapshotRef;
 
 use super::Metadata;
-use crate::{Error, Result, error::did_you_mean};
+use crate::{
+    Error, Result,
+    error::{did_you_mean, reason},
+};
 
 impl Metadata {
     /// A snapshot and its ancestors, newest first, as far as they are listed.
@@ -22,7 +25,7 @@ impl Metadata {
     pub fn named_snapshot(&self, id: i64) -> Result<&SnapshotRef> {
         self.snapshot_by_id(id).ok_or_else(|| {
             let message = format!("there is no snapshot {id}; `lakeside list snapshots` shows those that exist");
-            Error::not_found("SNAPSHOT_NOT_FOUND", message)
+            Error::not_found(reason::SNAPSHOT_NOT_FOUND, message)
         })
     }
 
@@ -32,7 +35,10 @@ impl Metadata {
             Some(reference) => self.named_snapshot(reference.snapshot_id),
             None => {
                 let tags = self.refs.iter().filter(|(_, to)| !to.is_branch()).map(|(name, _)| name.as_str());
-                Err(Error::not_found("TAG_NOT_FOUND", format!("there is no tag {tag:?}{}", did_you_mean(tag, tags))))
+                Err(Error::not_found(
+                    reason::TAG_NOT_FOUND,
+                    format!("there is no tag {tag:?}{}", did_you_mean(tag, tags)),
+                ))
             }
         }
     }

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Change, MAIN_BRANCH};
-use crate::{Error, Result};
+use crate::{Error, Result, error::reason};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -102,7 +102,7 @@ impl Metadata {
 
     /// A table property that is a number or a boolean.
     pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
-        let unreadable = |value| Error::precondition("BAD_PROPERTY", format!("cannot read {key} = {value:?}"));
+        let unreadable = |value| Error::precondition(reason::BAD_PROPERTY, format!("cannot read {key} = {value:?}"));
         self.text_property(key).map(|value| value.to_lowercase().parse().map_err(|_| unreadable(value))).transpose()
     }
 

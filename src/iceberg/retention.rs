@@ -8,7 +8,7 @@ use std::{
 use ::iceberg::spec::{SnapshotRef, SnapshotRetention};
 
 use super::{MAIN_BRANCH, Metadata};
-use crate::{Error, Result};
+use crate::{Error, Result, error::reason};
 
 /// The limits of a call. A branch's own settings win over them.
 #[derive(Debug, Clone)]
@@ -70,7 +70,7 @@ impl Retention {
             }
             if self.named.contains(&reference.snapshot_id) {
                 let message = format!("snapshot {} cannot expire while {name:?} refers to it", reference.snapshot_id);
-                return Err(Error::precondition("SNAPSHOT_IN_USE", message));
+                return Err(Error::precondition(reason::SNAPSHOT_IN_USE, message));
             }
             let SnapshotRetention::Branch { min_snapshots_to_keep, max_snapshot_age_ms, .. } = reference.retention
             else {

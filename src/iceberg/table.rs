@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::{Change, CommitOutcome, Metadata, TableCatalog};
 use crate::{
     Error, Result,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     invocation::Invocation,
     storage::{Location, Storage},
 };
@@ -46,7 +46,7 @@ impl Table {
             None => {
                 let advice = did_you_mean(&self.branch, self.metadata.refs.keys().map(String::as_str));
                 let message = format!("{} has no branch {:?}{advice}", self.name, self.branch);
-                Err(Error::not_found("BRANCH_NOT_FOUND", message))
+                Err(Error::not_found(reason::BRANCH_NOT_FOUND, message))
             }
         }
     }
@@ -87,5 +87,5 @@ impl Table {
 
 pub(super) fn missing_file(path: &str) -> Error {
     let message = format!("{path} is missing, although the table's metadata names it");
-    Error::new(crate::ErrorKind::DataLoss, "FILE_MISSING", message)
+    Error::new(crate::ErrorKind::DataLoss, reason::FILE_MISSING, message)
 }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    error::reason,
     invocation::Invocation,
     report::{Examined, FileKind, Flaw, Report, health_report},
     storage::Location,
@@ -71,7 +72,7 @@ pub(super) fn line(table: &Table, head: i64) -> Vec<i64> {
 
 fn flaw_of(error: Error, path: &str, kind: FileKind) -> Result<Arc<Flaw>> {
     match error.kind {
-        ErrorKind::DataLoss if error.reason == "FILE_MISSING" => Ok(Flaw::missing(Location::parse(path)?, kind)),
+        ErrorKind::DataLoss if error.reason == reason::FILE_MISSING => Ok(Flaw::missing(Location::parse(path)?, kind)),
         ErrorKind::DataLoss => Ok(Flaw::damaged(Location::parse(path)?, kind, error)),
         _ => Err(error),
     }

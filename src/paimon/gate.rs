@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Table, roots::Root};
-use crate::{Error, Result, clock, config::Metastore, invocation::Invocation, report::Report};
+use crate::{Error, Result, clock, config::Metastore, error::reason, invocation::Invocation, report::Report};
 
 /// A commit this recent suggests a running writer.
 const RECENT: Duration = Duration::from_secs(600);
@@ -56,7 +56,10 @@ fn refuse_if_set(table: &Table, key: &str, what: &str) -> Result<()> {
 }
 
 fn needs_metastore(why: &str) -> Error {
-    Error::precondition("NEEDS_JAVA", format!("{why}; run this procedure with Paimon's own Flink or Spark connector"))
+    Error::precondition(
+        reason::NEEDS_JAVA,
+        format!("{why}; run this procedure with Paimon's own Flink or Spark connector"),
+    )
 }
 
 /// Warns of a writer that may be running, or refuses if the catalog has a quiet period. `risk` says what could happen.
@@ -72,7 +75,7 @@ pub fn check_quiet(
     let written = format!("the table was written {} s ago", age / 1000);
     match table.policy.quiet_period {
         Some(quiet) if age < clock::millis(quiet) && !call.context.accept_live_writer => Err(Error::precondition(
-            "LIVE_WRITER",
+            reason::LIVE_WRITER,
             format!(
                 "{written}, within the catalog's quiet period of {} s, and {risk}; \
                  stop the writer and wait, or pass accept_live_writer => true",

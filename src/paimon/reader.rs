@@ -22,6 +22,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     avro::{Container, Windowed},
+    error::reason,
     storage::{FileInfo, Location, Opened, cores},
 };
 
@@ -73,7 +74,7 @@ pub fn missing_part(root: impl std::fmt::Display, file: &Location) -> Error {
         "{root} needs {file}, which is missing. Restore the file, or remove what needs it: \
          expire an old snapshot, delete a tag, or roll back past a recent one"
     );
-    Error::new(ErrorKind::DataLoss, "FILE_MISSING", message)
+    Error::new(ErrorKind::DataLoss, reason::FILE_MISSING, message)
 }
 
 impl Table {

@@ -9,7 +9,7 @@ use super::{
     format::snapshot::Snapshot,
     roots::{Root, RootKind},
 };
-use crate::{Error, Result, storage::Location};
+use crate::{Error, Result, error::reason, storage::Location};
 
 const VERSION: u32 = 1;
 
@@ -57,7 +57,7 @@ impl Table {
         match serde_json::from_slice::<Versioned<()>>(&json).map_err(damaged)?.version {
             VERSION => Ok(Some(serde_json::from_slice::<Versioned<T>>(&json).map_err(damaged)?.body)),
             other => Err(Error::precondition(
-                "UNKNOWN_FORMAT_VERSION",
+                reason::UNKNOWN_FORMAT_VERSION,
                 format!("the record {file} has format version {other}; use the newer Lakeside that wrote it"),
             )),
         }

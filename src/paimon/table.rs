@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Result,
     config::Metastore,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     storage::{FileInfo, Listing, Location, Storage},
 };
 
@@ -78,7 +78,7 @@ impl Table {
             let branches = self.branches().await?;
             let advice = did_you_mean(branch, branches.iter().map(|name| &**name));
             return Err(Error::not_found(
-                "BRANCH_NOT_FOUND",
+                reason::BRANCH_NOT_FOUND,
                 format!("{} has no branch {branch:?}{advice}", self.name),
             ));
         };

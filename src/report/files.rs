@@ -9,7 +9,7 @@ use arrow::{
 use futures::{StreamExt, stream};
 
 use super::{Dataset, Part};
-use crate::{Error, Result};
+use crate::{Error, Result, error::reason};
 
 const BATCH_ROWS: usize = 4096;
 const PART_ROWS: usize = 4 * BATCH_ROWS;
@@ -81,7 +81,7 @@ pub fn outside_table(files: impl Display) -> Error {
         "{files} would be deleted, which is outside the table; to allow that, add a parent of it to the catalog's \
          `external_locations`, or give --external-location"
     );
-    Error::precondition("OUTSIDE_TABLE", message)
+    Error::precondition(reason::OUTSIDE_TABLE, message)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -15,6 +15,7 @@ use crate::{
     Error, ErrorKind, Result,
     config::{Access, ServerConfig, TlsConfig, TokenConfig},
     engine::Caller,
+    error::reason,
 };
 
 const SHORTEST_TOKEN: usize = 16;
@@ -48,7 +49,7 @@ impl Gate {
         if self.0.is_empty() {
             return Ok(("anonymous".to_owned(), Access::ReadWrite));
         }
-        let refused = |message| Error::new(ErrorKind::Unauthenticated, "UNAUTHENTICATED", message);
+        let refused = |message| Error::new(ErrorKind::Unauthenticated, reason::UNAUTHENTICATED, message);
         let (_, presented) = authorization
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -101,7 +102,7 @@ pub fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> 
     }
     if config.tokens.is_empty() && !config.allow_unauthenticated {
         return Err(Error::precondition(
-            "UNPROTECTED_ADDRESS",
+            reason::UNPROTECTED_ADDRESS,
             format!(
                 "anyone who reaches {address} could delete data; set a token under [server.tokens], listen on \
                  127.0.0.1, or pass --allow-unauthenticated"
@@ -122,7 +123,7 @@ pub fn check_metrics_exposure(config: &ServerConfig, address: SocketAddr) -> Res
         return Ok(());
     }
     Err(Error::precondition(
-        "UNPROTECTED_ADDRESS",
+        reason::UNPROTECTED_ADDRESS,
         format!(
             "anyone who reaches {address} could read the names of tables in the metrics, which take no token; offer \
              them on 127.0.0.1, set `allow_public_metrics` under [server], or pass --allow-public-metrics"

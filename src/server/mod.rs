@@ -30,7 +30,7 @@ use crate::{
     api::{self, lakeside_server, lakeside_server::LakesideServer, operations_server::OperationsServer},
     config::Config,
     engine::{Engine, Secrets},
-    error::with_causes,
+    error::{reason, with_causes},
 };
 use auth::Gate;
 use flight::Flight;
@@ -167,5 +167,7 @@ async fn resolve(address: &str) -> Result<SocketAddr> {
 
 async fn listen(address: SocketAddr) -> Result<TcpListener> {
     let failed = |error| format!("cannot listen on {address}: {error}");
-    TcpListener::bind(address).await.map_err(|error| Error::new(ErrorKind::Unavailable, "CANNOT_LISTEN", failed(error)))
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| Error::new(ErrorKind::Unavailable, reason::CANNOT_LISTEN, failed(error)))
 }

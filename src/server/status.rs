@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, error::reason};
 
 /// The `domain` of every `ErrorInfo`.
 const DOMAIN: &str = "lakeside";
@@ -35,7 +35,7 @@ impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let kind = CODES.iter().find(|(_, code)| *code == status.code()).map_or(ErrorKind::Unknown, |(kind, _)| *kind);
         let message = Some(status.message()).filter(|message| !message.is_empty());
-        Error::new(kind, "REMOTE", message.unwrap_or(status.code().description()))
+        Error::new(kind, reason::REMOTE, message.unwrap_or(status.code().description()))
     }
 }
 

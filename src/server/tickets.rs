@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::{
     Error, Result,
+    error::reason,
     report::{Dataset, Part},
 };
 
@@ -66,7 +67,7 @@ impl Tickets {
         let entry = pinned.get_mut(&id).ok_or_else(|| {
             let message = "the ticket has expired, or is from another sidecar or from before a restart; \
                            call GetFlightInfo again and read every endpoint anew";
-            Error::not_found("TICKET_EXPIRED", message)
+            Error::not_found(reason::TICKET_EXPIRED, message)
         })?;
         entry.last_used = now;
         Ok((entry.dataset.schema.clone(), entry.dataset.parts.get(part).ok_or_else(foreign)?.clone()))

@@ -10,7 +10,7 @@ use object_store::{
 };
 
 use super::{Backend, StoreId, resend::ResendAfterReset};
-use crate::{Error, Result, config::Secret};
+use crate::{Error, Result, config::Secret, error::reason};
 
 #[derive(Debug, Clone, Default)]
 pub struct CloudSettings {
@@ -108,7 +108,7 @@ impl CloudSettings {
             return Ok(());
         }
         Err(Error::precondition(
-            "NO_CREDENTIALS",
+            reason::NO_CREDENTIALS,
             format!(
                 "no storage credentials; set {variables}, put them in the catalog's `storage` settings, \
                  or set `ambient_credentials = true` there to use the machine's identity"

@@ -26,7 +26,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
 
-use crate::{Error, ErrorKind, Result, config::CatalogConfig};
+use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
 use cloud::CloudSettings;
 
 const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
@@ -264,9 +264,9 @@ fn unless_missing<T>(result: object_store::Result<T>, action: &str, location: &L
 pub fn failure(error: object_store::Error, action: &str, location: &Location) -> Error {
     let (kind, reason) = match error {
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
-            (ErrorKind::PermissionDenied, "STORAGE_DENIED")
+            (ErrorKind::PermissionDenied, reason::STORAGE_DENIED)
         }
-        _ => (ErrorKind::Unavailable, "STORAGE_FAILED"),
+        _ => (ErrorKind::Unavailable, reason::STORAGE_FAILED),
     };
     Error::new(kind, reason, format!("cannot {action} {location}: {error}"))
 }

@@ -6,7 +6,10 @@ use std::{collections::HashMap, fmt::Display};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 
-use crate::{Error, ErrorKind, Result, error::did_you_mean};
+use crate::{
+    Error, ErrorKind, Result,
+    error::{did_you_mean, reason},
+};
 
 const MAX_DEPTH: usize = 32;
 /// Aliases of aliases can make a small file stand for a huge tree.
@@ -35,7 +38,7 @@ pub struct Mapping<'a> {
 }
 
 fn at_line(line: usize, problem: impl Display) -> Error {
-    Error::new(ErrorKind::InvalidArgument, "INVALID_WORKFLOW", format!("line {line}: {problem}"))
+    Error::new(ErrorKind::InvalidArgument, reason::INVALID_WORKFLOW, format!("line {line}: {problem}"))
 }
 
 impl Node {
@@ -45,7 +48,7 @@ impl Node {
     }
 
     pub fn error(&self, problem: impl Display) -> Error {
-        Error::new(ErrorKind::InvalidArgument, "INVALID_WORKFLOW", problem.to_string()).at(self.place())
+        Error::new(ErrorKind::InvalidArgument, reason::INVALID_WORKFLOW, problem.to_string()).at(self.place())
     }
 
     pub fn text(&self) -> Result<&str> {

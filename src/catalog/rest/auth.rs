@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::http::{exchange, plain_url};
-use crate::{Error, ErrorKind, Result, config::CatalogConfig};
+use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
 
 pub enum Auth {
     Anonymous,
@@ -90,7 +90,7 @@ impl OAuth {
     async fn fetch(&self, http: &reqwest::Client) -> Result<Token> {
         let (asked, peer) = (Instant::now(), format!("the token endpoint {}", self.endpoint));
         let refused = |message: String| {
-            Error::new(ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED", message)
+            Error::new(ErrorKind::Unauthenticated, reason::CATALOG_UNAUTHENTICATED, message)
                 .advise("Check the catalog's `credential`, `scope` and `oauth2_server_uri`")
         };
         let reply = match exchange(&peer, http.post(self.endpoint.clone()).form(&self.form)).await {

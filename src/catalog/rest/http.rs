@@ -10,7 +10,12 @@ use reqwest::{
 use serde_json::Value;
 
 use super::auth::{Auth, secret_header};
-use crate::{Error, ErrorKind, Result, catalog::registry::unreachable, config::CatalogConfig, error::with_causes};
+use crate::{
+    Error, ErrorKind, Result,
+    catalog::registry::unreachable,
+    config::CatalogConfig,
+    error::{reason, with_causes},
+};
 
 const RETRIES: usize = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
@@ -137,7 +142,10 @@ impl Client {
 }
 
 fn misspoke(peer: &str, how: impl fmt::Display) -> Error {
-    Error::precondition("CATALOG_PROTOCOL", format!("the answer of {peer} does not follow the specification: {how}"))
+    Error::precondition(
+        reason::CATALOG_PROTOCOL,
+        format!("the answer of {peer} does not follow the specification: {how}"),
+    )
 }
 
 /// One request and its JSON reply.
@@ -157,11 +165,11 @@ pub async fn exchange(peer: &str, request: RequestBuilder) -> Result<Value, Fail
     let said = |pointer: &&str| Some(format!(": {}", body.as_ref().ok()?.pointer(pointer)?.as_str()?));
     let said = ["/error/message", "/error_description", "/error", "/message"].iter().find_map(said).unwrap_or_default();
     let (kind, reason) = match status.as_u16() {
-        401 | AUTHENTICATION_TIMEOUT => (ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED"),
-        403 => (ErrorKind::PermissionDenied, "CATALOG_DENIED"),
-        404 => (ErrorKind::NotFound, "CATALOG_NOT_FOUND"),
-        408 | 429 | 500 | 502..=599 => (ErrorKind::Unavailable, "CATALOG_UNAVAILABLE"),
-        _ => (ErrorKind::FailedPrecondition, "CATALOG_REFUSED"),
+        401 | AUTHENTICATION_TIMEOUT => (ErrorKind::Unauthenticated, reason::CATALOG_UNAUTHENTICATED),
+        403 => (ErrorKind::PermissionDenied, reason::CATALOG_DENIED),
+        404 => (ErrorKind::NotFound, reason::CATALOG_NOT_FOUND),
+        408 | 429 | 500 | 502..=599 => (ErrorKind::Unavailable, reason::CATALOG_UNAVAILABLE),
+        _ => (ErrorKind::FailedPrecondition, reason::CATALOG_REFUSED),
     };
     Err(Failure {
         error: Error::new(kind, reason, format!("{peer} answered {status}{said}")),

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     config::CatalogConfig,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     iceberg::{Change, CommitOutcome, Metadata},
     storage::{Location, Storage},
 };
@@ -84,10 +84,10 @@ impl Sql {
         let said = error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
         let refused = |kind, reason| Error::new(kind, reason, format!("{} answered: {said}", self.database.shown));
         match code_of(&error).as_str() {
-            "28000" | "28P01" => refused(ErrorKind::Unauthenticated, "CATALOG_UNAUTHENTICATED")
+            "28000" | "28P01" => refused(ErrorKind::Unauthenticated, reason::CATALOG_UNAUTHENTICATED)
                 .advise("Check the catalog's `user` and `password`"),
-            "42501" | "25006" | "8" => refused(ErrorKind::PermissionDenied, "CATALOG_DENIED"),
-            "42P01" | "3D000" | "1" | "26" => refused(ErrorKind::FailedPrecondition, "CATALOG_REFUSED")
+            "42501" | "25006" | "8" => refused(ErrorKind::PermissionDenied, reason::CATALOG_DENIED),
+            "42P01" | "3D000" | "1" | "26" => refused(ErrorKind::FailedPrecondition, reason::CATALOG_REFUSED)
                 .advise("Check that `uri` names the database that holds `iceberg_tables`"),
             _ => unreachable(&self.database.shown, &said),
         }
@@ -127,7 +127,7 @@ impl Sql {
             self.catalog,
             known.join(", ")
         );
-        Err(Error::not_found("CATALOG_NOT_FOUND", message)
+        Err(Error::not_found(reason::CATALOG_NOT_FOUND, message)
             .advise("Set `catalog_name` to the name that the writers use"))
     }
 

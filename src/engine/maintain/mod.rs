@@ -26,7 +26,7 @@ use crate::{
     catalog::TableName,
     clock::{self, DAY_MILLIS},
     config::TableFormat,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     report::{FAILED, Report, Step, sample},
 };
 
@@ -155,7 +155,7 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
         };
         let message =
             format!("the {what} {:?} matches no table of catalog {}{advice}", pattern.text, call.catalog.name);
-        Error::not_found("NO_TABLE_MATCHES", message)
+        Error::not_found(reason::NO_TABLE_MATCHES, message)
     };
     if let Some(pattern) = rules.patterns.iter().find(unmatched) {
         return Err(no_match("pattern", pattern));
@@ -171,7 +171,7 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     let any = |patterns: &[Pattern], name: &TableName| patterns.iter().any(|pattern| pattern.matches(name));
     tables.retain(|(name, ..)| any(&rules.patterns, name) && !any(&rules.exclusions, name));
     if tables.is_empty() {
-        return Err(Error::not_found("NO_TABLE_MATCHES", "every table that matches is also excluded"));
+        return Err(Error::not_found(reason::NO_TABLE_MATCHES, "every table that matches is also excluded"));
     }
     tables.retain(|(name, ..)| rules.shard.is_none_or(|shard| shard.has(name)));
     let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());

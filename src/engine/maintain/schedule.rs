@@ -21,6 +21,7 @@ use crate::{
     clock,
     config::{Config, ScheduleConfig},
     engine::{Caller, Engine, guards},
+    error::reason,
     report::{Dataset, FAILED},
 };
 
@@ -63,7 +64,7 @@ impl Schedules {
     fn dataset(&self, catalog: &str, zone: &TimeZone) -> Result<Dataset> {
         if !self.started.load(Ordering::Relaxed) {
             let message = "only a running sidecar has results of a schedule; ask one with --server";
-            return Err(Error::precondition("NOT_A_SIDECAR", message));
+            return Err(Error::precondition(reason::NOT_A_SIDECAR, message));
         }
         let mut rows = Vec::new();
         for schedule in self.all.iter().filter(|schedule| catalog.is_empty() || schedule.catalog == catalog) {

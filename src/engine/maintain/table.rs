@@ -20,6 +20,7 @@ use crate::{
         records::State,
         replay::{Ledger, restore},
     },
+    error::reason,
     iceberg,
     invocation::{Control, Invocation},
     paimon,
@@ -115,7 +116,7 @@ impl Visit<'_> {
                     let name = branch_name(&name, &branch);
                     match main.clone().on_branch(&branch).await {
                         Ok(table) => branches.push((name, Table::Paimon(table))),
-                        Err(error) if error.reason == "BRANCH_NOT_FOUND" => {
+                        Err(error) if error.reason == reason::BRANCH_NOT_FOUND => {
                             self.outcome.remark(
                                 &name,
                                 vec!["it has no schema, and was left alone".to_owned()],
@@ -146,7 +147,7 @@ impl Visit<'_> {
         let Err(error) = self.try_step(branch, table, step).await else { return Ok(()) };
         let message = error.message.strip_prefix(&format!("{branch}: ")).unwrap_or(&error.message);
         let error = Error { message: on_branch(branch, format!("{}: {message}", step.name())), ..error };
-        if !["NEEDS_JAVA", "PROCEDURE_DENIED", "LIVE_WRITER"].contains(&error.reason) {
+        if ![reason::NEEDS_JAVA, reason::PROCEDURE_DENIED, reason::LIVE_WRITER].contains(&error.reason) {
             return Err(error);
         }
         self.fail(error.advise(format!("To leave this step out, skip {}", step.name())));
@@ -209,7 +210,7 @@ impl Visit<'_> {
         let catalog = self.call.catalog;
         guards::check_permission(self.call.caller, catalog, envelope)?;
         match guards::check_permission(&Caller::local(), catalog, &Envelope { dry_run: false, ..envelope.clone() }) {
-            Err(error) if error.reason == "PROCEDURE_DENIED" => Err(error),
+            Err(error) if error.reason == reason::PROCEDURE_DENIED => Err(error),
             _ => Ok(()),
         }
     }

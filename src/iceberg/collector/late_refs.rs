@@ -4,6 +4,7 @@
 
 use crate::{
     Error, Result,
+    error::reason,
     iceberg::{Metadata, Table, retention::Expiry},
     storage::Location,
 };
@@ -27,7 +28,7 @@ pub async fn dropped(now: &Table, base: &str, expiry: &Expiry) -> Result<Option<
                 "{name:?} was made on snapshot {} while that expired, and the catalog dropped both. No file was deleted",
                 to.snapshot_id
             );
-            return Ok(Some(Error::precondition("REF_DROPPED", message).advise(format!(
+            return Ok(Some(Error::precondition(reason::REF_DROPPED, message).advise(format!(
                 "{file} still holds them; remove_orphan_files frees the files once you no longer need that"
             ))));
         }

@@ -30,19 +30,19 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     clock::DAY_MILLIS,
+    error::reason,
     invocation::Invocation,
     report::{Report, sample},
     storage::Location,
 };
 
-const FILE_MISSING: &str = "FILE_MISSING";
 const MAX_LOOKS: usize = 5;
 
 /// Refuses a table whose files may not be deleted, or whose manifests we cannot read.
 pub fn check_collectable(table: &Table) -> Result<()> {
     if table.metadata.property("gc.enabled")? == Some(false) {
         let message = "the table's gc.enabled is false, so its files may belong to another table too";
-        return Err(Error::precondition("GC_DISABLED", message).advise("Set it to true if they do not"));
+        return Err(Error::precondition(reason::GC_DISABLED, message).advise("Set it to true if they do not"));
     }
     let has_key = table.metadata.snapshots().any(|snapshot| snapshot.encryption_key_id().is_some());
     if has_key || table.metadata.text_property("encryption.key-id").is_some() {
@@ -58,7 +58,7 @@ where
 {
     for _ in 1..MAX_LOOKS {
         let error = match work(table.clone()).await {
-            Err(error) if error.reason == FILE_MISSING => error,
+            Err(error) if error.reason == reason::FILE_MISSING => error,
             outcome => return outcome,
         };
         let now = table.reload().await?;
@@ -109,7 +109,7 @@ impl Verdict {
     async fn again(self, table: &Table, snapshots: &[Dying], call: &Invocation) -> Result<Self> {
         if self.mourned == unlisted(table, snapshots) && self.living.is_part_of(table) {
             match self.spare(table, call).await {
-                Err(error) if error.reason == FILE_MISSING => {}
+                Err(error) if error.reason == reason::FILE_MISSING => {}
                 outcome => return outcome,
             }
         }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::sweep::is_table_metadata;
 use crate::{
     Error, Result,
+    error::reason,
     iceberg::{Table, metadata::unzipped},
     storage::{FileInfo, Location},
 };
@@ -64,6 +65,6 @@ async fn check_version(table: &Table, file: Location) -> Result<()> {
 }
 
 fn shared(file: &Location, what: &str) -> Error {
-    Error::precondition("SHARED_LOCATION", format!("{file} {what}, so its files would be taken for orphans"))
+    Error::precondition(reason::SHARED_LOCATION, format!("{file} {what}, so its files would be taken for orphans"))
         .advise("If nobody uses that table any more, delete its metadata and send the call again")
 }

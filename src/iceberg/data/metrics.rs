@@ -12,6 +12,7 @@ use parquet::file::{metadata::ParquetMetaData, statistics::Statistics};
 
 use crate::{
     Error, Result,
+    error::reason,
     iceberg::{Metadata, manifest::Metrics, value::Value},
 };
 
@@ -36,7 +37,7 @@ impl Mode {
             "full" => Some(FULL),
             other => length(other).map(Self::Bounds),
         };
-        mode.map(Some).ok_or_else(|| Error::precondition("BAD_PROPERTY", format!("cannot read {key} = {text:?}")))
+        mode.map(Some).ok_or_else(|| Error::precondition(reason::BAD_PROPERTY, format!("cannot read {key} = {text:?}")))
     }
 }
 

@@ -24,6 +24,7 @@ use parquet::errors::ParquetError;
 
 use crate::{
     Error, ErrorKind,
+    error::reason,
     storage::{Location, failure},
 };
 
@@ -41,8 +42,8 @@ fn parquet_failure(error: ParquetError, action: &str, location: &Location) -> Er
         other => other.to_string(),
     };
     let (kind, reason) = match action {
-        "read" => (ErrorKind::DataLoss, "CORRUPT_DATA"),
-        _ => (ErrorKind::Unavailable, "STORAGE_FAILED"),
+        "read" => (ErrorKind::DataLoss, reason::CORRUPT_DATA),
+        _ => (ErrorKind::Unavailable, reason::STORAGE_FAILED),
     };
     Error::new(kind, reason, format!("cannot {action} {location}: {cause}"))
 }

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    error::reason,
     iceberg::{Metadata, manifest::ContentFile},
     report::Batches,
     storage::{Location, Storage, Upload},
@@ -81,7 +82,7 @@ fn compression(codec: &str, level: Option<i32>) -> Result<Compression> {
         "brotli" => BrotliLevel::try_new(unsigned(1)).map(Compression::BROTLI),
         other => return Err(Error::unsupported(format!("the table's Parquet compression {other:?} is not supported"))),
     }
-    .map_err(|error| Error::precondition("BAD_PROPERTY", format!("the table's compression level: {error}")))
+    .map_err(|error| Error::precondition(reason::BAD_PROPERTY, format!("the table's compression level: {error}")))
 }
 
 fn with_bloom_filters(

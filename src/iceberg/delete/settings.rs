@@ -2,7 +2,7 @@
 
 use ::iceberg::spec::FormatVersion;
 
-use crate::{Error, Result, iceberg::Table};
+use crate::{Error, Result, error::reason, iceberg::Table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Settings {
@@ -17,7 +17,7 @@ impl Settings {
         let metadata = &table.metadata;
         let is_second = |key: &str, [first, second]: [&str; 2]| match metadata.property::<String>(key)? {
             Some(value) if value != first && value != second => {
-                Err(Error::precondition("BAD_PROPERTY", format!("{key} is {value:?}, not {first} or {second}")))
+                Err(Error::precondition(reason::BAD_PROPERTY, format!("{key} is {value:?}, not {first} or {second}")))
             }
             value => Ok(value.as_deref() == Some(second)),
         };

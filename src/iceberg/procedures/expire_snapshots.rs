@@ -9,6 +9,7 @@ use crate::{
     Error, Result,
     api::ExpireSnapshotsRequest,
     clock::{self, DAY_MILLIS},
+    error::reason,
     iceberg::{
         Metadata, Table,
         collector::{check_collectable, expire},
@@ -43,7 +44,7 @@ fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invoc
         value => Ok(value.map(|value| value as usize)),
     };
     let age = |key: &str| match metadata.property::<i64>(key)? {
-        Some(age) if age < 0 => Err(Error::precondition("BAD_PROPERTY", format!("{key} ({age}) is negative"))),
+        Some(age) if age < 0 => Err(Error::precondition(reason::BAD_PROPERTY, format!("{key} ({age}) is negative"))),
         age => Ok(age),
     };
     let retain_max = at_least(1, "retain_max", request.retain_max)?;

@@ -7,6 +7,7 @@ use crate::{
     Error, Result,
     api::RemoveOrphanFilesRequest,
     clock::{self, DAY_MILLIS},
+    error::reason,
     iceberg::{
         Table,
         collector::{check_collectable, orphans::remove_orphans},
@@ -46,7 +47,7 @@ fn cutoff(request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<i64> 
         let message = format!(
             "older_than ({shown}) is less than a day ago, so files that a writer has yet to commit would count as orphans"
         );
-        return Err(Error::precondition("RECENT_CUTOFF", message)
+        return Err(Error::precondition(reason::RECENT_CUTOFF, message)
             .advise("If no writer is running, add accept_live_writer => true to the call"));
     }
     Ok(cutoff)
@@ -57,7 +58,7 @@ fn within(table: &Table, request: &RemoveOrphanFilesRequest) -> Result<Location>
     let location = Location::parse(text).map_err(|error| error.at("location"))?;
     if location != table.location && !location.is_inside(&table.location) {
         let message = format!("location {location} is outside {}, and may hold other tables' files", table.location);
-        return Err(Error::precondition("OUTSIDE_TABLE", message));
+        return Err(Error::precondition(reason::OUTSIDE_TABLE, message));
     }
     Ok(location)
 }

@@ -9,6 +9,7 @@ use crate::{
     Error, Result,
     api::{RollbackToRequest, RollbackToTimestampRequest},
     clock,
+    error::reason,
     iceberg::{Table, publish::publish},
     invocation::Invocation,
     report::{Report, sample},
@@ -24,7 +25,7 @@ pub async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocatio
                 return Ok(id);
             }
             let message = format!("snapshot {id} is not an ancestor of branch {}", table.branch);
-            Err(Error::precondition("NOT_AN_ANCESTOR", message)
+            Err(Error::precondition(reason::NOT_AN_ANCESTOR, message)
                 .advise("To go there all the same, tag it and roll back to the tag"))
         }
         _ => Err(Error::invalid("give either tag or snapshot_id")),
@@ -38,14 +39,16 @@ pub async fn by_timestamp(table: Table, request: &RollbackToTimestampRequest, ca
         found.map(|snapshot| snapshot.snapshot_id()).ok_or_else(|| {
             let time = clock::describe(request.timestamp, &call.zone);
             let message = format!("branch {} has no snapshot committed at or before {time}", table.branch);
-            Error::not_found("SNAPSHOT_NOT_FOUND", message).advise("The timestamp is in milliseconds since the epoch")
+            Error::not_found(reason::SNAPSHOT_NOT_FOUND, message)
+                .advise("The timestamp is in milliseconds since the epoch")
         })
     };
     roll_back(table, call, target).await
 }
 
 async fn roll_back(table: Table, call: &Invocation, target: impl Fn(&Table, i64) -> Result<i64>) -> Result<Report> {
-    let head = table.head_id()?.ok_or_else(|| Error::not_found("SNAPSHOT_NOT_FOUND", "the table has no snapshot"))?;
+    let head =
+        table.head_id()?.ok_or_else(|| Error::not_found(reason::SNAPSHOT_NOT_FOUND, "the table has no snapshot"))?;
     let decide = |table: &Table| {
         // Java would roll back over the new commit, which the caller has not seen.
         let Some(reference) = table.metadata.refs.get(&table.branch).filter(|now| now.snapshot_id == head) else {

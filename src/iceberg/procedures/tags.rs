@@ -12,6 +12,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::{CreateTagRequest, DeleteTagRequest},
     clock,
+    error::reason,
     iceberg::{MAIN_BRANCH, Table, publish::publish},
     invocation::Invocation,
     report::Report,
@@ -31,7 +32,7 @@ pub async fn create(table: Table, request: &CreateTagRequest, call: &Invocation)
     }
     let lifetime = given(&request.time_retained).map(clock::parse_duration).transpose();
     let lifetime = lifetime.map_err(|error| error.at("time_retained"))?.map(clock::millis);
-    let no_snapshot = || Error::not_found("SNAPSHOT_NOT_FOUND", "the table has no snapshot to tag");
+    let no_snapshot = || Error::not_found(reason::SNAPSHOT_NOT_FOUND, "the table has no snapshot to tag");
     let head = table.head_id()?;
     let snapshot_id = request.snapshot_id.or(head).ok_or_else(no_snapshot)?;
 
@@ -54,7 +55,7 @@ pub async fn create(table: Table, request: &CreateTagRequest, call: &Invocation)
         if let Some(taken) = table.metadata.refs.get(name) {
             let kind = if taken.is_branch() { "branch" } else { "tag" };
             let message = format!("{kind} {name:?} already exists, at snapshot {}", taken.snapshot_id);
-            return Err(Error::new(ErrorKind::AlreadyExists, "TAG_EXISTS", message).advise("Choose another name"));
+            return Err(Error::new(ErrorKind::AlreadyExists, reason::TAG_EXISTS, message).advise("Choose another name"));
         }
         let reference = SnapshotReference::new(snapshot_id, SnapshotRetention::Tag { max_ref_age_ms: lifetime });
         let updates = vec![TableUpdate::SetSnapshotRef { ref_name: name.to_owned(), reference }];

@@ -25,6 +25,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    error::reason,
     iceberg::Table,
     invocation::{Control, Invocation},
 };
@@ -120,7 +121,7 @@ impl Binder {
         let known = if known.is_empty() { "there are none".to_owned() } else { known.join(", ") };
         let message =
             format!("there is no table `{name}`: SQL can read only the declared inputs and earlier steps ({known})");
-        Error::new(ErrorKind::InvalidArgument, "UNKNOWN_INPUT", message)
+        Error::new(ErrorKind::InvalidArgument, reason::UNKNOWN_INPUT, message)
     }
 
     /// Computes the columns under new names, so that one view can meet itself in a join.

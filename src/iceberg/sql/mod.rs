@@ -47,7 +47,7 @@ use super::{
     delete::{RowFilter, Statement},
     prune::Condition,
 };
-use crate::{Error, ErrorKind, Result, invocation::Invocation};
+use crate::{Error, ErrorKind, Result, error::reason, invocation::Invocation};
 use binder::Binder;
 use expression::Position;
 use lookup::{Runner, Subquery};
@@ -143,7 +143,7 @@ fn evaluate(predicate: &Arc<dyn PhysicalExpr>, rows: &RecordBatch) -> Result<Boo
 }
 
 fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidArgument, "INVALID_SQL", message)
+    Error::new(ErrorKind::InvalidArgument, reason::INVALID_SQL, message)
 }
 
 /// For SQL that Spark may accept, but whose result we cannot promise to be Spark's.
@@ -151,12 +151,12 @@ fn refuse<T>(what: impl Display) -> Result<T> {
     const SHOWN: usize = 200;
     let what: String = what.to_string().chars().take(SHOWN).collect();
     let message = format!("{what} is not supported, as its result could differ from Spark's");
-    Err(Error::new(ErrorKind::InvalidArgument, "UNSUPPORTED_SQL", message))
+    Err(Error::new(ErrorKind::InvalidArgument, reason::UNSUPPORTED_SQL, message))
 }
 
 /// For a row on which Spark, in ANSI mode, fails too.
 fn bad_value(message: impl Display) -> Error {
-    Error::new(ErrorKind::InvalidArgument, "BAD_VALUE", format!("the SQL cannot be evaluated: {message}"))
+    Error::new(ErrorKind::InvalidArgument, reason::BAD_VALUE, format!("the SQL cannot be evaluated: {message}"))
 }
 
 impl From<DataFusionError> for Error {
@@ -168,7 +168,7 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => Self::new(
                 ErrorKind::ResourceExhausted,
-                "MEMORY_LIMIT",
+                reason::MEMORY_LIMIT,
                 "the steps and subqueries need more memory than is allowed; narrow them, or raise the catalog's \
                  delete_memory_mb",
             ),

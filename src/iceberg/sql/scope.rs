@@ -5,7 +5,10 @@ use std::cell::RefCell;
 use datafusion::prelude::Expr;
 
 use super::{invalid, nested::struct_field, typed::Typed};
-use crate::{Error, ErrorKind, Result, error::did_you_mean};
+use crate::{
+    Error, ErrorKind, Result,
+    error::{did_you_mean, reason},
+};
 
 #[derive(Debug, Clone)]
 pub struct Named {
@@ -72,7 +75,7 @@ impl Scope<'_> {
             _ => did_you_mean(parts.last().unwrap_or(&""), known.map(|column| column.name.as_str())),
         };
         let message = format!("there is no column `{}`{advice}", parts.join("."));
-        Err(Error::new(ErrorKind::InvalidArgument, "UNKNOWN_COLUMN", message))
+        Err(Error::new(ErrorKind::InvalidArgument, reason::UNKNOWN_COLUMN, message))
     }
 
     pub fn find<'p>(&self, parts: &'p [&'p str]) -> Result<Option<(&Named, &'p [&'p str])>> {

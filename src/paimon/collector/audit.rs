@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    error::reason,
     invocation::Control,
     paimon::{
         Table,
@@ -61,7 +62,7 @@ pub async fn check_whole(table: &Table, roots: &[Root], what: &str, control: &Co
         [] => Ok(()),
         missing => Err(Error::new(
             ErrorKind::FailedPrecondition,
-            "FILES_GONE",
+            reason::FILES_GONE,
             format!(
                 "{what} can no longer be read, because {} of the files are gone: {}",
                 missing.len(),

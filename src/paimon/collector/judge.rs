@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Result,
+    error::reason,
     invocation::Control,
     paimon::{
         Table,
@@ -46,7 +47,7 @@ pub async fn judge(
         let roots = choose(&survey, census)?;
         match (examine(table, census, roots, control).await, waits.next()) {
             (Ok(living), _) => return Ok(Verdict { held: tally(table, census, &living)?, survey, living }),
-            (Err(error), Some(wait)) if error.reason == "FILE_MISSING" => {
+            (Err(error), Some(wait)) if error.reason == reason::FILE_MISSING => {
                 tokio::time::sleep(Duration::from_millis(wait)).await
             }
             (Err(error), _) => return Err(error),

@@ -45,12 +45,13 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     clock::DAY_MILLIS,
+    error::reason,
     invocation::Invocation,
     report::{FileKind, FileRow, Report, sample},
     storage::{FileInfo, Location},
 };
 
-pub const STALE_PLAN: &str = "STALE_PLAN";
+pub const STALE_PLAN: &str = reason::STALE_PLAN;
 
 /// The table changed under a plan before anything was written, so the procedure can simply start again.
 pub fn stale_plan(message: String) -> Error {

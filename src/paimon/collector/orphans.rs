@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    error::reason,
     invocation::Invocation,
     paimon::{
         Table,
@@ -85,7 +86,7 @@ fn everything_named(survey: &Survey) -> Result<Vec<(Root, Reach)>> {
     for branch in &survey.branches {
         if branch.options.is_none() && branch.roots().next().is_some() {
             return Err(Error::precondition(
-                "BRANCH_WITHOUT_SCHEMA",
+                reason::BRANCH_WITHOUT_SCHEMA,
                 format!("branch {} has no schema; wait until it is made, or delete what is left of it", branch.name),
             ));
         }

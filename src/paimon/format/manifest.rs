@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     Error, Result,
     avro::{Container, Cursor, Encoding, Malformed, Shape, select},
+    error::reason,
 };
 
 const VERSION: i64 = 2;
@@ -206,7 +207,7 @@ pub(super) fn check_version(found: i64, known: i64) -> Result<()> {
 
 pub(super) fn unknown_version(found: i64) -> Error {
     Error::precondition(
-        "UNKNOWN_FORMAT_VERSION",
+        reason::UNKNOWN_FORMAT_VERSION,
         format!("its format version is {found}, which Paimon 0.8 to 2.1 do not write; a newer Lakeside may read it"),
     )
 }

@@ -1,7 +1,10 @@
 //! `create_tag_from_timestamp`: tags the oldest snapshot, or tagged snapshot, committed at or after a time.
 
 use super::tags;
-use crate::{Error, Result, api::CreateTagFromTimestampRequest, invocation::Invocation, paimon::Table, report::Report};
+use crate::{
+    Error, Result, api::CreateTagFromTimestampRequest, error::reason, invocation::Invocation, paimon::Table,
+    report::Report,
+};
 
 pub async fn run(table: Table, request: &CreateTagFromTimestampRequest, call: &Invocation) -> Result<Report> {
     tags::check_name(&request.tag)?;
@@ -10,7 +13,7 @@ pub async fn run(table: Table, request: &CreateTagFromTimestampRequest, call: &I
     let source = tags::first_from(&table, &series, request.timestamp, |root| Some(root.snapshot.time_millis)).await?;
     let source = source.ok_or_else(|| {
         let message = format!("Could not find any snapshot whose commit-time later than {}.", request.timestamp);
-        Error::not_found("SNAPSHOT_NOT_FOUND", message)
+        Error::not_found(reason::SNAPSHOT_NOT_FOUND, message)
     })?;
     tags::create(&table, &request.tag, &source, lifetime, call, &mut report).await?;
     tags::set_chosen(&mut report, &request.tag, &source);

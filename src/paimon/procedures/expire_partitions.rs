@@ -13,6 +13,7 @@ use crate::{
     Error, Result,
     api::ExpirePartitionsRequest,
     clock,
+    error::reason,
     invocation::Invocation,
     paimon::{
         Table,
@@ -135,7 +136,7 @@ fn rules(table: &Table, request: &ExpirePartitionsRequest, call: &Invocation) ->
     let (options, keys) = (table.options(), &table.layout.partition_keys);
     if keys.is_empty() {
         return Err(Error::precondition(
-            "NOT_PARTITIONED",
+            reason::NOT_PARTITIONED,
             "the table has no partition keys, so it has no partitions to expire",
         ));
     }

@@ -6,6 +6,7 @@ use super::clear_consumers::{consumer_files, describe, remove};
 use crate::{
     Error, Result,
     api::ResetConsumerRequest,
+    error::reason,
     invocation::Invocation,
     paimon::{Table, collector::Hold},
     report::Report,
@@ -36,7 +37,7 @@ pub async fn run(table: Table, request: &ResetConsumerRequest, call: &Invocation
             Some((earliest, latest)) => format!("choose one from {earliest} to {latest}"),
             None => "the table has none".to_owned(),
         };
-        return Err(Error::not_found("SNAPSHOT_NOT_FOUND", format!("snapshot {next} does not exist; {there}")));
+        return Err(Error::not_found(reason::SNAPSHOT_NOT_FOUND, format!("snapshot {next} does not exist; {there}")));
     };
     match consumers.first() {
         Some((_, file)) => report.detail("before", describe(&table, id, file, call).await?),

@@ -10,6 +10,7 @@ use crate::{
     Error, Result,
     api::{RollbackToRequest, RollbackToTimestampRequest, RollbackToWatermarkRequest},
     clock,
+    error::reason,
     invocation::Invocation,
     paimon::{
         Table,
@@ -64,7 +65,7 @@ async fn newest(table: &Table, wanted: &str, fits: impl Fn(&Snapshot) -> bool) -
     let visible = table.load(&series, |id| Some(id) >= series.earliest()).await?;
     visible.into_iter().rfind(|root| fits(&root.snapshot)).ok_or_else(|| {
         Error::not_found(
-            "SNAPSHOT_NOT_FOUND",
+            reason::SNAPSHOT_NOT_FOUND,
             format!("there is no snapshot {wanted}; the `snapshots` listing shows what there is"),
         )
     })

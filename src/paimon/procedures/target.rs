@@ -3,12 +3,12 @@
 use super::given;
 use crate::{
     Error, Result,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     paimon::{Table, roots::Root},
 };
 
 pub async fn latest(table: &Table) -> Result<Root> {
-    table.latest().await?.ok_or_else(|| Error::precondition("NO_SNAPSHOT", "the table has no snapshot yet"))
+    table.latest().await?.ok_or_else(|| Error::precondition(reason::NO_SNAPSHOT, "the table has no snapshot yet"))
 }
 
 pub async fn tag_or_snapshot(table: &Table, tag: &Option<String>, snapshot_id: Option<i64>) -> Result<Root> {
@@ -24,7 +24,7 @@ pub async fn by_tag(table: &Table, name: &str) -> Result<Root> {
         table.tag_files(&table.branch).await?.into_iter().partition(|(other, _)| other == name);
     table.load_tags(&table.branch, wanted).await?.pop().ok_or_else(|| {
         let advice = did_you_mean(name, others.iter().map(|(other, _)| other.as_str()));
-        Error::not_found("TAG_NOT_FOUND", format!("tag '{name}' does not exist{advice}"))
+        Error::not_found(reason::TAG_NOT_FOUND, format!("tag '{name}' does not exist{advice}"))
     })
 }
 
@@ -38,7 +38,7 @@ pub async fn by_id(table: &Table, id: i64) -> Result<Root> {
         let range = series.earliest().zip(series.latest());
         let known = range.map_or("no snapshot".to_owned(), |(first, last)| format!("snapshots {first} to {last}"));
         Error::not_found(
-            "SNAPSHOT_NOT_FOUND",
+            reason::SNAPSHOT_NOT_FOUND,
             format!("snapshot {id} does not exist and no tag holds it; the table has {known}"),
         )
     })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::target;
 use crate::{
     Error, Result,
+    error::reason,
     invocation::Invocation,
     paimon::{
         Table,
@@ -18,13 +19,13 @@ use crate::{
 
 pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
     let nothing =
-        || Error::precondition("NOTHING_TO_UNDO", "Lakeside has no rollback on record for this table and branch");
+        || Error::precondition(reason::NOTHING_TO_UNDO, "Lakeside has no rollback on record for this table and branch");
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;
     let latest = target::latest(&table).await?;
     call.check_latest(Some(latest.id()))?;
     if !rollback.withdrawn.iter().chain([&rollback.target]).any(|root| root.is_same(&latest)) {
         return Err(Error::precondition(
-            "COMMITTED_SINCE",
+            reason::COMMITTED_SINCE,
             format!(
                 "the rollback to {} cannot be undone: the table has changed since, and its head is now {latest}",
                 rollback.target

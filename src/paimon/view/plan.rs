@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    error::reason,
     invocation::Invocation,
     paimon::roots::{Root, RootKind},
     report::{Report, sample},
@@ -176,5 +177,5 @@ fn check_accepted(call: &Invocation, outside: Outside, consequence: &str) -> Res
          {consequence}; use Paimon's own connector, or pass accept_stale_iceberg_catalog => true",
         outside.name()
     );
-    Err(Error::precondition("STALE_ICEBERG_CATALOG", message))
+    Err(Error::precondition(reason::STALE_ICEBERG_CATALOG, message))
 }

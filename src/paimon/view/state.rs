@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    error::reason,
     paimon::roots::Root,
     storage::{FileInfo, Location},
 };
@@ -124,10 +125,12 @@ pub fn unreadable(error: Error) -> Error {
     if error.kind != ErrorKind::DataLoss {
         return error;
     }
-    Error { reason: "UNREADABLE_ICEBERG_METADATA", ..error }.at("cannot read the table's Iceberg metadata").advise(
-        "It was left as it is. Restore it, or delete the v*.metadata.json files beside it so that the next commit \
+    Error { reason: reason::UNREADABLE_ICEBERG_METADATA, ..error }
+        .at("cannot read the table's Iceberg metadata")
+        .advise(
+            "It was left as it is. Restore it, or delete the v*.metadata.json files beside it so that the next commit \
          rebuilds the Iceberg metadata",
-    )
+        )
 }
 
 pub fn kept_changing() -> Error {

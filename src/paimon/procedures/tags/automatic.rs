@@ -4,6 +4,7 @@ use jiff::civil::DateTime;
 
 use crate::{
     Error, Result,
+    error::reason,
     paimon::{Table, format::options::Options, roots::Root},
 };
 
@@ -14,7 +15,7 @@ pub async fn check_not_tagged(table: &Table, name: &str, source: &Root) -> Resul
     let is_rival = |tag: &Root| tag.name != name && tag.id() == source.id() && is_automatic(table.options(), &tag.name);
     match table.tags().await?.into_iter().find(is_rival) {
         Some(rival) => Err(Error::precondition(
-            "ALREADY_AUTO_TAGGED",
+            reason::ALREADY_AUTO_TAGGED,
             format!(
                 "Snapshot {} is already auto-tagged with [{}]. Choose a name in another format",
                 source.id(),

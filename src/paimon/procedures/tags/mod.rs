@@ -12,7 +12,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::{Column, ColumnType, Row},
     clock,
-    error::did_you_mean,
+    error::{did_you_mean, reason},
     invocation::Invocation,
     paimon::{
         Table,
@@ -77,14 +77,14 @@ pub async fn existing(table: &Table, name: &str) -> Result<Root> {
     table.load_tags(&table.branch, wanted).await?.pop().ok_or_else(|| {
         let advice = did_you_mean(name, others.iter().map(|(name, _)| name.as_str()));
         let end = if advice.is_empty() { "." } else { &advice };
-        Error::not_found("TAG_NOT_FOUND", format!("Tag '{name}' doesn't exist{end}"))
+        Error::not_found(reason::TAG_NOT_FOUND, format!("Tag '{name}' doesn't exist{end}"))
     })
 }
 
 /// The latest snapshot, or the one with this id, or else a tag on that id. `verb` is "create" or "replace".
 pub async fn source(table: &Table, series: &Series, id: Option<i64>, verb: &str) -> Result<Root> {
     let missing = |which: String| {
-        Error::not_found("SNAPSHOT_NOT_FOUND", format!("Cannot {verb} tag because {which} doesn't exist."))
+        Error::not_found(reason::SNAPSHOT_NOT_FOUND, format!("Cannot {verb} tag because {which} doesn't exist."))
     };
     let id = id.or(series.latest()).ok_or_else(|| missing("latest snapshot".to_owned()))?;
     if let Some(snapshot) = table.load(series, |found| found == id && Some(id) >= series.earliest()).await?.pop() {
@@ -166,7 +166,7 @@ pub async fn check_free(table: &Table, tag: &Root) -> Result<()> {
 
 fn taken(tag: &Root) -> Error {
     let message = format!("Tag '{}' already exists. Choose another name, or move it with replace_tag", tag.name);
-    Error::new(ErrorKind::AlreadyExists, "TAG_EXISTS", message)
+    Error::new(ErrorKind::AlreadyExists, reason::TAG_EXISTS, message)
 }
 
 /// Does `work` while no other Lakeside can collect `source`.
