@@ -3,6 +3,9 @@
 //! [`engine::Engine`] is the one way in. The command line and the servers translate to it; below it
 //! come catalogs, then the table formats, then reports and storage.
 
+// So that `pub` means released.
+#![warn(unreachable_pub)]
+
 pub mod api;
 pub mod avro;
 pub mod call;

@@ -24,7 +24,7 @@ pub struct Block {
 }
 
 /// Fills a buffer with a file's bytes from an offset on.
-pub type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<()>;
+pub(crate) type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<()>;
 
 /// A file of which only a window is in memory.
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ use crate::{
 
 type Arguments<'a> = Vec<(&'a Parameter, Option<Value>)>;
 
-pub fn bind(signature: &Signature, statement: &Statement, request: &CallRequest) -> Result<Procedure> {
+pub(crate) fn bind(signature: &Signature, statement: &Statement, request: &CallRequest) -> Result<Procedure> {
     let arguments = arguments(signature, statement)?;
     let mut message = DynamicMessage::new(signature.method.input());
     let mut context = reflect("CallContext", &request.context.clone().unwrap_or_default())?;

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result, error::reason};
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Literal {
+pub(crate) enum Literal {
     Null,
     Text(String),
     Integer(i64),
@@ -31,7 +31,7 @@ impl fmt::Display for Literal {
 }
 
 #[derive(Debug, Default)]
-pub struct Statement {
+pub(crate) struct Statement {
     pub catalog: Option<String>,
     pub procedure: String,
     pub positional: Vec<Literal>,
@@ -56,7 +56,7 @@ impl Dialect for CallDialect {
     }
 }
 
-pub fn parse(text: &str) -> Result<Statement> {
+pub(crate) fn parse(text: &str) -> Result<Statement> {
     if text.len() > MAX_STATEMENT_BYTES {
         let message = format!("the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes");
         return Err(Error::new(ErrorKind::InvalidArgument, reason::STATEMENT_TOO_LONG, message));

@@ -21,7 +21,7 @@ const HINT: &str = "version-hint.text";
 const HINT_CHECKSUM: &str = ".version-hint.text.crc";
 
 #[derive(Debug)]
-pub struct HadoopTable {
+pub(crate) struct HadoopTable {
     storage: Storage,
     directory: Location,
     metastore: Metastore,
@@ -37,18 +37,18 @@ struct Versions {
 }
 
 impl HadoopTable {
-    pub fn new(storage: &Storage, directory: Location, metastore: Metastore) -> Self {
+    pub(crate) fn new(storage: &Storage, directory: Location, metastore: Metastore) -> Self {
         Self { storage: storage.clone(), directory, metastore, hint_lags: AtomicBool::new(false) }
     }
 
     /// Whether the directory holds an Iceberg table, whichever catalog owns it.
-    pub async fn exists(&self) -> Result<bool> {
+    pub(crate) async fn exists(&self) -> Result<bool> {
         let versions = self.versions().await?;
         Ok(!versions.files.is_empty() || versions.foreign.is_some())
     }
 
     /// The current version, or `None` if the directory holds no Iceberg table.
-    pub async fn find(&self) -> Result<Option<Metadata>> {
+    pub(crate) async fn find(&self) -> Result<Option<Metadata>> {
         let versions = self.versions().await?;
         if let Some(file) = &versions.foreign {
             // Reading it would be no safer: the newest `vN` file is whatever the table was when it changed hands.

@@ -47,7 +47,7 @@ impl TableName {
 }
 
 /// Each part becomes a directory name, so none may lead elsewhere.
-pub fn check_part(part: &str) -> Result<()> {
+pub(crate) fn check_part(part: &str) -> Result<()> {
     let leads_elsewhere = part.starts_with('.') || part.contains("..") || part.contains(['/', '\\']);
     if part.trim().is_empty() || leads_elsewhere || part.contains(char::is_control) {
         return Err(Error::invalid(format!(

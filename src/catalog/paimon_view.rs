@@ -8,7 +8,7 @@ use crate::{
     storage::{Location, Storage},
 };
 
-pub async fn refuse(storage: &Storage, metadata: &Metadata) -> Result<()> {
+pub(crate) async fn refuse(storage: &Storage, metadata: &Metadata) -> Result<()> {
     let mut places = vec![Location::parse(metadata.location())?];
     // In a REST catalog the view can declare another location. Its manifest lists are still where Paimon put them.
     let list = metadata.current_snapshot().and_then(|snapshot| Location::parse(snapshot.manifest_list()).ok());

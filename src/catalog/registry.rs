@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[async_trait]
-pub trait Registry: Debug + Send + Sync {
+pub(crate) trait Registry: Debug + Send + Sync {
     /// The tables of one database, which must exist, or of all.
     async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>>;
 
@@ -26,7 +26,7 @@ pub trait Registry: Debug + Send + Sync {
 }
 
 /// The registry that a catalog's `uri` names, if it has one. Nothing is contacted yet.
-pub fn configured(name: &str, config: &CatalogConfig, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
+pub(crate) fn configured(name: &str, config: &CatalogConfig, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
     let settings = [
         ("token", config.token.is_some(), Metastore::Rest),
         ("credential", config.credential.is_some(), Metastore::Rest),
@@ -57,7 +57,7 @@ pub fn configured(name: &str, config: &CatalogConfig, storage: &Storage) -> Resu
 }
 
 /// Loads each table for its location. One that cannot be read is left out, with a warning in the log.
-pub async fn tables(
+pub(crate) async fn tables(
     registry: &dyn Registry,
     database: Option<&str>,
 ) -> Result<Vec<(TableName, TableFormat, Location)>> {
@@ -79,7 +79,7 @@ pub async fn tables(
 }
 
 /// A listed table's name, unless no call could spell it.
-pub fn listed_name(database: &str, table: &str) -> Option<TableName> {
+pub(crate) fn listed_name(database: &str, table: &str) -> Option<TableName> {
     let name = TableName::new(database, table).ok().filter(|name| name.branch.is_none());
     if name.is_none() {
         tracing::warn!("table {table:?} of {database:?} is left out, because no call could name it");
@@ -87,16 +87,16 @@ pub fn listed_name(database: &str, table: &str) -> Option<TableName> {
     name
 }
 
-pub fn no_such_database(database: &str) -> Error {
+pub(crate) fn no_such_database(database: &str) -> Error {
     Error::not_found(reason::DATABASE_NOT_FOUND, format!("the catalog has no database {database}"))
 }
 
-pub fn unreachable(catalog: &str, cause: impl std::fmt::Display) -> Error {
+pub(crate) fn unreachable(catalog: &str, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unavailable, reason::CATALOG_UNAVAILABLE, format!("cannot reach {catalog}: {cause}"))
 }
 
 /// Escapes all but the characters that mean the same in every part of a URL.
-pub fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("%{byte:02X}"),
@@ -105,7 +105,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 #[derive(Debug)]
-pub struct RegisteredTable {
+pub(crate) struct RegisteredTable {
     pub registry: Arc<dyn Registry>,
     pub name: TableName,
     pub storage: Storage,

@@ -14,13 +14,13 @@ use crate::{
     report::{Batches, Dataset, file_dataset},
 };
 
-pub enum Backend {
+pub(crate) enum Backend {
     Local(Arc<Engine>),
     Remote(Remote),
 }
 
 /// A listing, or a call's candidates.
-pub struct Rows {
+pub(crate) struct Rows {
     pub schema: SchemaRef,
     pub batches: Batches,
     /// For candidates, the reply of the dry run that found them.
@@ -35,7 +35,7 @@ impl From<Dataset> for Rows {
 
 impl Backend {
     /// Runs a call, with a progress bar on a terminal. A signal stops it at a safe step.
-    pub async fn call(&self, procedure: Procedure) -> Result<CallReply> {
+    pub(crate) async fn call(&self, procedure: Procedure) -> Result<CallReply> {
         let stop = signals::stop_requested()?;
         let interrupted = || Error::new(ErrorKind::Cancelled, reason::CANCELLED, "the call was interrupted");
         if stop.is_cancelled() {
@@ -73,14 +73,14 @@ impl Backend {
         }
     }
 
-    pub async fn watch(&self, id: &str) -> Result<BoxStream<'static, Result<Operation>>> {
+    pub(crate) async fn watch(&self, id: &str) -> Result<BoxStream<'static, Result<Operation>>> {
         match self {
             Self::Local(engine) => Ok(engine.operations().watch(id)?.map(Ok).boxed()),
             Self::Remote(remote) => remote.watch(id).await,
         }
     }
 
-    pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Rows> {
+    pub(crate) async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Rows> {
         match self {
             Self::Local(engine) => Ok(engine.list(listing, time_zone).await?.into()),
             Self::Remote(remote) => remote.list(listing, time_zone).await,
@@ -88,7 +88,7 @@ impl Backend {
     }
 
     /// The files that a call would delete or, with `matching_rows`, the rows that a row delete would.
-    pub async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
+    pub(crate) async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
         match self {
             Self::Local(engine) if matching_rows => Ok(engine.matching_rows(&Caller::local(), procedure).await?.into()),
             Self::Local(engine) => {

@@ -18,7 +18,7 @@ struct Share {
     bytes: u64,
 }
 
-pub async fn print(rows: Rows) -> Result<()> {
+pub(crate) async fn print(rows: Rows) -> Result<()> {
     let batches: Vec<RecordBatch> = rows.batches.try_collect().await?;
     let shares: Option<Vec<Vec<Share>>> = batches.iter().map(shares).collect();
     let shares = shares.ok_or_else(|| Error::internal("the storage listing lacks a column"))?;

@@ -21,7 +21,7 @@ use crate::{
     after_help = "Example:\n  lakeside call --warehouse /data/lake --dry-run \"CALL sys.expire_snapshots('default.T', 2)\"\n\n\
                   `lakeside procedures` describes the procedures and their arguments."
 )]
-pub struct CallArgs {
+pub(crate) struct CallArgs {
     /// The CALL statement, or - to read it from standard input
     statement: Option<String>,
     /// Read the statement from a file
@@ -62,7 +62,7 @@ pub struct CallArgs {
 }
 
 impl CallArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let procedure = call::resolve(&CallRequest {
             statement: self.read_statement()?,
             dry_run: self.dry_run,

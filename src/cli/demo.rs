@@ -58,14 +58,14 @@ const TOUR: [(&str, &str); 10] = [
 ];
 
 #[derive(Args)]
-pub struct DemoArgs {
+pub(crate) struct DemoArgs {
     /// Leave the sample tables in place afterwards, to try commands of your own
     #[arg(long)]
     keep: bool,
 }
 
 impl DemoArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let unwritable =
             |error| Error::precondition(reason::NO_TEMPORARY_FOLDER, format!("cannot write the samples: {error}"));
         // From here on a signal lets the folder be removed.

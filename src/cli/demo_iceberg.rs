@@ -21,7 +21,7 @@ use crate::{
 const DELETE: &str = "CALL sys.delete_from_dataset(table => 'crm.customers', inputs => 'requests=crm.requests',
   delete_where => 'target.state = \"AL\" OR EXISTS (SELECT 1 FROM requests WHERE customer_id = target.id)')";
 
-pub async fn generate(warehouse: &Path) -> Result<()> {
+pub(crate) async fn generate(warehouse: &Path) -> Result<()> {
     let catalogs = Catalogs::new(&Config::from_warehouses(&[warehouse.to_string_lossy()])?, &[])?;
     let (catalog, now) = (catalogs.get("")?, SystemClock.now());
     let columns = &[("state", "string"), ("id", "int"), ("email", "string")];
@@ -53,7 +53,7 @@ async fn new_table(
     }
 }
 
-pub async fn tour(sidecar: &Backend) -> Result<()> {
+pub(crate) async fn tour(sidecar: &Backend) -> Result<()> {
     DELETE.lines().try_for_each(print_line)?;
     let procedure = call::parse(DELETE)?;
     let rows = match sidecar.candidates(procedure.clone(), true).await {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct ListArgs {
+pub(crate) struct ListArgs {
     /// What to list
     #[arg(value_parser = PossibleValuesParser::new(Listing::names().into_iter().chain([TABLES, SCHEDULE])))]
     listing: String,
@@ -33,7 +33,7 @@ pub struct ListArgs {
 }
 
 impl ListArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let catalog = self.catalog.unwrap_or_default();
         let as_bars = self.listing == STORAGE && self.output == Format::Table && std::io::stdout().is_terminal();
         let listing = match (self.listing, self.name) {

@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Args)]
 #[command(next_help_heading = "Log")]
-pub struct LogArgs {
+pub(crate) struct LogArgs {
     /// error, warn, info, debug or trace, or directives such as warn,lakeside=debug
     #[arg(long, global = true, env = "LAKESIDE_LOG", value_name = "LEVEL")]
     log_level: Option<String>,
@@ -25,12 +25,12 @@ pub struct LogArgs {
 
 impl LogArgs {
     /// Logs warnings, unless more was asked for.
-    pub fn start(&self, config: &Config) -> Result<()> {
+    pub(crate) fn start(&self, config: &Config) -> Result<()> {
         self.install(config, &self.directives(config, "warn"))
     }
 
     /// A sidecar keeps its audit lines whatever the level.
-    pub fn start_for_server(&self, config: &Config) -> Result<()> {
+    pub(crate) fn start_for_server(&self, config: &Config) -> Result<()> {
         self.install(config, &format!("{AUDIT}=info,{}", self.directives(config, "info")))
     }
 

@@ -21,7 +21,7 @@ use crate::{
 #[command(
     after_help = "Example:\n  lakeside maintain --warehouse /data/lake --dry-run 'sales.*' --exclude 'sales.tmp_*'"
 )]
-pub struct MaintainArgs {
+pub(crate) struct MaintainArgs {
     /// The tables, as 'db.*' or '*.*'; `*` stands for any text and `?` for one character
     #[arg(required = true, value_name = "PATTERN")]
     tables: Vec<String>,
@@ -68,7 +68,7 @@ fn shard(text: &str) -> Result<String> {
 }
 
 impl MaintainArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let list = |texts: Vec<String>| Some(texts.join(",")).filter(|text| !text.is_empty());
         let request = MaintainRequest {
             table: self.tables.join(","),
@@ -97,7 +97,7 @@ impl MaintainArgs {
 }
 
 /// Fails if the call went through, but found or left something wrong.
-pub fn verdict(reply: &CallReply) -> Result<()> {
+pub(crate) fn verdict(reply: &CallReply) -> Result<()> {
     let failure = reply.details.iter().find(|detail| detail.name == FAILED);
     failure.map_or(Ok(()), |detail| Err(Error::precondition(reason::FAILED, detail.value.clone())))
 }

@@ -31,7 +31,7 @@ const COLUMNS: [&str; 12] = [
 ];
 
 #[derive(Args)]
-pub struct SidecarArgs {
+pub(crate) struct SidecarArgs {
     /// The sidecar, as http://host:port or https://host:port
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50051")]
     server: String,
@@ -44,7 +44,7 @@ impl SidecarArgs {
         Remote::connect(&self.server, &self.credentials).await
     }
 
-    pub async fn check_health(&self) -> Result<()> {
+    pub(crate) async fn check_health(&self) -> Result<()> {
         if self.connect().await?.is_serving().await? {
             return print_line("serving");
         }
@@ -53,7 +53,7 @@ impl SidecarArgs {
 }
 
 #[derive(Subcommand)]
-pub enum OperationsCommand {
+pub(crate) enum OperationsCommand {
     /// Show the calls that are waiting or running
     List {
         /// Also show the last hundred calls that ended
@@ -72,7 +72,7 @@ pub enum OperationsCommand {
 }
 
 #[derive(Args)]
-pub struct OneOperation {
+pub(crate) struct OneOperation {
     /// An operation's id, or the request id of its call
     id: String,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub struct OneOperation {
 }
 
 impl OperationsCommand {
-    pub async fn run(self) -> Result<()> {
+    pub(crate) async fn run(self) -> Result<()> {
         match self {
             Self::List { all, output, sidecar } => {
                 let operations = sidecar.connect().await?.operations(all).await?;

@@ -24,14 +24,14 @@ const ROWS_PER_TABLE: usize = 10_000;
 const CELL_FORMAT: FormatOptions = FormatOptions::new().with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.3f"));
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     #[default]
     Table,
     Json,
 }
 
 impl Format {
-    pub fn reply(self, reply: &CallReply) -> Result<()> {
+    pub(crate) fn reply(self, reply: &CallReply) -> Result<()> {
         warn(reply);
         match self {
             Self::Json => print_line(&reply_json(reply).to_string()),
@@ -43,14 +43,14 @@ impl Format {
         }
     }
 
-    pub fn table(self, columns: &[&str], rows: &[Vec<Value>]) -> Result<()> {
+    pub(crate) fn table(self, columns: &[&str], rows: &[Vec<Value>]) -> Result<()> {
         match self {
             Self::Json => print_line(&json!({"columns": columns, "rows": rows}).to_string()),
             Self::Table => print_table(columns, rows),
         }
     }
 
-    pub async fn rows(self, rows: Rows) -> Result<()> {
+    pub(crate) async fn rows(self, rows: Rows) -> Result<()> {
         rows.preview.iter().for_each(warn);
         match self {
             Self::Json => stream_json(rows).await,
@@ -59,11 +59,11 @@ impl Format {
     }
 }
 
-pub fn warn(reply: &CallReply) {
+pub(crate) fn warn(reply: &CallReply) {
     reply.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
 }
 
-pub fn result_rows(reply: &CallReply) -> Vec<Vec<Value>> {
+pub(crate) fn result_rows(reply: &CallReply) -> Vec<Vec<Value>> {
     let value = |cell: &Cell| match &cell.value {
         Some(cell::Value::Text(text)) => json!(text),
         Some(cell::Value::Integer(integer)) => json!(integer),
@@ -72,7 +72,7 @@ pub fn result_rows(reply: &CallReply) -> Vec<Vec<Value>> {
     reply.rows.iter().map(|Row { cells }| cells.iter().map(value).collect()).collect()
 }
 
-pub fn reply_json(reply: &CallReply) -> Value {
+pub(crate) fn reply_json(reply: &CallReply) -> Value {
     let mut object = Map::new();
     object.insert("columns".to_owned(), reply.columns.iter().map(|column| column.name.as_str()).collect());
     object.insert("rows".to_owned(), json!(result_rows(reply)));
@@ -101,7 +101,7 @@ fn amount(files: u64, bytes: u64) -> String {
     format!("{files} {}, {}", if files == 1 { "file" } else { "files" }, HumanBytes(bytes))
 }
 
-pub fn headline(reply: &CallReply) -> String {
+pub(crate) fn headline(reply: &CallReply) -> String {
     let verb = if reply.dry_run { "Dry run, nothing was changed. Would delete" } else { "Deleted" };
     match reply.deleted_files {
         0 => format!("{verb} no files."),

@@ -11,13 +11,13 @@ use crate::{
 const WIDTH: usize = 100;
 
 #[derive(Args)]
-pub struct ProceduresArgs {
+pub(crate) struct ProceduresArgs {
     /// Describe this procedure's arguments
     name: Option<String>,
 }
 
 impl ProceduresArgs {
-    pub fn run(self) -> Result<()> {
+    pub(crate) fn run(self) -> Result<()> {
         if let Some(name) = self.name {
             return print(&describe(call::signature(name.strip_prefix("sys.").unwrap_or(&name))?));
         }

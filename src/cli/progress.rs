@@ -15,7 +15,7 @@ use super::{backend::Backend, terminal::printable};
 const DELAY: Duration = Duration::from_millis(300);
 
 /// Draws on standard error, if that is a terminal, until dropped.
-pub async fn follow(backend: &Backend, operation_id: &str) -> Infallible {
+pub(crate) async fn follow(backend: &Backend, operation_id: &str) -> Infallible {
     if stderr().is_terminal() {
         tokio::time::sleep(DELAY).await;
         if let Ok(mut states) = backend.watch(operation_id).await {

@@ -35,7 +35,7 @@ const TOKEN_VARIABLE: &str = "LAKESIDE_TOKEN";
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Connecting to --server")]
-pub struct Credentials {
+pub(crate) struct Credentials {
     /// A file that holds the token; without it, the variable LAKESIDE_TOKEN is used
     #[arg(long, value_name = "FILE", requires = "server")]
     token_file: Option<PathBuf>,
@@ -78,7 +78,7 @@ fn header_value(what: &str, text: &str) -> Result<AsciiMetadataValue> {
 }
 
 #[derive(Clone)]
-pub struct Remote {
+pub(crate) struct Remote {
     url: Arc<str>,
     channel: Channel,
     authorization: Option<AsciiMetadataValue>,
@@ -87,7 +87,7 @@ pub struct Remote {
 macro_rules! typed_calls {
     ($($variant:ident($request:ident) $name:ident,)*) => {
         impl Remote {
-            pub async fn call(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
+            pub(crate) async fn call(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
                 let mut client = LakesideClient::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
                 self.reply(match procedure {
                     $(Procedure::$variant(message) => {
@@ -102,7 +102,7 @@ macro_rules! typed_calls {
 crate::with_procedures!(typed_calls);
 
 impl Remote {
-    pub async fn connect(url: &str, credentials: &Credentials) -> Result<Self> {
+    pub(crate) async fn connect(url: &str, credentials: &Credentials) -> Result<Self> {
         let url = match url.split_once("://").unwrap_or(("http", url)) {
             (_, address) if address.contains('@') => return Err(Error::invalid("--server takes no user or password")),
             ("http" | "grpc", address) => format!("http://{address}"),
@@ -149,11 +149,11 @@ impl Remote {
         }
     }
 
-    pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Rows> {
+    pub(crate) async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Rows> {
         self.fetch(self.request_with(FlightDescriptor::new_path(listing.path()), TIME_ZONE_HEADER, time_zone)?).await
     }
 
-    pub async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
+    pub(crate) async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
         let command = Some(Command::Call(ProcedureCall { procedure: Some(procedure) }));
         let any = prost_types::Any {
             type_url: format!("type.googleapis.com/{FLIGHT_COMMAND_TYPE}"),
@@ -187,24 +187,24 @@ impl Remote {
         OperationsClient::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
-    pub async fn operations(&self, include_finished: bool) -> Result<Vec<Operation>> {
+    pub(crate) async fn operations(&self, include_finished: bool) -> Result<Vec<Operation>> {
         let request = self.request(api::ListOperationsRequest { include_finished });
         Ok(self.reply(self.operations_client().list_operations(request).await)?.operations)
     }
 
-    pub async fn watch(&self, id: &str) -> Result<BoxStream<'static, Result<Operation>>> {
+    pub(crate) async fn watch(&self, id: &str) -> Result<BoxStream<'static, Result<Operation>>> {
         let request = self.request(api::WatchOperationRequest { id: id.to_owned() });
         let remote = self.clone();
         let states = self.reply(self.operations_client().watch_operation(request).await)?;
         Ok(states.map_err(move |status| remote.failure(status)).boxed())
     }
 
-    pub async fn cancel(&self, id: &str) -> Result<Operation> {
+    pub(crate) async fn cancel(&self, id: &str) -> Result<Operation> {
         let request = self.request(api::CancelOperationRequest { id: id.to_owned() });
         self.reply(self.operations_client().cancel_operation(request).await)
     }
 
-    pub async fn is_serving(&self) -> Result<bool> {
+    pub(crate) async fn is_serving(&self) -> Result<bool> {
         let mut request = Request::new(HealthCheckRequest::default());
         request.set_timeout(CONNECT_TIMEOUT);
         let reply = self.reply(HealthClient::new(self.channel.clone()).check(request).await)?;

@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  lakeside run --warehouse lakehouse=/data/lake --dry-run delete.yaml")]
-pub struct RunArgs {
+pub(crate) struct RunArgs {
     /// The workflow's YAML file
     file: PathBuf,
     /// Show what each action would do to the tables as they are now, and change nothing
@@ -43,7 +43,7 @@ struct Done<'a> {
 }
 
 impl RunArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let workflow = Workflow::load(&self.file)?;
         let backend = self.target.open(log).await?;
         for action in workflow.jobs.iter().flat_map(|job| &job.actions) {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct ServeArgs {
+pub(crate) struct ServeArgs {
     /// Port 0 takes any free port [default: 127.0.0.1:50051]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
@@ -33,7 +33,7 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let mut config = self.target.config()?;
         config.server.listen = self.listen.unwrap_or(config.server.listen);
         config.server.metrics_listen = self.metrics_listen.or(config.server.metrics_listen);

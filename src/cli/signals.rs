@@ -9,7 +9,7 @@ use super::terminal;
 use crate::{Error, Result};
 
 /// Until this is first called, a signal ends the process as usual.
-pub fn stop_requested() -> Result<CancellationToken> {
+pub(crate) fn stop_requested() -> Result<CancellationToken> {
     static STOP: LazyLock<Result<CancellationToken>> = LazyLock::new(|| {
         let listen = |kind| signal(kind).map_err(|error| Error::internal(format!("cannot handle signals: {error}")));
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);

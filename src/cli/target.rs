@@ -13,7 +13,7 @@ use crate::{Result, config::Config, engine::Engine};
 
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
-pub struct LocalTarget {
+pub(crate) struct LocalTarget {
     /// A directory or an object-store URI; repeatable, each with its own NAME
     #[arg(long, value_name = "[NAME=]URI", conflicts_with = "config")]
     warehouse: Vec<String>,
@@ -29,7 +29,7 @@ pub struct LocalTarget {
 }
 
 impl LocalTarget {
-    pub fn config(&self) -> Result<Config> {
+    pub(crate) fn config(&self) -> Result<Config> {
         if let Some(file) = &self.config {
             return Config::load(file);
         }
@@ -47,7 +47,7 @@ impl LocalTarget {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["warehouse", "config", "server"])))]
-pub struct Target {
+pub(crate) struct Target {
     #[command(flatten)]
     local: LocalTarget,
     /// A running sidecar, as http://host:port or https://host:port
@@ -60,7 +60,7 @@ pub struct Target {
 
 impl Target {
     /// Also starts the log, which the configuration has a say in.
-    pub async fn open(&self, log: &LogArgs) -> Result<Backend> {
+    pub(crate) async fn open(&self, log: &LogArgs) -> Result<Backend> {
         if let Some(url) = &self.server {
             log.start(&Config::default())?;
             return Ok(Backend::Remote(Remote::connect(url, &self.credentials).await?));

@@ -9,7 +9,7 @@ use std::{
 use crate::{Error, ErrorKind, Result, error::reason};
 
 /// Spells out control characters, line separators and direction overrides. The escapes are JSON's, so JSON stays valid.
-pub fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
@@ -26,7 +26,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Writes to standard output. Outside text must have gone through [`printable`].
-pub fn print(text: &str) -> Result<()> {
+pub(crate) fn print(text: &str) -> Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(text.as_bytes()).and_then(|()| output.flush()).map_err(|error| {
         let reason =
@@ -35,12 +35,12 @@ pub fn print(text: &str) -> Result<()> {
     })
 }
 
-pub fn print_line(text: &str) -> Result<()> {
+pub(crate) fn print_line(text: &str) -> Result<()> {
     print(&format!("{}\n", printable(text)))
 }
 
 /// Writes one line to standard error. If that fails, there is nowhere left to say so.
-pub fn note(text: &str) {
+pub(crate) fn note(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Args)]
-pub struct VerifyArgs {
+pub(crate) struct VerifyArgs {
     /// The table, as database.table
     table: String,
     /// List each missing or damaged file once, in place of each snapshot and tag
@@ -36,7 +36,7 @@ pub struct VerifyArgs {
 }
 
 impl VerifyArgs {
-    pub async fn run(self, log: &LogArgs) -> Result<()> {
+    pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let (catalog, time_zone) = (self.catalog.unwrap_or_default(), self.time_zone.unwrap_or_default());
         let context = Some(CallContext { catalog, time_zone, ..CallContext::default() });
         let request = VerifyRequest { table: self.table, context, ..VerifyRequest::default() }.into();

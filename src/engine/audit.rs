@@ -14,7 +14,7 @@ fn clipped(text: &str) -> String {
     text.chars().take(MAX_FIELD_CHARS).collect()
 }
 
-pub fn record(
+pub(crate) fn record(
     caller: &Caller,
     catalog: &str,
     procedure: &Procedure,

@@ -14,7 +14,7 @@ use crate::{
     report::{Dataset, Report},
 };
 
-pub async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
     if let Procedure::DeleteFromDataset(request) = procedure {
         return row_delete::run(catalogs, table, request, call).await;
     }
@@ -26,7 +26,7 @@ pub async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call:
 }
 
 /// The rows that a row delete would remove.
-pub async fn matching_rows(
+pub(crate) async fn matching_rows(
     catalogs: &Catalogs,
     table: Table,
     procedure: &Procedure,
@@ -40,14 +40,14 @@ pub async fn matching_rows(
         .await
 }
 
-pub async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
+pub(crate) async fn list(table: Table, listing: &str, zone: &TimeZone) -> Result<Dataset> {
     match table {
         Table::Paimon(table) => paimon::list(table, listing, zone).await,
         Table::Iceberg(table) => iceberg::list(table, listing, zone).await,
     }
 }
 
-pub async fn head(table: &Table) -> Result<Head> {
+pub(crate) async fn head(table: &Table) -> Result<Head> {
     Ok(match table {
         Table::Paimon(table) => table
             .latest()
@@ -58,7 +58,7 @@ pub async fn head(table: &Table) -> Result<Head> {
 }
 
 /// The listings that tables of a format have.
-pub fn listings(format: TableFormat) -> &'static [&'static str] {
+pub(crate) fn listings(format: TableFormat) -> &'static [&'static str] {
     match format {
         TableFormat::Paimon => &paimon::LISTINGS,
         TableFormat::Iceberg => &iceberg::LISTINGS,

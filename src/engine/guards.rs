@@ -48,7 +48,7 @@ impl Caller {
 }
 
 /// A misspelt name would deny nothing.
-pub fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
+pub(crate) fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
     match catalog.denied_procedures.iter().find(|name| !PROCEDURES.contains(&name.as_str())) {
         Some(name) => Err(Error::invalid(format!(
             "denied_procedures: there is no procedure `{name}`{}",
@@ -59,7 +59,7 @@ pub fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
 }
 
 /// These names are kept in memory and in records.
-pub fn check_lengths(caller: &Caller, envelope: &Envelope) -> Result<()> {
+pub(crate) fn check_lengths(caller: &Caller, envelope: &Envelope) -> Result<()> {
     let names = [
         ("request_id", envelope.request_id.as_str(), MAX_ID_BYTES),
         ("the operation id", caller.operation_id.as_deref().unwrap_or_default(), MAX_ID_BYTES),
@@ -72,7 +72,7 @@ pub fn check_lengths(caller: &Caller, envelope: &Envelope) -> Result<()> {
 }
 
 /// A dry run is always allowed.
-pub fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &Envelope) -> Result<()> {
+pub(crate) fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &Envelope) -> Result<()> {
     if envelope.dry_run {
         return Ok(());
     }
@@ -90,7 +90,7 @@ pub fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &Envelope)
     Ok(())
 }
 
-pub fn format_name(format: TableFormat) -> &'static str {
+pub(crate) fn format_name(format: TableFormat) -> &'static str {
     match format {
         TableFormat::Paimon => "paimon",
         TableFormat::Iceberg => "iceberg",
@@ -98,14 +98,14 @@ pub fn format_name(format: TableFormat) -> &'static str {
 }
 
 /// Refuses a table that is not where, or not what, the caller believes.
-pub fn check_expectations(catalog: &Catalog, table: &Table, context: &CallContext) -> Result<()> {
+pub(crate) fn check_expectations(catalog: &Catalog, table: &Table, context: &CallContext) -> Result<()> {
     check_location(context, table.location(), |expected| expected == table.location())?;
     check_catalog_type(&context.expected_catalog_type, table.format(), catalog)
 }
 
 /// For a call on many tables, `expected_location` is the warehouse or the one table. A directory above the warehouse is
 /// another lake. Only a catalog with a `uri`, whose tables lie anywhere, makes do with any directory that holds them.
-pub fn check_member(catalog: &Catalog, table: &Location, context: &CallContext) -> Result<()> {
+pub(crate) fn check_member(catalog: &Catalog, table: &Location, context: &CallContext) -> Result<()> {
     let is_warehouse = |expected: &Location| catalog.config.uri.is_some() || *expected == catalog.warehouse;
     check_location(context, table, |expected| {
         table == expected || (table.is_inside(expected) && is_warehouse(expected))

@@ -9,13 +9,13 @@ use crate::{
     api::{self, Procedure, ProcedureCall},
 };
 
-pub fn to_json(type_name: &str, message: &impl Message) -> Result<Value> {
+pub(crate) fn to_json(type_name: &str, message: &impl Message) -> Result<Value> {
     let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
     let json = api::reflect(type_name, message)?.serialize_with_options(serde_json::value::Serializer, &options);
     json.map_err(|error| Error::internal(error.to_string()))
 }
 
-pub fn from_json<M: Message + Default>(type_name: &str, json: Value) -> Result<M> {
+pub(crate) fn from_json<M: Message + Default>(type_name: &str, json: Value) -> Result<M> {
     let unreadable = |error: &dyn std::error::Error| Error::corrupt(format!("a recorded {type_name}: {error}"));
     let options = DeserializeOptions::new().deny_unknown_fields(false);
     let reflected = DynamicMessage::deserialize_with_options(api::dynamic(type_name)?.descriptor(), json, &options);
@@ -23,7 +23,7 @@ pub fn from_json<M: Message + Default>(type_name: &str, json: Value) -> Result<M
 }
 
 /// The fields of a request that say what it does to its table.
-pub fn arguments(procedure: &Procedure) -> Result<Value> {
+pub(crate) fn arguments(procedure: &Procedure) -> Result<Value> {
     let mut call = to_json("ProcedureCall", &ProcedureCall { procedure: Some(procedure.clone()) })?;
     let mut arguments = call.get_mut(procedure.envelope().procedure).map(Value::take).unwrap_or_default();
     if let Some(fields) = arguments.as_object_mut() {

@@ -25,7 +25,7 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 /// Labels whose values come from outside, and went through [`label`].
 type Names<const N: usize> = [(&'static str, String); N];
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     registry: Registry,
     calls: Family<Labels<3>, Counter>,
     durations: Family<Labels<2>, Histogram>,
@@ -75,7 +75,7 @@ fn label(text: &str) -> String {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut registry = Registry::with_prefix("lakeside");
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 3.0, 13));
         let durations = Family::new_with_constructor(buckets);
@@ -98,11 +98,11 @@ impl Metrics {
         }
     }
 
-    pub fn storage_layer(&self) -> Layer {
+    pub(crate) fn storage_layer(&self) -> Layer {
         storage::observe(self.storage.clone())
     }
 
-    pub fn call_ended(&self, envelope: &Envelope, error: Option<&Error>, elapsed: Duration) {
+    pub(crate) fn call_ended(&self, envelope: &Envelope, error: Option<&Error>, elapsed: Duration) {
         let procedure = ("procedure", envelope.procedure);
         let dry_run = ("dry_run", if envelope.dry_run { "true" } else { "false" });
         self.calls.get_or_create(&[procedure, dry_run, ("outcome", error.map_or("OK", |error| error.reason))]).inc();
@@ -112,7 +112,14 @@ impl Metrics {
     }
 
     /// Counts a procedure that really ran, and succeeded, at `now` in milliseconds since the epoch.
-    pub fn table_maintained(&self, catalog: &str, table: &TableName, procedure: &str, report: &Report, now: i64) {
+    pub(crate) fn table_maintained(
+        &self,
+        catalog: &str,
+        table: &TableName,
+        procedure: &str,
+        report: &Report,
+        now: i64,
+    ) {
         for (kind, files, bytes) in report.deleted.iter() {
             let labels = [("catalog", label(catalog)), ("kind", label(kind.name()))];
             self.deleted_files.get_or_create(&labels).inc_by(files);
@@ -126,7 +133,7 @@ impl Metrics {
     }
 
     /// The OpenMetrics text.
-    pub fn encode(&self, calls_under_way: usize) -> Result<String> {
+    pub(crate) fn encode(&self, calls_under_way: usize) -> Result<String> {
         self.under_way.set(calls_under_way.try_into().unwrap_or(i64::MAX));
         let mut text = String::new();
         let encoded = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -64,7 +64,7 @@ pub(super) struct Registration {
 }
 
 impl Registration {
-    pub fn finish(self, outcome: Result<()>) {
+    pub(crate) fn finish(self, outcome: Result<()>) {
         self.entry.outcome.get_or_init(|| outcome);
     }
 }

@@ -10,14 +10,14 @@ use tokio::sync::{Mutex as Line, OwnedMutexGuard};
 use crate::{Result, invocation::Control};
 
 #[derive(Default)]
-pub struct Queues(Mutex<HashMap<String, Weak<Line<()>>>>);
+pub(crate) struct Queues(Mutex<HashMap<String, Weak<Line<()>>>>);
 
 /// The table is the holder's until this is dropped.
-pub type Turn = OwnedMutexGuard<()>;
+pub(crate) type Turn = OwnedMutexGuard<()>;
 
 impl Queues {
     /// Turns are given in the order of asking. Fails if the call is cancelled first.
-    pub async fn turn(&self, table: String, control: &Control) -> Result<Turn> {
+    pub(crate) async fn turn(&self, table: String, control: &Control) -> Result<Turn> {
         let line = self.line(table);
         control.begin("queued", 0);
         loop {

@@ -12,14 +12,14 @@ use crate::{
 };
 
 const DIRECTORY: &str = "_lakeside/requests";
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 const MAX_RECORDS: usize = 500;
 const LIFETIME_MILLIS: i64 = 7 * DAY_MILLIS;
 
 /// Enough of a table's state to tell whether anything was committed since.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Head {
+pub(crate) enum Head {
     Empty,
     /// Paimon's latest snapshot. Ids are reused after a rollback, so its time counts too.
     Snapshot {
@@ -32,7 +32,7 @@ pub enum Head {
 
 impl Head {
     /// A rollback that stopped midway leaves an older snapshot as the latest, which is no commit.
-    pub fn has_no_commit_since(&self, earlier: &Self) -> bool {
+    pub(crate) fn has_no_commit_since(&self, earlier: &Self) -> bool {
         match (self, earlier) {
             (Self::Snapshot { id, time_millis }, Self::Snapshot { id: then_id, time_millis: then }) if id < then_id => {
                 time_millis <= then
@@ -43,7 +43,7 @@ impl Head {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub(crate) struct Record {
     pub version: u32,
     pub request_id: String,
     pub procedure: String,
@@ -55,7 +55,7 @@ pub struct Record {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
-pub enum State {
+pub(crate) enum State {
     Started {
         head: Head,
     },
@@ -65,12 +65,12 @@ pub enum State {
     },
 }
 
-pub fn digest(text: &str) -> String {
+pub(crate) fn digest(text: &str) -> String {
     format!("{:x}", Sha256::digest(text))
 }
 
 /// The place of one request id's record.
-pub struct RecordFile<'a> {
+pub(crate) struct RecordFile<'a> {
     storage: &'a Storage,
     directory: Location,
     file: Location,
@@ -78,12 +78,12 @@ pub struct RecordFile<'a> {
 
 impl<'a> RecordFile<'a> {
     /// The id may be any text, so the file is named by its digest.
-    pub fn new(storage: &'a Storage, table: &Location, request_id: &str) -> Result<Self> {
+    pub(crate) fn new(storage: &'a Storage, table: &Location, request_id: &str) -> Result<Self> {
         let directory = table.join(DIRECTORY)?;
         Ok(Self { storage, file: directory.child(&format!("{}.json", digest(request_id)))?, directory })
     }
 
-    pub async fn read(&self) -> Result<Option<Record>> {
+    pub(crate) async fn read(&self) -> Result<Option<Record>> {
         let Some(bytes) = self.storage.read(&self.file).await? else { return Ok(None) };
         let unreadable = |why: String| {
             Error::precondition(
@@ -99,20 +99,20 @@ impl<'a> RecordFile<'a> {
         serde_json::from_value(json).map(Some).map_err(|error| unreadable(error.to_string()))
     }
 
-    pub async fn create(&self, record: &Record) -> Result<Creation> {
+    pub(crate) async fn create(&self, record: &Record) -> Result<Creation> {
         self.storage.create(&self.file, encode(record)?).await
     }
 
-    pub async fn replace(&self, record: &Record) -> Result<()> {
+    pub(crate) async fn replace(&self, record: &Record) -> Result<()> {
         self.storage.put(&self.file, encode(record)?).await
     }
 
-    pub async fn remove(&self) -> Result<()> {
+    pub(crate) async fn remove(&self) -> Result<()> {
         self.storage.delete(&self.file).await
     }
 
     /// Removes the table's other records that are too old or too many.
-    pub async fn prune_others(&self, now: i64) -> Result<()> {
+    pub(crate) async fn prune_others(&self, now: i64) -> Result<()> {
         let mut others = self.storage.list(&self.directory).await?.files;
         others.retain(|file| file.location != self.file && is_record(file.location.name()));
         self.storage.delete_all(surplus(others, now), &Default::default()).await.complete()

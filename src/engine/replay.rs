@@ -50,7 +50,7 @@ fn id_reused(request_id: &str) -> Error {
 
 /// Records belong to one table. This catches an id that is used again on another, while the process lives.
 #[derive(Default)]
-pub struct RecentIds(Mutex<VecDeque<(String, String)>>);
+pub(crate) struct RecentIds(Mutex<VecDeque<(String, String)>>);
 
 impl RecentIds {
     fn entries(&self) -> MutexGuard<'_, VecDeque<(String, String)>> {
@@ -69,7 +69,7 @@ impl RecentIds {
         Ok(true)
     }
 
-    pub fn release(&self, request_id: &str) {
+    pub(crate) fn release(&self, request_id: &str) {
         self.entries().retain(|(id, _)| id != request_id);
     }
 }
@@ -83,14 +83,14 @@ pub(super) struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(call: &'a Call<'_>, table: &Table) -> Result<Self> {
+    pub(crate) fn new(call: &'a Call<'_>, table: &Table) -> Result<Self> {
         let envelope = call.procedure.envelope();
         let file = RecordFile::new(&call.catalog.storage, table.location(), &envelope.request_id)?;
         Ok(Self { file, envelope, fingerprint: fingerprint(call.procedure)?, invocation: &call.invocation })
     }
 
     /// How far an earlier attempt got. Fails if the id was another call's.
-    pub async fn earlier(&self) -> Result<Option<State>> {
+    pub(crate) async fn earlier(&self) -> Result<Option<State>> {
         match self.file.read().await? {
             Some(earlier) if earlier.fingerprint != self.fingerprint => Err(id_reused(&self.envelope.request_id)),
             earlier => Ok(earlier.map(|record| record.state)),
@@ -98,7 +98,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The work is done, so a result that cannot be recorded only gets a warning.
-    pub async fn finish(&self, report: &mut Report) {
+    pub(crate) async fn finish(&self, report: &mut Report) {
         let reply = json::to_json("CallReply", &report.reply(false));
         if let Err(error) = async { self.file.replace(&self.record(State::Finished { reply: reply? })).await }.await {
             report.warn(format!("the call is done, but its request id will not return this result again: {error}"));

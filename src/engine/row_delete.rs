@@ -13,7 +13,7 @@ use crate::{
 
 const DEFAULT_MEMORY_MB: usize = 1024;
 
-pub async fn run(
+pub(crate) async fn run(
     catalogs: &Catalogs,
     table: Table,
     request: &DeleteFromDatasetRequest,
@@ -27,7 +27,7 @@ pub async fn run(
 }
 
 /// The catalog through which a call opens its table. A refusal comes before any request that could end in a 403.
-pub fn access<'a>(catalog: &'a Catalog, procedure: &Procedure) -> Result<&'a Catalog> {
+pub(crate) fn access<'a>(catalog: &'a Catalog, procedure: &Procedure) -> Result<&'a Catalog> {
     let Procedure::DeleteFromDataset(request) = procedure else { return Ok(catalog) };
     match refusal_to_write(catalog, request)? {
         _ if request.dry_run => Ok(catalog.for_reading()),
@@ -52,7 +52,7 @@ fn refusal_to_write(catalog: &Catalog, request: &DeleteFromDatasetRequest) -> Re
     Ok(Some(Error::new(ErrorKind::PermissionDenied, reason::READ_ONLY_ACL, message)))
 }
 
-pub async fn statement(
+pub(crate) async fn statement(
     catalogs: &Catalogs,
     table: Table,
     request: &DeleteFromDatasetRequest,

@@ -62,7 +62,7 @@ impl Table {
 /// Returns what `decide` gave beside the change that landed. A dry run only decides.
 ///
 /// After any error but one of the kind `Unknown`, the change has not landed and never will.
-pub async fn publish<T>(
+pub(crate) async fn publish<T>(
     mut table: Table,
     call: &Invocation,
     decide: impl Fn(&Table) -> Result<(Change, T)>,

@@ -12,7 +12,7 @@ use crate::{Error, Result, error::reason};
 
 /// The limits of a call. A branch's own settings win over them.
 #[derive(Debug, Clone)]
-pub struct Retention {
+pub(crate) struct Retention {
     pub now: i64,
     /// Snapshots committed before this are old.
     pub cutoff: i64,
@@ -26,7 +26,7 @@ pub struct Retention {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Keep {
+pub(crate) enum Keep {
     Tag(String),
     WithinMinimum(String),
     YoungOnBranch(String),
@@ -47,7 +47,7 @@ impl fmt::Display for Keep {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Expiry {
+pub(crate) struct Expiry {
     /// Tags and branches that have outlived their lifetime.
     pub refs: Vec<String>,
     /// Oldest first.
@@ -56,7 +56,7 @@ pub struct Expiry {
 }
 
 impl Retention {
-    pub fn decide(&self, metadata: &Metadata) -> Result<Expiry> {
+    pub(crate) fn decide(&self, metadata: &Metadata) -> Result<Expiry> {
         let mut expiry = Expiry::default();
         let mut referenced = HashSet::new();
         for (name, reference) in &metadata.refs {

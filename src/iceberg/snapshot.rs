@@ -25,7 +25,7 @@ const MANIFESTS_AT_ONCE: usize = 8;
 const ENTRIES_PER_MANIFEST: usize = 20_000;
 
 /// The next snapshot of a table's branch.
-pub struct NextSnapshot<'a> {
+pub(crate) struct NextSnapshot<'a> {
     pub table: &'a Table,
     pub id: i64,
     /// The manifests of the branch's head.
@@ -37,14 +37,14 @@ pub struct NextSnapshot<'a> {
     pub staging: &'a Staging,
 }
 
-pub fn new_snapshot_id(table: &Table) -> i64 {
+pub(crate) fn new_snapshot_id(table: &Table) -> i64 {
     let unused = |id: &i64| table.metadata.snapshot_by_id(*id).is_none();
     std::iter::repeat_with(|| rand::random_range(1..i64::MAX)).find(unused).unwrap_or(i64::MAX)
 }
 
 impl NextSnapshot<'_> {
     /// Writes the snapshot's metadata files and returns the change that publishes it.
-    pub async fn write(&self, now: i64) -> Result<Change> {
+    pub(crate) async fn write(&self, now: i64) -> Result<Change> {
         let (metadata, parent) = (&self.table.metadata, self.table.head()?);
         let (new, carried) = futures::try_join!(self.new_manifests(), self.carried_manifests())?;
         let mut manifests: Vec<ManifestFile> = new.into_iter().chain(carried).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::delete::{RowFilter, Statement};
 use crate::{Error, Result, invocation::Invocation};
 
-pub fn compile(_: &Statement, _: &Invocation) -> Result<Arc<dyn RowFilter>> {
+pub(crate) fn compile(_: &Statement, _: &Invocation) -> Result<Arc<dyn RowFilter>> {
     Err(Error::unsupported(
         "this build has no row deletes; build Lakeside with its `sql` feature, which is the default",
     ))

@@ -8,20 +8,20 @@ use super::Table;
 use crate::{Result, invocation::Control, storage::Location};
 
 #[derive(Debug)]
-pub struct Staging {
+pub(crate) struct Staging {
     table: Table,
     id: Uuid,
     paths: Mutex<Vec<String>>,
 }
 
 impl Staging {
-    pub fn new(table: &Table) -> Self {
+    pub(crate) fn new(table: &Table) -> Self {
         Self { table: table.clone(), id: Uuid::new_v4(), paths: Mutex::default() }
     }
 
     /// A new name for a data or delete file. It lies beside `sibling`, in the same partition directory,
     /// unless that is outside the table's data directory, as an imported file is.
-    pub fn data_path(&self, sibling: Option<&str>, ending: &str) -> Result<String> {
+    pub(crate) fn data_path(&self, sibling: Option<&str>, ending: &str) -> Result<String> {
         let metadata = &self.table.metadata;
         let keys = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
         let configured = keys.iter().find_map(|key| metadata.text_property(key)).map(str::to_owned);
@@ -32,16 +32,16 @@ impl Staging {
         Ok(self.reserve(directory, |number| format!("{}-{number:05}{ending}", self.id)))
     }
 
-    pub fn manifest_path(&self) -> Result<String> {
+    pub(crate) fn manifest_path(&self) -> Result<String> {
         Ok(self.reserve(&self.table.metadata.metadata_location()?, |number| format!("{}-m{number}.avro", self.id)))
     }
 
-    pub fn manifest_list_path(&self, snapshot_id: i64) -> Result<String> {
+    pub(crate) fn manifest_list_path(&self, snapshot_id: i64) -> Result<String> {
         Ok(self
             .reserve(&self.table.metadata.metadata_location()?, |_| format!("snap-{snapshot_id}-1-{}.avro", self.id)))
     }
 
-    pub async fn put(&self, path: &str, bytes: impl Into<bytes::Bytes>) -> Result<()> {
+    pub(crate) async fn put(&self, path: &str, bytes: impl Into<bytes::Bytes>) -> Result<()> {
         self.table.storage.put(&Location::parse(path)?, bytes).await
     }
 
@@ -53,7 +53,7 @@ impl Staging {
     }
 
     /// Only for a commit that is known not to have landed. What cannot be removed is an orphan, and harmless.
-    pub async fn discard(&self) {
+    pub(crate) async fn discard(&self) {
         let paths = self.paths.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let files: Vec<Location> = paths.iter().filter_map(|path| Location::parse(path).ok()).collect();
         if let Err(error) = self.table.storage.delete_all(files, &Control::default()).await.complete() {

@@ -31,7 +31,7 @@ fn figures(file: &ContentFile) -> Vec<(Names, u64)> {
     }
 }
 
-pub fn summarize(parent: Option<&Snapshot>, added: &[&ContentFile], removed: &[&ContentFile]) -> Summary {
+pub(crate) fn summarize(parent: Option<&Snapshot>, added: &[&ContentFile], removed: &[&ContentFile]) -> Summary {
     let mut counts: HashMap<&str, u64> = HashMap::new();
     let gained = added.iter().flat_map(|file| figures(file)).map(|([name, ..], figure)| (name, figure));
     let lost = removed.iter().flat_map(|file| figures(file)).map(|([_, name, _], figure)| (name, figure));

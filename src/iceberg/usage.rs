@@ -16,7 +16,7 @@ use crate::{
     storage::Location,
 };
 
-pub async fn storage(table: &Table) -> Result<Dataset> {
+pub(crate) async fn storage(table: &Table) -> Result<Dataset> {
     let holders = holders(table)?;
     let mut kept = HashMap::<Location, Holder>::new();
     let mut keep = |path: &str, holder: &Holder| {

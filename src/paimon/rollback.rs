@@ -28,7 +28,7 @@ struct Saved {
 }
 
 #[derive(Debug, Clone)]
-pub struct Rollback {
+pub(crate) struct Rollback {
     /// The snapshot that is the head afterwards.
     pub target: Root,
     /// It comes from a tag: its file was absent or held another commit.
@@ -50,7 +50,7 @@ fn record(table: &Table) -> Result<Location> {
 
 impl Rollback {
     /// `source` is a snapshot or a tag.
-    pub async fn plan(table: &Table, source: &Root) -> Result<Self> {
+    pub(crate) async fn plan(table: &Table, source: &Root) -> Result<Self> {
         let target =
             table.root(&table.branch, RootKind::Snapshot, source.id(), Arc::new(source.snapshot.untagged()?))?;
         let (snapshots, changelogs) =
@@ -72,7 +72,7 @@ impl Rollback {
     }
 
     /// The last rollback of the table's branch.
-    pub async fn saved(table: &Table) -> Result<Option<Self>> {
+    pub(crate) async fn saved(table: &Table) -> Result<Option<Self>> {
         let Some(saved) = table.read_record::<Saved>(&record(table)?).await? else { return Ok(None) };
         Ok(Some(Self {
             target: saved.target.restore(table)?,
@@ -97,7 +97,7 @@ impl Rollback {
         table.write_record(&record(table)?, &saved).await
     }
 
-    pub fn of_kind(&self, kind: RootKind) -> impl DoubleEndedIterator<Item = &Root> {
+    pub(crate) fn of_kind(&self, kind: RootKind) -> impl DoubleEndedIterator<Item = &Root> {
         self.withdrawn.iter().filter(move |root| root.kind == kind)
     }
 
@@ -119,7 +119,7 @@ impl Rollback {
     }
 
     /// At every step readers find a whole snapshot: the target is written first, and the head goes back one at a time.
-    pub async fn apply(&self, table: &Table) -> Result<()> {
+    pub(crate) async fn apply(&self, table: &Table) -> Result<()> {
         let Some(mut whole) = self.whole(table).await? else { return Ok(()) };
         whole.save(table).await?;
         let (storage, id) = (&table.storage, self.target.id());
@@ -159,7 +159,7 @@ impl Rollback {
     }
 
     /// Publishes the withdrawn roots again, oldest first. Returns the tags whose names have been taken since.
-    pub async fn undo(&self, table: &Table) -> Result<Vec<Root>> {
+    pub(crate) async fn undo(&self, table: &Table) -> Result<Vec<Root>> {
         let storage = &table.storage;
         let directory = table.root_directory(&table.branch, RootKind::Snapshot)?;
         storage.delete(&directory.child(LATEST)?).await?;
@@ -202,7 +202,7 @@ impl Rollback {
     }
 
     /// Whether the rollback made the target's file from a tag, and withdrew snapshots that take its place as the head.
-    pub fn undo_removes_target(&self) -> bool {
+    pub(crate) fn undo_removes_target(&self) -> bool {
         self.target_is_new && self.of_kind(RootKind::Snapshot).next().is_some_and(|first| first.id() > self.target.id())
     }
 }

@@ -29,10 +29,10 @@ struct Token {
 
 /// Checks a request's token and attaches its [`Caller`].
 #[derive(Clone)]
-pub struct Gate(Arc<[Token]>);
+pub(crate) struct Gate(Arc<[Token]>);
 
 impl Gate {
-    pub fn new(config: &ServerConfig) -> Result<Self> {
+    pub(crate) fn new(config: &ServerConfig) -> Result<Self> {
         let mut tokens: Vec<Token> = Vec::new();
         for (name, settings) in &config.tokens {
             let secret = secret(settings).map_err(|error| error.at(format!("server.tokens.{name}")))?;
@@ -72,11 +72,11 @@ impl Interceptor for Gate {
     }
 }
 
-pub fn header<'a, T>(request: &'a Request<T>, name: &str) -> Option<&'a str> {
+pub(crate) fn header<'a, T>(request: &'a Request<T>, name: &str) -> Option<&'a str> {
     request.metadata().get(name)?.to_str().ok().filter(|value| !value.is_empty())
 }
 
-pub fn caller<T>(request: &Request<T>) -> Result<Caller> {
+pub(crate) fn caller<T>(request: &Request<T>) -> Result<Caller> {
     request.extensions().get().cloned().ok_or_else(|| Error::internal("the request did not pass the token check"))
 }
 
@@ -96,7 +96,7 @@ fn secret(settings: &TokenConfig) -> Result<String> {
 }
 
 /// Refuses an address that other machines can reach, unless a token guards it or the operator opted out.
-pub fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
+pub(crate) fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
     if is_loopback(address) {
         return Ok(());
     }
@@ -118,7 +118,7 @@ pub fn check_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> 
 }
 
 /// No token guards the metrics, so only the operator's word opens them to other machines.
-pub fn check_metrics_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
+pub(crate) fn check_metrics_exposure(config: &ServerConfig, address: SocketAddr) -> Result<()> {
     if is_loopback(address) || config.allow_public_metrics {
         return Ok(());
     }
@@ -135,7 +135,7 @@ fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
 }
 
-pub fn tls(config: &TlsConfig) -> Result<ServerTlsConfig> {
+pub(crate) fn tls(config: &TlsConfig) -> Result<ServerTlsConfig> {
     let identity = Identity::from_pem(read_text(&config.certificate)?, read_text(&config.key)?);
     let tls = ServerTlsConfig::new().identity(identity).timeout(std::time::Duration::from_secs(10));
     Ok(match &config.client_ca {

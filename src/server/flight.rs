@@ -29,7 +29,7 @@ use crate::{
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
-pub struct Flight {
+pub(crate) struct Flight {
     pub engine: Arc<Engine>,
     pub tickets: Arc<Tickets>,
     pub secrets: Secrets,

@@ -15,7 +15,7 @@ use crate::{
 type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
-pub struct Grpc(pub Arc<Engine>);
+pub(crate) struct Grpc(pub Arc<Engine>);
 
 impl Grpc {
     async fn run(&self, caller: Caller, procedure: Procedure) -> Reply<CallReply> {

@@ -11,7 +11,7 @@ use crate::{Error, engine::Engine};
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Ends only if it fails. Without a listener it just waits.
-pub async fn serve(listener: Option<TcpListener>, engine: Arc<Engine>) -> Error {
+pub(crate) async fn serve(listener: Option<TcpListener>, engine: Arc<Engine>) -> Error {
     let Some(listener) = listener else { return std::future::pending().await };
     let served = axum::serve(listener, Router::new().route("/metrics", get(metrics)).with_state(engine)).await;
     Error::internal(format!("the metrics port closed: {served:?}"))

@@ -28,7 +28,7 @@ struct Pinned {
 }
 
 #[derive(Default)]
-pub struct Tickets(Mutex<HashMap<Uuid, Pinned>>);
+pub(crate) struct Tickets(Mutex<HashMap<Uuid, Pinned>>);
 
 impl Tickets {
     /// Frees what has expired, and returns the rest.
@@ -38,12 +38,12 @@ impl Tickets {
         pinned
     }
 
-    pub fn sweep(&self, now: Instant) {
+    pub(crate) fn sweep(&self, now: Instant) {
         drop(self.living(now));
     }
 
     /// A ticket for each part.
-    pub fn issue(&self, dataset: Dataset, now: Instant) -> Vec<String> {
+    pub(crate) fn issue(&self, dataset: Dataset, now: Instant) -> Vec<String> {
         let mut pinned = self.living(now);
         let rows = |dataset: &Dataset| dataset.rows.unwrap_or(dataset.parts.len() as u64 * ROWS_FOR_AN_UNREAD_PART);
         while pinned.len() >= MAX_DATASETS
@@ -60,7 +60,7 @@ impl Tickets {
         tickets
     }
 
-    pub fn redeem(&self, ticket: &[u8], now: Instant) -> Result<(SchemaRef, Part)> {
+    pub(crate) fn redeem(&self, ticket: &[u8], now: Instant) -> Result<(SchemaRef, Part)> {
         let foreign = || Error::invalid("this is not one of Lakeside's tickets; get one from GetFlightInfo");
         let (id, part) = parse(ticket).ok_or_else(foreign)?;
         let mut pinned = self.living(now);

@@ -13,14 +13,14 @@ use super::{Backend, StoreId, resend::ResendAfterReset};
 use crate::{Error, Result, config::Secret, error::reason};
 
 #[derive(Debug, Clone, Default)]
-pub struct CloudSettings {
+pub(crate) struct CloudSettings {
     pub keys: BTreeMap<String, Secret>,
     pub ambient_credentials: bool,
 }
 
 impl CloudSettings {
     /// A key that no client knows would be ignored, and the client would look for credentials elsewhere.
-    pub fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let known = |key: &str| {
             key.parse::<S3Key>().is_ok() || key.parse::<GcsKey>().is_ok() || key.parse::<AzureKey>().is_ok()
         };
@@ -32,7 +32,7 @@ impl CloudSettings {
         }
     }
 
-    pub fn connect(&self, store: &StoreId) -> Result<Arc<dyn ObjectStore>> {
+    pub(crate) fn connect(&self, store: &StoreId) -> Result<Arc<dyn ObjectStore>> {
         let authority = &store.authority;
         let retry = RetryConfig { retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
         let unusable = |error| Error::invalid(format!("cannot set up storage for {authority}: {error}"));

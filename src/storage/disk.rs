@@ -27,12 +27,12 @@ use super::page_cache::PageCache;
 /// Whole files up to this size are read as they are opened. A larger one is handed over open.
 const SMALL_FILE: u64 = 256 << 10;
 /// The most files that one trip to the blocking pool unlinks.
-pub const UNLINK_BATCH: usize = 4000;
+pub(crate) const UNLINK_BATCH: usize = 4000;
 /// Marks a listed name that no key can spell. It is a noncharacter, so no real name has it.
-pub const UNSPELLABLE: char = '\u{ffff}';
+pub(crate) const UNSPELLABLE: char = '\u{ffff}';
 
 #[derive(Debug, Default)]
-pub struct Disk {
+pub(crate) struct Disk {
     plain: LocalFileSystem,
     #[cfg(target_os = "linux")]
     page_cache: std::sync::Arc<PageCache>,
@@ -44,7 +44,7 @@ impl fmt::Display for Disk {
     }
 }
 
-pub fn file_path(key: &Path) -> PathBuf {
+pub(crate) fn file_path(key: &Path) -> PathBuf {
     format!("/{key}").into()
 }
 
@@ -114,7 +114,7 @@ fn create_directories(directory: &FilePath) -> io::Result<()> {
     missing.iter().filter_map(|created| created.parent()).try_for_each(sync)
 }
 
-pub fn sync(path: &FilePath) -> io::Result<()> {
+pub(crate) fn sync(path: &FilePath) -> io::Result<()> {
     fs::File::open(path)?.sync_all()
 }
 

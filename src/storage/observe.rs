@@ -101,13 +101,13 @@ impl ObjectStore for Observed {
 
 /// Spaces requests evenly. Idle time earns no burst.
 #[derive(Debug)]
-pub struct RateCap {
+pub(crate) struct RateCap {
     spacing: Duration,
     next_free: Mutex<Instant>,
 }
 
 impl RateCap {
-    pub fn per_second(requests: NonZeroU32) -> Self {
+    pub(crate) fn per_second(requests: NonZeroU32) -> Self {
         Self { spacing: Duration::from_secs(1) / requests.get(), next_free: Mutex::new(Instant::now()) }
     }
 

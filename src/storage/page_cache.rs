@@ -21,7 +21,7 @@ const REMEMBERED_DIRECTORIES: usize = 4096;
 
 /// For each directory that has been read from, the flags of a read that cannot wait, if there are any.
 #[derive(Debug, Default)]
-pub struct PageCache(RwLock<HashMap<String, Option<ReadWriteFlags>>>);
+pub(crate) struct PageCache(RwLock<HashMap<String, Option<ReadWriteFlags>>>);
 
 impl PageCache {
     fn flags(&self, directory: &str) -> Option<Option<ReadWriteFlags>> {
@@ -29,7 +29,7 @@ impl PageCache {
     }
 
     /// Notes the file system of a file that was opened in the ordinary way. This can block.
-    pub fn learn(&self, path: &str, file: &File) {
+    pub(crate) fn learn(&self, path: &str, file: &File) {
         let Some((directory, _)) = path.rsplit_once('/') else { return };
         if self.flags(directory).is_some() {
             return;
@@ -48,7 +48,7 @@ impl PageCache {
     }
 
     /// A whole file of at most `limit` bytes. `None` says nothing about the file: read it in the ordinary way.
-    pub fn read(&self, path: &str, limit: u64) -> Option<(Vec<u8>, Metadata)> {
+    pub(crate) fn read(&self, path: &str, limit: u64) -> Option<(Vec<u8>, Metadata)> {
         let flags = self.flags(path.rsplit_once('/')?.0)??;
         let open = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let resolve = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;

@@ -12,7 +12,7 @@ use object_store::{
 };
 
 #[derive(Debug)]
-pub struct ResendAfterReset;
+pub(crate) struct ResendAfterReset;
 
 impl HttpConnector for ResendAfterReset {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
@@ -34,7 +34,7 @@ impl HttpService for Resending {
 }
 
 /// The clients say so only in their message.
-pub fn was_resent(error: &object_store::Error) -> bool {
+pub(crate) fn was_resent(error: &object_store::Error) -> bool {
     error.to_string().contains(" retries, max_retries: ")
 }
 

@@ -17,7 +17,7 @@ const MAX_EXPANDED_BYTES: usize = 32 << 20;
 const MERGE_KEY: &str = "<<";
 
 #[derive(Debug, Clone)]
-pub struct Node {
+pub(crate) struct Node {
     /// As `workflow.dag[0].name`.
     path: String,
     line: usize,
@@ -32,7 +32,7 @@ enum Value {
     Map(Vec<(String, Node)>),
 }
 
-pub struct Mapping<'a> {
+pub(crate) struct Mapping<'a> {
     node: &'a Node,
     entries: &'a [(String, Node)],
 }
@@ -43,15 +43,15 @@ fn at_line(line: usize, problem: impl Display) -> Error {
 
 impl Node {
     /// As `line 7: workflow.dag[0].name`.
-    pub fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         format!("line {}{}{}", self.line, if self.path.is_empty() { "" } else { ": " }, self.path)
     }
 
-    pub fn error(&self, problem: impl Display) -> Error {
+    pub(crate) fn error(&self, problem: impl Display) -> Error {
         Error::new(ErrorKind::InvalidArgument, reason::INVALID_WORKFLOW, problem.to_string()).at(self.place())
     }
 
-    pub fn text(&self) -> Result<&str> {
+    pub(crate) fn text(&self) -> Result<&str> {
         match &self.value {
             Value::Text(text) if !text.trim().is_empty() => Ok(text.trim()),
             Value::Text(_) | Value::Null => Err(self.error("it is empty")),
@@ -59,7 +59,7 @@ impl Node {
         }
     }
 
-    pub fn boolean(&self) -> Result<bool> {
+    pub(crate) fn boolean(&self) -> Result<bool> {
         match self.text()?.to_lowercase().as_str() {
             "true" | "yes" | "on" => Ok(true),
             "false" | "no" | "off" => Ok(false),
@@ -67,11 +67,11 @@ impl Node {
         }
     }
 
-    pub fn items(&self) -> Result<&[Node]> {
+    pub(crate) fn items(&self) -> Result<&[Node]> {
         if let Value::List(items) = &self.value { Ok(items) } else { Err(self.error("a list was expected")) }
     }
 
-    pub fn entries(&self) -> Result<&[(String, Node)]> {
+    pub(crate) fn entries(&self) -> Result<&[(String, Node)]> {
         if let Value::Map(entries) = &self.value {
             Ok(entries)
         } else {
@@ -80,7 +80,7 @@ impl Node {
     }
 
     /// Refuses every key that is neither `used` nor known to be `harmless`.
-    pub fn mapping(&self, used: &[&str], harmless: &[&str]) -> Result<Mapping<'_>> {
+    pub(crate) fn mapping(&self, used: &[&str], harmless: &[&str]) -> Result<Mapping<'_>> {
         let (entries, known) = (self.entries()?, || used.iter().chain(harmless).copied());
         match entries.iter().find(|(key, _)| !known().any(|known| known == key)) {
             Some((key, node)) => Err(node.error(format!(
@@ -126,24 +126,24 @@ impl<'a> Mapping<'a> {
     }
 
     /// A key without a value counts as absent.
-    pub fn get(&self, key: &str) -> Option<&'a Node> {
+    pub(crate) fn get(&self, key: &str) -> Option<&'a Node> {
         self.find(key).filter(|node| !matches!(node.value, Value::Null))
     }
 
-    pub fn required(&self, key: &str) -> Result<&'a Node> {
+    pub(crate) fn required(&self, key: &str) -> Result<&'a Node> {
         self.find(key).ok_or_else(|| self.node.error(format!("`{key}` is missing")))
     }
 
-    pub fn list(&self, key: &str) -> Result<&'a [Node]> {
+    pub(crate) fn list(&self, key: &str) -> Result<&'a [Node]> {
         self.get(key).map_or(Ok(&[]), Node::items)
     }
 
-    pub fn flag(&self, key: &str) -> Result<bool> {
+    pub(crate) fn flag(&self, key: &str) -> Result<bool> {
         self.get(key).map_or(Ok(false), Node::boolean)
     }
 
     /// For a key that is supported only when it is off.
-    pub fn refuse_if_set(&self, key: &str, why: &str) -> Result<()> {
+    pub(crate) fn refuse_if_set(&self, key: &str, why: &str) -> Result<()> {
         if self.flag(key)? { Err(self.required(key)?.error(why)) } else { Ok(()) }
     }
 }
@@ -154,7 +154,7 @@ struct Loader<'a> {
     copied: usize,
 }
 
-pub fn parse(text: &str) -> Result<Node> {
+pub(crate) fn parse(text: &str) -> Result<Node> {
     let mut loader = Loader { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
     let mut root = None;
     loop {

@@ -9,13 +9,13 @@ use tokio::sync::Mutex;
 use super::http::{exchange, plain_url};
 use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
 
-pub enum Auth {
+pub(crate) enum Auth {
     Anonymous,
     Fixed(HeaderValue),
     Bought(Box<OAuth>),
 }
 
-pub struct OAuth {
+pub(crate) struct OAuth {
     endpoint: Url,
     form: Vec<(&'static str, String)>,
     token: Mutex<Option<Token>>,
@@ -27,7 +27,7 @@ struct Token {
     renew_at: Option<Instant>,
 }
 
-pub fn secret_header(setting: &str, text: &str) -> Result<HeaderValue> {
+pub(crate) fn secret_header(setting: &str, text: &str) -> Result<HeaderValue> {
     let unfit = |_| Error::invalid(format!("`{setting}` holds a character that no HTTP header may"));
     let mut header = HeaderValue::try_from(text.trim()).map_err(unfit)?;
     header.set_sensitive(true);
@@ -35,7 +35,7 @@ pub fn secret_header(setting: &str, text: &str) -> Result<HeaderValue> {
 }
 
 impl Auth {
-    pub fn new(base: &str, config: &CatalogConfig) -> Result<Self> {
+    pub(crate) fn new(base: &str, config: &CatalogConfig) -> Result<Self> {
         match (&config.token, &config.credential) {
             (Some(_), Some(_)) => Err(Error::invalid("give either `token` or `credential`")),
             (_, None) if config.scope.is_some() || config.oauth2_server_uri.is_some() => {
@@ -64,7 +64,7 @@ impl Auth {
         }
     }
 
-    pub async fn bearer(&self, http: &reqwest::Client) -> Result<Option<HeaderValue>> {
+    pub(crate) async fn bearer(&self, http: &reqwest::Client) -> Result<Option<HeaderValue>> {
         let oauth = match self {
             Self::Anonymous => return Ok(None),
             Self::Fixed(header) => return Ok(Some(header.clone())),
@@ -79,7 +79,7 @@ impl Auth {
     }
 
     /// Drops a token that the catalog refused, and says whether another can be had.
-    pub async fn forget(&self, refused: Option<&HeaderValue>) -> bool {
+    pub(crate) async fn forget(&self, refused: Option<&HeaderValue>) -> bool {
         let Self::Bought(oauth) = self else { return false };
         oauth.token.lock().await.take_if(|token| Some(&token.header) == refused);
         true

@@ -25,7 +25,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// The specification's own code for a token that has expired.
 const AUTHENTICATION_TIMEOUT: u16 = 419;
 
-pub struct Client {
+pub(crate) struct Client {
     /// Without a slash at its end.
     base: String,
     http: reqwest::Client,
@@ -39,7 +39,7 @@ impl fmt::Debug for Client {
     }
 }
 
-pub struct Failure {
+pub(crate) struct Failure {
     pub error: Error,
     pub status: Option<StatusCode>,
     /// The server may have acted on the request, or may yet.
@@ -54,14 +54,14 @@ impl From<Error> for Failure {
 }
 
 /// A URL that errors may show, so one without credentials.
-pub fn plain_url(key: &str, text: &str) -> Result<Url> {
+pub(crate) fn plain_url(key: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     url.filter(|url| url.username().is_empty() && url.password().is_none() && url.query().is_none())
         .ok_or_else(|| Error::invalid(format!("`{key}` must be an http or https URL without a user or a query")))
 }
 
 impl Client {
-    pub fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
+    pub(crate) fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
         let base = plain_url("uri", uri)?.as_str().trim_end_matches('/').to_owned();
         let mut headers = HeaderMap::new();
         for (name, value) in &config.headers {
@@ -79,15 +79,15 @@ impl Client {
         Ok(Self { auth: Auth::new(&base, config)?, base, http, headers })
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value, Failure> {
+    pub(crate) async fn get(&self, path: &str) -> Result<Value, Failure> {
         self.send(|| self.http.get(format!("{}/{path}", self.base)), true).await
     }
 
-    pub async fn post(&self, path: &str, body: &Value) -> Result<Value, Failure> {
+    pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value, Failure> {
         self.send(|| self.http.post(format!("{}/{path}", self.base)).json(body), false).await
     }
 
-    pub fn misspoke(&self, how: impl fmt::Display) -> Error {
+    pub(crate) fn misspoke(&self, how: impl fmt::Display) -> Error {
         misspoke(&self.name(), how)
     }
 
@@ -149,7 +149,7 @@ fn misspoke(peer: &str, how: impl fmt::Display) -> Error {
 }
 
 /// One request and its JSON reply.
-pub async fn exchange(peer: &str, request: RequestBuilder) -> Result<Value, Failure> {
+pub(crate) async fn exchange(peer: &str, request: RequestBuilder) -> Result<Value, Failure> {
     let broken = |error: reqwest::Error| Failure {
         in_doubt: !error.is_connect(),
         ..unreachable(peer, with_causes(&error.without_url())).into()

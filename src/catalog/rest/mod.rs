@@ -25,7 +25,7 @@ use crate::{
 const PAGE_SIZE: &str = "500";
 
 #[derive(Debug)]
-pub struct Rest {
+pub(crate) struct Rest {
     client: Client,
     warehouse: String,
     routes: OnceCell<Routes>,
@@ -59,7 +59,7 @@ struct Identifier {
 }
 
 impl Rest {
-    pub fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
+    pub(crate) fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
         Ok(Self { client: Client::new(uri, config)?, warehouse: config.warehouse.clone(), routes: OnceCell::new() })
     }
 

@@ -36,7 +36,7 @@ const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = $1, previous_m
                     WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $6";
 
 #[derive(Debug)]
-pub struct Sql {
+pub(crate) struct Sql {
     database: Database,
     /// The value of the column `catalog_name`.
     catalog: String,
@@ -71,7 +71,7 @@ fn code_of(error: &sqlx::Error) -> String {
 }
 
 impl Sql {
-    pub fn new(name: &str, uri: &str, config: &CatalogConfig, storage: &Storage) -> Result<Self> {
+    pub(crate) fn new(name: &str, uri: &str, config: &CatalogConfig, storage: &Storage) -> Result<Self> {
         Ok(Self {
             database: Database::parse(uri, config)?,
             catalog: config.catalog_name.clone().unwrap_or_else(|| name.to_owned()),

@@ -8,7 +8,7 @@ const POSTGRES_PARAMETERS: [&str; 8] =
     ["user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey", "options", "application_name"];
 
 #[derive(Debug)]
-pub struct Database {
+pub(crate) struct Database {
     /// As sqlx takes it.
     pub url: Secret,
     /// As errors name it.
@@ -16,7 +16,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn parse(uri: &str, config: &CatalogConfig) -> Result<Self> {
+    pub(crate) fn parse(uri: &str, config: &CatalogConfig) -> Result<Self> {
         let uri = uri.trim();
         // In SQLAlchemy's spelling, an absolute path makes a fourth slash.
         let file = ["jdbc:sqlite:file:", "jdbc:sqlite:", "sqlite:///"].iter().find_map(|start| uri.strip_prefix(start));

@@ -8,7 +8,8 @@ mod schedule;
 mod selection;
 mod table;
 
-pub use schedule::{SCHEDULE, Schedules};
+pub use schedule::SCHEDULE;
+pub(crate) use schedule::Schedules;
 pub use selection::Shard;
 
 use std::{collections::BTreeSet, sync::atomic::Ordering, time::Duration};

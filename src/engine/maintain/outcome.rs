@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each with whether it is a number.
-pub const COLUMNS: [(&str, bool); 14] = [
+pub(crate) const COLUMNS: [(&str, bool); 14] = [
     ("table", false),
     ("format", false),
     ("status", false),
@@ -33,7 +33,7 @@ pub const COLUMNS: [(&str, bool); 14] = [
 ];
 
 /// One table's part of the result.
-pub struct Share {
+pub(crate) struct Share {
     pub name: TableName,
     pub failed: bool,
     /// It comes from the table's record of this request id.
@@ -42,7 +42,7 @@ pub struct Share {
     pub report: Report,
 }
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub name: TableName,
     pub format: TableFormat,
     pub errors: Vec<String>,
@@ -60,22 +60,22 @@ pub struct Outcome {
 }
 
 /// Says which branch a text is about, unless that is the main one.
-pub fn on_branch(name: &TableName, text: impl std::fmt::Display) -> String {
+pub(crate) fn on_branch(name: &TableName, text: impl std::fmt::Display) -> String {
     name.branch.as_ref().map_or_else(|| text.to_string(), |branch| format!("branch {branch}: {text}"))
 }
 
 impl Outcome {
-    pub fn new(name: TableName, format: TableFormat) -> Self {
+    pub(crate) fn new(name: TableName, format: TableFormat) -> Self {
         let (errors, ran, publishing, expired_refs, sought_orphans, held_by, total, resumed) = Default::default();
         Self { name, format, errors, ran, publishing, expired_refs, sought_orphans, held_by, total, resumed }
     }
 
-    pub fn remark(&mut self, branch: &TableName, held_by: Vec<String>, warnings: Vec<String>) {
+    pub(crate) fn remark(&mut self, branch: &TableName, held_by: Vec<String>, warnings: Vec<String>) {
         self.held_by.extend(held_by.into_iter().map(|reason| on_branch(branch, reason)));
         warnings.into_iter().for_each(|warning| self.total.warn(format!("{branch}: {warning}")));
     }
 
-    pub fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, mut report: Report) {
+    pub(crate) fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, mut report: Report) {
         self.sought_orphans |= step == Step::Orphans;
         if step != Step::Orphans || report.deleted.files() > 0 {
             self.ran.push((branch.branch.clone(), step, removed(step, &report)));
@@ -118,7 +118,7 @@ impl Outcome {
         unseen
     }
 
-    pub fn into_share(self, dry_run: bool) -> Share {
+    pub(crate) fn into_share(self, dry_run: bool) -> Share {
         let mut report = Report::default();
         let mut counts = BTreeMap::from([(Step::Tags, self.expired_refs)]);
         self.ran.iter().for_each(|(_, step, count)| *counts.entry(*step).or_default() += count);
@@ -164,6 +164,6 @@ fn removed(step: Step, report: &Report) -> u64 {
 }
 
 /// The name of a branch as requests spell it.
-pub fn branch_name(table: &TableName, branch: &str) -> TableName {
+pub(crate) fn branch_name(table: &TableName, branch: &str) -> TableName {
     TableName { branch: Some(branch.to_owned()).filter(|branch| branch != MAIN_BRANCH), ..table.clone() }
 }

@@ -32,7 +32,7 @@ const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Schedules {
+pub(crate) struct Schedules {
     all: Vec<Schedule>,
     started: AtomicBool,
 }
@@ -54,7 +54,7 @@ struct Last {
 }
 
 impl Schedules {
-    pub fn new(config: &Config, catalogs: &Catalogs) -> Result<Self> {
+    pub(crate) fn new(config: &Config, catalogs: &Catalogs) -> Result<Self> {
         let schedule = |(name, settings): (&String, _)| {
             Schedule::new(name, settings, catalogs).map_err(|error| error.at(format!("schedule {name}")))
         };

@@ -11,7 +11,7 @@ const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// `database.table`, with wildcards in either part.
 #[derive(Debug, Clone)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     pub text: String,
     /// Unless it has a wildcard.
     pub database: Option<String>,
@@ -20,7 +20,7 @@ pub struct Pattern {
 
 impl Pattern {
     /// Reads patterns that are separated by commas.
-    pub fn parse_all(text: &str) -> Result<Vec<Self>> {
+    pub(crate) fn parse_all(text: &str) -> Result<Vec<Self>> {
         text.split(',').map(str::trim).filter(|text| !text.is_empty()).map(Self::parse).collect()
     }
 
@@ -41,12 +41,12 @@ impl Pattern {
         Ok(Self { text: text.to_owned(), database: Some(database).filter(|name| !name.contains(WILDCARDS)), parts })
     }
 
-    pub fn matches(&self, name: &TableName) -> bool {
+    pub(crate) fn matches(&self, name: &TableName) -> bool {
         let [database, table] = &self.parts;
         database.matches(&name.database) && table.matches(&name.table)
     }
 
-    pub fn has_wildcard(&self) -> bool {
+    pub(crate) fn has_wildcard(&self) -> bool {
         self.text.contains(WILDCARDS)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Copy)]
-pub struct Candidate {
+pub(crate) struct Candidate {
     pub kind: FileKind,
     pub size: u64,
     /// The newest expired snapshot that reaches it. An orphan has none.
@@ -19,7 +19,7 @@ pub struct Candidate {
 }
 
 #[derive(Debug, Default)]
-pub struct Candidates {
+pub(crate) struct Candidates {
     pub files: HashMap<Location, Candidate>,
     /// Paths on storage that we do not speak.
     pub out_of_reach: HashSet<String>,
@@ -34,14 +34,14 @@ fn name_of(path: &str) -> &str {
 }
 
 impl Candidates {
-    pub fn add(&mut self, location: Location, candidate: Candidate) {
+    pub(crate) fn add(&mut self, location: Location, candidate: Candidate) {
         if !self.files.contains_key(&location) {
             *self.names.entry(location.name().into()).or_default() += 1;
             self.files.insert(location, candidate);
         }
     }
 
-    pub fn add_path(&mut self, path: &str, candidate: Candidate) {
+    pub(crate) fn add_path(&mut self, path: &str, candidate: Candidate) {
         match Location::parse(path) {
             Ok(location) => self.add(location, candidate),
             Err(_) => self.out_of_reach.extend([path.to_owned()]),
@@ -49,7 +49,7 @@ impl Candidates {
     }
 
     /// Keeps a file that the table names. [`Candidates::spare_aliases`] must follow before anything is deleted.
-    pub fn spare(&mut self, path: &str) {
+    pub(crate) fn spare(&mut self, path: &str) {
         self.out_of_reach.remove(path);
         let Some(count) = self.names.get_mut(name_of(path)).filter(|count| **count > 0) else { return };
         if Location::parse(path).is_ok_and(|location| self.files.remove(&location).is_some()) {
@@ -62,7 +62,7 @@ impl Candidates {
 
     /// One file can have several paths: through a link, a second mount, or another name of its bucket. So a candidate
     /// with the name of a living file stays unless the two are shown to differ. Returns those that stay.
-    pub async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
+    pub(crate) async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
         let mut living = HashMap::<String, Namesakes>::default();
         for path in std::mem::take(&mut self.namesakes) {
             if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {

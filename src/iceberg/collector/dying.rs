@@ -22,7 +22,7 @@ const DIRECTORY: &str = "_lakeside/expiring";
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dying {
+pub(crate) struct Dying {
     pub snapshot_id: i64,
     manifest_list: String,
     /// Paths and sizes.
@@ -30,7 +30,7 @@ pub struct Dying {
 }
 
 impl Dying {
-    pub fn of(metadata: &Metadata, snapshot_id: i64) -> Result<Self> {
+    pub(crate) fn of(metadata: &Metadata, snapshot_id: i64) -> Result<Self> {
         let table = metadata.statistics_for_snapshot(snapshot_id);
         let partitions = metadata.partition_statistics_for_snapshot(snapshot_id);
         let statistics = [
@@ -41,7 +41,7 @@ impl Dying {
         Ok(Self { snapshot_id, manifest_list, statistics: statistics.into_iter().flatten().collect() })
     }
 
-    pub fn is_listed(&self, metadata: &Metadata) -> bool {
+    pub(crate) fn is_listed(&self, metadata: &Metadata) -> bool {
         metadata.snapshot_by_id(self.snapshot_id).is_some_and(|found| found.manifest_list() == self.manifest_list)
     }
 }
@@ -49,7 +49,7 @@ impl Dying {
 /// The files that the snapshots reach, other than through a living manifest, and why some could not be followed.
 ///
 /// A file counts for the first snapshot that reaches it.
-pub async fn reach(
+pub(crate) async fn reach(
     table: &Table,
     snapshots: Vec<Dying>,
     living: &Living,
@@ -105,7 +105,7 @@ fn unless_damaged<T>(read: Result<T>, damage: &mut Vec<Error>) -> Result<Option<
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub(crate) struct Record {
     version: u32,
     table_uuid: String,
     pub created_millis: i64,
@@ -113,7 +113,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub async fn write(table: &Table, snapshots: Vec<Dying>, now: i64) -> Result<(Location, Self)> {
+    pub(crate) async fn write(table: &Table, snapshots: Vec<Dying>, now: i64) -> Result<(Location, Self)> {
         let table_uuid = table.metadata.uuid().to_string();
         let record = Self { version: VERSION, table_uuid, created_millis: now, snapshots };
         let file = table.location.join(DIRECTORY)?.child(&format!("{}.json", uuid::Uuid::new_v4()))?;
@@ -123,7 +123,7 @@ impl Record {
     }
 
     /// This table's records. One that cannot be understood is reported and blocks nothing.
-    pub async fn read_all(table: &Table, report: &mut Report) -> Result<Vec<(Location, Self)>> {
+    pub(crate) async fn read_all(table: &Table, report: &mut Report) -> Result<Vec<(Location, Self)>> {
         let mut records = Vec::new();
         for file in table.storage.list(&table.location.join(DIRECTORY)?).await?.files {
             let file = file.location;

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The error to report if a version between `base`, on which the expiry was decided, and its commit had such a ref.
-pub async fn dropped(now: &Table, base: &str, expiry: &Expiry) -> Result<Option<Error>> {
+pub(crate) async fn dropped(now: &Table, base: &str, expiry: &Expiry) -> Result<Option<Error>> {
     let log = now.metadata.metadata_log().iter().map(|entry| &entry.metadata_file);
     let later: Vec<&String> =
         log.skip_while(|file| file.rsplit('/').next() != base.rsplit('/').next()).skip(1).collect();

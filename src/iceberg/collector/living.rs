@@ -17,7 +17,7 @@ use crate::{
 
 /// Lists and manifests never change, so a later look at the table reads only those that are new.
 #[derive(Default)]
-pub struct Living {
+pub(crate) struct Living {
     lists: HashSet<String>,
     /// Each with a snapshot that lists it.
     manifests: HashMap<String, i64>,
@@ -25,7 +25,7 @@ pub struct Living {
 }
 
 /// A manifest list's size and its manifests.
-pub async fn read_list(table: &Table, path: &str, claimed_files: u64) -> Result<(u64, Vec<ManifestFile>)> {
+pub(crate) async fn read_list(table: &Table, path: &str, claimed_files: u64) -> Result<(u64, Vec<ManifestFile>)> {
     let bytes = table.read(path).await?;
     let size = bytes.len() as u64;
     let manifests = tokio::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
@@ -42,16 +42,16 @@ fn unreadable(snapshot_id: i64, error: Error) -> Error {
 
 impl Living {
     /// Whether every snapshot seen so far is still there.
-    pub fn is_part_of(&self, table: &Table) -> bool {
+    pub(crate) fn is_part_of(&self, table: &Table) -> bool {
         let lists: HashSet<&str> = table.metadata.snapshots().map(|snapshot| snapshot.manifest_list()).collect();
         self.lists.iter().all(|list| lists.contains(list.as_str()))
     }
 
-    pub fn has_manifest(&self, path: &str) -> bool {
+    pub(crate) fn has_manifest(&self, path: &str) -> bool {
         self.manifests.contains_key(path)
     }
 
-    pub async fn read_lists(&mut self, table: &Table, control: &Control) -> Result<()> {
+    pub(crate) async fn read_lists(&mut self, table: &Table, control: &Control) -> Result<()> {
         let new = table.metadata.snapshots().filter(|snapshot| !self.lists.contains(snapshot.manifest_list()));
         let new: Vec<_> = new.cloned().collect();
         control.begin("reading manifest lists", new.len());
@@ -76,7 +76,7 @@ impl Living {
     }
 
     /// Takes all that this version of the table names out of the candidates. None may be added afterwards.
-    pub async fn spare(
+    pub(crate) async fn spare(
         &mut self,
         table: &Table,
         candidates: &mut Candidates,

@@ -8,7 +8,7 @@ mod dying;
 mod late_refs;
 mod living;
 mod neighbours;
-pub mod orphans;
+pub(crate) mod orphans;
 mod sweep;
 
 use std::sync::Arc;
@@ -39,7 +39,7 @@ use crate::{
 const MAX_LOOKS: usize = 5;
 
 /// Refuses a table whose files may not be deleted, or whose manifests we cannot read.
-pub fn check_collectable(table: &Table) -> Result<()> {
+pub(crate) fn check_collectable(table: &Table) -> Result<()> {
     if table.metadata.property("gc.enabled")? == Some(false) {
         let message = "the table's gc.enabled is false, so its files may belong to another table too";
         return Err(Error::precondition(reason::GC_DISABLED, message).advise("Set it to true if they do not"));
@@ -133,7 +133,7 @@ struct Plan {
 }
 
 /// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
-pub async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
+pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
     let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
     let is_idle = plan.dying.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
     if !call.dry_run && !is_idle {

@@ -28,7 +28,7 @@ struct Lineage {
 }
 
 /// `files` were listed before this version of the table was loaded.
-pub async fn check_none(table: &Table, files: &[FileInfo]) -> Result<()> {
+pub(crate) async fn check_none(table: &Table, files: &[FileInfo]) -> Result<()> {
     for file in files.iter().map(|file| &file.location) {
         let path = format!("/{}", file.relative_to(&table.location).unwrap_or_default());
         if let Some((_, format)) = OTHER_FORMATS.iter().find(|(sign, _)| path.contains(sign)) {

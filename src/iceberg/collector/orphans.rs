@@ -22,7 +22,7 @@ use crate::{
 /// Takes files below `within`, which is the table's directory or a part of it, last modified before `cutoff`.
 ///
 /// It lists the files before it loads the table, so that a commit in between is seen to use what it wrote.
-pub async fn remove_orphans(table: &Table, within: &Location, cutoff: i64, call: &Invocation) -> Result<Report> {
+pub(crate) async fn remove_orphans(table: &Table, within: &Location, cutoff: i64, call: &Invocation) -> Result<Report> {
     call.control.begin("listing files", 0);
     let mut files = Vec::new();
     let mut listing = table.storage.list_recursively(&table.location)?;

@@ -18,18 +18,18 @@ fn resolved(directory: &Location) -> Location {
 }
 
 /// The directories in which files may be deleted.
-pub struct Bounds {
+pub(crate) struct Bounds {
     roots: Vec<Location>,
     verdicts: HashMap<Location, bool>,
 }
 
 impl Bounds {
-    pub fn of<'a>(roots: impl IntoIterator<Item = &'a Location>) -> Self {
+    pub(crate) fn of<'a>(roots: impl IntoIterator<Item = &'a Location>) -> Self {
         let roots = roots.into_iter().flat_map(|root| [root.clone(), resolved(root)]).collect();
         Self { roots, verdicts: HashMap::default() }
     }
 
-    pub fn contain(&mut self, file: &Location) -> bool {
+    pub(crate) fn contain(&mut self, file: &Location) -> bool {
         let Some(directory) = file.parent() else { return false };
         *self.verdicts.entry(directory).or_insert_with_key(|directory| {
             let real = resolved(directory);
@@ -38,14 +38,14 @@ impl Bounds {
     }
 }
 
-pub fn is_table_metadata(name: &str) -> bool {
+pub(crate) fn is_table_metadata(name: &str) -> bool {
     name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz")
 }
 
-pub const VERSION_HINT: &str = "version-hint.text";
+pub(crate) const VERSION_HINT: &str = "version-hint.text";
 
 /// Refuses an expiry that would delete outside the table and the places that its catalog allows.
-pub fn check_confined(table: &Table, candidates: &Candidates) -> Result<()> {
+pub(crate) fn check_confined(table: &Table, candidates: &Candidates) -> Result<()> {
     let is_version = |file: &&Location| is_table_metadata(file.name()) || file.name() == VERSION_HINT;
     if let Some(file) = candidates.files.keys().find(is_version) {
         return Err(Error::corrupt(format!("a snapshot names {file} as its own, but that is the table's metadata")));
@@ -59,7 +59,7 @@ pub fn check_confined(table: &Table, candidates: &Candidates) -> Result<()> {
 }
 
 /// By wave, then by location.
-pub struct Doomed(Vec<(Location, Candidate)>);
+pub(crate) struct Doomed(Vec<(Location, Candidate)>);
 
 /// Hadoop keeps a checksum beside each local file, and deletes the two together.
 fn checksum_of(file: &Location) -> Option<Location> {
@@ -69,14 +69,14 @@ fn checksum_of(file: &Location) -> Option<Location> {
 }
 
 impl Doomed {
-    pub fn new(candidates: Candidates) -> Self {
+    pub(crate) fn new(candidates: Candidates) -> Self {
         let mut files: Vec<_> = candidates.files.into_iter().collect();
         files.sort_by(|a, b| (a.1.kind.wave(), &a.0).cmp(&(b.1.kind.wave(), &b.0)));
         Self(files)
     }
 
     /// Deletes wave by wave, and stops after one that is not complete. Files that were already gone leave the list.
-    pub async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
+    pub(crate) async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
         if !self.0.is_empty() {
             // A reader that is still sent to an older version would miss the files.
             table.catalog.catch_up().await?;

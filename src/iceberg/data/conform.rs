@@ -27,7 +27,7 @@ pub fn arrow_schema(columns: &[NestedFieldRef]) -> Result<SchemaRef> {
 
 /// Where the fields at one level of a file get their ids.
 #[derive(Clone, Copy)]
-pub enum Ids<'a> {
+pub(crate) enum Ids<'a> {
     Embedded,
     Mapped(&'a [Arc<MappedField>]),
 }
@@ -37,7 +37,7 @@ impl<'a> Ids<'a> {
         mapped.iter().map(AsRef::as_ref).find(|field| field.names().iter().any(|known| known == name))
     }
 
-    pub fn of(self, field: &Field) -> Option<i32> {
+    pub(crate) fn of(self, field: &Field) -> Option<i32> {
         match self {
             Self::Embedded => field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok(),
             Self::Mapped(mapped) => Self::mapping(mapped, field.name())?.field_id(),
@@ -52,7 +52,7 @@ impl<'a> Ids<'a> {
     }
 }
 
-pub struct Conformer {
+pub(crate) struct Conformer {
     /// The values of identity partitions, by source field id.
     pub constants: HashMap<i32, Option<Value>>,
     /// A data file may predate a column. A delete file must have all that is asked of it.
@@ -61,7 +61,7 @@ pub struct Conformer {
 
 impl Conformer {
     /// One array for each wanted field. `targets` are the same fields in Arrow's terms.
-    pub fn fields(
+    pub(crate) fn fields(
         &self,
         stored: &StructArray,
         ids: Ids<'_>,

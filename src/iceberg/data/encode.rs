@@ -12,7 +12,7 @@ use parquet::{
     schema::types::SchemaDescriptor,
 };
 
-pub struct Encoder {
+pub(crate) struct Encoder {
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
@@ -21,12 +21,12 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(stored: &SchemaDescriptor, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
+    pub(crate) fn new(stored: &SchemaDescriptor, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
         let file = SerializedFileWriter::new(Vec::new(), stored.root_schema_ptr(), properties.into())?;
         Ok(Self { factory: ArrowRowGroupWriterFactory::new(&file, schema.clone()), file, schema, open: Vec::new() })
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub(crate) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if batch.num_columns() != self.schema.fields().len() {
             return Err(ParquetError::General("the rows do not have the file's columns".to_owned()));
         }
@@ -55,12 +55,12 @@ impl Encoder {
     }
 
     /// About what the open row group will take in the file.
-    pub fn open_bytes(&self) -> usize {
+    pub(crate) fn open_bytes(&self) -> usize {
         self.open.iter().flatten().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
     /// Ends the open row group, if there is one, and returns the file's next bytes.
-    pub async fn end_row_group(&mut self) -> Result<Bytes> {
+    pub(crate) async fn end_row_group(&mut self) -> Result<Bytes> {
         let jobs = mem::take(&mut self.open).into_iter().flatten().map(|writer| move || writer.close());
         let chunks = in_parallel(jobs.collect()).await?;
         if !chunks.is_empty() {
@@ -73,13 +73,15 @@ impl Encoder {
     }
 
     /// The file's last bytes, and its footer. The last row group must have ended.
-    pub fn finish(mut self) -> Result<(Bytes, ParquetMetaData)> {
+    pub(crate) fn finish(mut self) -> Result<(Bytes, ParquetMetaData)> {
         let footer = self.file.finish()?;
         Ok((mem::take(self.file.inner_mut()).into(), footer))
     }
 }
 
-pub async fn in_parallel<T: Send + 'static>(jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>) -> Result<Vec<T>> {
+pub(crate) async fn in_parallel<T: Send + 'static>(
+    jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>,
+) -> Result<Vec<T>> {
     let tasks = jobs.into_iter().map(|job| tokio::spawn(async { job() }));
     try_join_all(tasks).await.map_err(|error| ParquetError::External(error.into()))?.into_iter().collect()
 }

@@ -43,10 +43,10 @@ impl Mode {
 
 /// The primitive fields outside lists and maps, by id. Only those have statistics that a reader can use.
 #[derive(Debug, Clone, Default)]
-pub struct MetricsPlan(HashMap<i32, (PrimitiveType, Mode)>);
+pub(crate) struct MetricsPlan(HashMap<i32, (PrimitiveType, Mode)>);
 
 impl MetricsPlan {
-    pub fn for_data(metadata: &Metadata, columns: &[NestedFieldRef]) -> Result<Self> {
+    pub(crate) fn for_data(metadata: &Metadata, columns: &[NestedFieldRef]) -> Result<Self> {
         let default = Mode::of(metadata, "write.metadata.metrics.default")?;
         let inferred = metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
         let sorted_by = |id| metadata.default_sort_order().fields.iter().any(|field| field.source_id == id);
@@ -63,11 +63,11 @@ impl MetricsPlan {
         Ok(plan)
     }
 
-    pub fn full(columns: &[NestedFieldRef]) -> Self {
+    pub(crate) fn full(columns: &[NestedFieldRef]) -> Self {
         Self(primitives(columns).into_iter().map(|(id, kind)| (id, (kind, FULL))).collect())
     }
 
-    pub fn metrics(&self, footer: &ParquetMetaData, nans: &NanCounts) -> Metrics {
+    pub(crate) fn metrics(&self, footer: &ParquetMetaData, nans: &NanCounts) -> Metrics {
         let mut metrics = Metrics::default();
         for (position, column) in footer.file_metadata().schema_descr().columns().iter().enumerate() {
             let id = column.self_type().get_basic_info().id();
@@ -154,10 +154,10 @@ fn cut_upper(bound: Vec<u8>, kind: &PrimitiveType, length: usize) -> Option<Vec<
 
 /// Parquet's footer does not count NaNs.
 #[derive(Default)]
-pub struct NanCounts(HashMap<i32, i64>);
+pub(crate) struct NanCounts(HashMap<i32, i64>);
 
 impl NanCounts {
-    pub fn add(&mut self, fields: &[NestedFieldRef], arrays: &[ArrayRef], outer: Option<&NullBuffer>) {
+    pub(crate) fn add(&mut self, fields: &[NestedFieldRef], arrays: &[ArrayRef], outer: Option<&NullBuffer>) {
         for (field, array) in fields.iter().zip(arrays) {
             let nulls = NullBuffer::union(outer, array.nulls());
             let valid = |(row, nan): &(usize, bool)| *nan && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));

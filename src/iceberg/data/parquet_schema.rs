@@ -9,7 +9,7 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type as Node, TypePtr},
 };
 
-pub fn parquet_schema(columns: &[NestedFieldRef]) -> Result<SchemaDescriptor> {
+pub(crate) fn parquet_schema(columns: &[NestedFieldRef]) -> Result<SchemaDescriptor> {
     let root = Node::group_type_builder("table").with_fields(nodes(columns)?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }

@@ -56,7 +56,7 @@ fn columns() -> [NestedFieldRef; 2] {
 }
 
 /// The positions in a delete file, by the path of their data file.
-pub async fn read_position_deletes(reader: &Reader, file: &ContentFile) -> Result<HashMap<String, Positions>> {
+pub(crate) async fn read_position_deletes(reader: &Reader, file: &ContentFile) -> Result<HashMap<String, Positions>> {
     let mut by_path: HashMap<String, Positions> = HashMap::new();
     let mut batches = reader.read(file, &columns());
     while let Some(batch) = batches.try_next().await? {

@@ -19,9 +19,9 @@ use parquet::{
 use super::encode::in_parallel;
 
 /// The values of a column that decide.
-pub const SAMPLED: usize = 20_000;
+pub(crate) const SAMPLED: usize = 20_000;
 /// What Java uses where a table names no level.
-pub const USUAL_ZSTD_LEVEL: i32 = 3;
+pub(crate) const USUAL_ZSTD_LEVEL: i32 = 3;
 /// Takes half the time. On numbers and random text it is as good, and on prose a fifth worse.
 const FAST_ZSTD_LEVEL: i32 = 1;
 const PERCENT_LARGER_FOR_SPEED: usize = 3;
@@ -35,7 +35,7 @@ enum Choice {
 }
 
 /// `may_hurry` allows a lower zstd level for the columns that it hardly makes larger.
-pub async fn tuned(
+pub(crate) async fn tuned(
     mut properties: WriterPropertiesBuilder,
     schema: &SchemaDescriptor,
     sample: &[RecordBatch],

@@ -20,7 +20,7 @@ const VECTOR_MAGIC: &[u8] = &[0xd1, 0xd3, 0x39, 0x64];
 /// What a blob's footer says while its snapshot is not yet known.
 const INHERITED: i64 = -1;
 
-pub async fn read_vector(storage: &Storage, file: &ContentFile) -> Result<Positions> {
+pub(crate) async fn read_vector(storage: &Storage, file: &ContentFile) -> Result<Positions> {
     let damaged = || Error::corrupt(format!("a deletion vector in {} is damaged", file.path));
     let [offset, size] = [file.content_offset, file.content_size].map(|number| u64::try_from(number?).ok());
     let range = offset.zip(size).map(|(offset, size)| offset..offset + size).ok_or_else(damaged)?;

@@ -28,7 +28,7 @@ use crate::{
 const BATCHES_AHEAD: usize = 2;
 const VECTORS_PER_FILE: usize = 1024;
 
-pub async fn write_files(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<Vec<ContentFile>> {
+pub(crate) async fn write_files(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<Vec<ContentFile>> {
     let mut files = rewrites(plan, staging, call).await?;
     files.extend(match plan.reader.table.metadata.format_version() {
         FormatVersion::V3 => vectors(plan, staging).await?,
@@ -38,7 +38,7 @@ pub async fn write_files(plan: &Plan, staging: &Staging, call: &Invocation) -> R
 }
 
 /// How copies are written, or `None` if the plan makes none. Fails for a table that we cannot write.
-pub fn copy_settings(plan: &Plan) -> Result<Option<WriteSettings>> {
+pub(crate) fn copy_settings(plan: &Plan) -> Result<Option<WriteSettings>> {
     if plan.with_action(Action::Rewrite).next().is_none() {
         return Ok(None);
     }

@@ -17,7 +17,7 @@ use crate::{
 
 /// The manifests of the table's new head and the entries to remove from them, or `None` if the delete must be
 /// planned again.
-pub async fn carry_over(
+pub(crate) async fn carry_over(
     statement: &Statement,
     plan: &Plan,
     now: &Table,

@@ -17,21 +17,21 @@ const OVERHEAD: u64 = 16 * MEGABYTE;
 const FILES_PER_CORE_IN_A_CLOUD: usize = 8;
 
 #[derive(Debug, Clone)]
-pub struct Workers {
+pub(crate) struct Workers {
     megabytes: u32,
     at_once: usize,
     control: Control,
 }
 
 /// A reader holds one compressed row group.
-pub fn reading_cost(file: &ContentFile) -> u64 {
+pub(crate) fn reading_cost(file: &ContentFile) -> u64 {
     let starts = file.split_offsets.iter().map(|offset| offset.unsigned_abs());
     let groups = starts.clone().zip(starts.skip(1).chain([file.size]));
     groups.map(|(start, end)| end.saturating_sub(start)).max().unwrap_or(file.size).saturating_add(OVERHEAD)
 }
 
 impl Workers {
-    pub fn new(table: &Table, memory_bytes: usize, control: &Control) -> Self {
+    pub(crate) fn new(table: &Table, memory_bytes: usize, control: &Control) -> Self {
         Self {
             megabytes: u32::try_from(memory_bytes as u64 / MEGABYTE).unwrap_or(u32::MAX).max(1),
             at_once: cores() * if table.location.is_local() { 1 } else { FILES_PER_CORE_IN_A_CLOUD },
@@ -41,7 +41,7 @@ impl Workers {
 
     /// Runs jobs, each given with the bytes that it needs, and returns their results in order. A job that needs more
     /// than the limit runs alone. No job is still running when this returns, also after an error.
-    pub async fn run<T, Job>(&self, stage: &'static str, jobs: Vec<(u64, Job)>) -> Result<Vec<T>>
+    pub(crate) async fn run<T, Job>(&self, stage: &'static str, jobs: Vec<(u64, Job)>) -> Result<Vec<T>>
     where
         T: Send + 'static,
         Job: Future<Output = Result<T>> + Send + 'static,

@@ -22,7 +22,7 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
 
 /// The ids of a record's fields, in order, each with the layout of the record that it holds, if any.
 #[derive(Debug, Default)]
-pub struct Layout(Vec<(Option<i64>, Layout)>);
+pub(crate) struct Layout(Vec<(Option<i64>, Layout)>);
 
 impl Layout {
     fn of(schema: &Json) -> Self {
@@ -39,7 +39,7 @@ impl Layout {
 }
 
 /// A record whose fields are taken out by id.
-pub struct Record<'a> {
+pub(crate) struct Record<'a> {
     layout: &'a Layout,
     fields: Vec<(String, Value)>,
 }
@@ -56,7 +56,7 @@ impl<'a> Record<'a> {
         self.layout.0.iter().position(|(field, _)| *field == Some(id.into()))
     }
 
-    pub fn has(&self, id: i32) -> bool {
+    pub(crate) fn has(&self, id: i32) -> bool {
         self.position(id).is_some()
     }
 
@@ -70,25 +70,25 @@ impl<'a> Record<'a> {
     }
 
     /// `None` if the field is absent or null.
-    pub fn take(&mut self, id: i32) -> Option<Value> {
+    pub(crate) fn take(&mut self, id: i32) -> Option<Value> {
         self.take_nested(id).map(|(_, value)| value)
     }
 
-    pub fn optional<T: FromAvro>(&mut self, id: i32) -> Result<Option<T>> {
+    pub(crate) fn optional<T: FromAvro>(&mut self, id: i32) -> Result<Option<T>> {
         let wrong = || unreadable(format!("field {id} has the wrong type"));
         self.take(id).map(|value| T::from_avro(value).ok_or_else(wrong)).transpose()
     }
 
-    pub fn required<T: FromAvro>(&mut self, id: i32) -> Result<T> {
+    pub(crate) fn required<T: FromAvro>(&mut self, id: i32) -> Result<T> {
         self.optional(id)?.ok_or_else(|| unreadable(format!("field {id} is missing")))
     }
 
-    pub fn record(&mut self, id: i32) -> Result<Record<'a>> {
+    pub(crate) fn record(&mut self, id: i32) -> Result<Record<'a>> {
         let (layout, value) = self.take_nested(id).ok_or_else(|| unreadable(format!("field {id} is missing")))?;
         Record::new(layout, value)
     }
 
-    pub fn records(&mut self, id: i32) -> Result<Option<Vec<Record<'a>>>> {
+    pub(crate) fn records(&mut self, id: i32) -> Result<Option<Vec<Record<'a>>>> {
         match self.take_nested(id) {
             None => Ok(None),
             Some((layout, Value::Array(items))) => {
@@ -99,7 +99,7 @@ impl<'a> Record<'a> {
     }
 }
 
-pub trait FromAvro: Sized {
+pub(crate) trait FromAvro: Sized {
     fn from_avro(value: Value) -> Option<Self>;
 }
 
@@ -138,7 +138,7 @@ impl FromAvro for Vec<u8> {
     }
 }
 
-pub struct List<T>(pub Vec<T>);
+pub(crate) struct List<T>(pub Vec<T>);
 
 impl<T: FromAvro> FromAvro for List<T> {
     fn from_avro(value: Value) -> Option<Self> {
@@ -163,7 +163,7 @@ fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
 }
 
 /// Whether a longer file could have been cut to this one: it has no record, or its last one filled a block.
-pub fn could_go_on(file: &[u8]) -> Result<bool> {
+pub(crate) fn could_go_on(file: &[u8]) -> Result<bool> {
     /// The sizes at which Java, and most other libraries, end a block.
     const FULL: [usize; 2] = [64_000, 16_000];
     let file = Container::open(file)?;
@@ -179,7 +179,7 @@ pub fn could_go_on(file: &[u8]) -> Result<bool> {
     Ok(records == 0 || FULL.iter().any(|full| start < *full && *full <= end))
 }
 
-pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
+pub(crate) fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
     let mut body = file.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
     vet(file).map_err(|error| unreadable(error.message))?;
     let Value::Map(mut entries) = from_avro_datum(&Schema::map(Schema::Bytes), &mut body, None).map_err(unreadable)?
@@ -200,14 +200,14 @@ pub fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) ->
 }
 
 /// One field of a record that is being written.
-pub struct Column<T> {
+pub(crate) struct Column<T> {
     schema: Json,
     name: String,
     value: Box<dyn Fn(&T) -> Value>,
 }
 
 impl<T: 'static> Column<T> {
-    pub fn required<V: Into<Value>>(
+    pub(crate) fn required<V: Into<Value>>(
         id: i32,
         name: &str,
         kind: impl Into<Json>,
@@ -217,7 +217,7 @@ impl<T: 'static> Column<T> {
         Self { schema, name: name.to_owned(), value: Box::new(move |row| get(row).into()) }
     }
 
-    pub fn optional<V: Into<Value>>(
+    pub(crate) fn optional<V: Into<Value>>(
         id: i32,
         name: &str,
         kind: impl Into<Json>,
@@ -228,15 +228,20 @@ impl<T: 'static> Column<T> {
     }
 }
 
-pub fn record_schema<T>(name: &str, columns: &[Column<T>]) -> Json {
+pub(crate) fn record_schema<T>(name: &str, columns: &[Column<T>]) -> Json {
     json!({"type": "record", "name": name, "fields": columns.iter().map(|column| &column.schema).collect::<Vec<_>>()})
 }
 
-pub fn record<T>(columns: &[Column<T>], row: &T) -> Value {
+pub(crate) fn record<T>(columns: &[Column<T>], row: &T) -> Value {
     Value::Record(columns.iter().map(|column| (column.name.clone(), (column.value)(row))).collect())
 }
 
-pub fn write<T>(name: &str, columns: &[Column<T>], rows: &[T], properties: Vec<(&str, String)>) -> Result<Vec<u8>> {
+pub(crate) fn write<T>(
+    name: &str,
+    columns: &[Column<T>],
+    rows: &[T],
+    properties: Vec<(&str, String)>,
+) -> Result<Vec<u8>> {
     let schema = record_schema(name, columns);
     let own = [(SCHEMA_KEY, schema.to_string()), ("avro.codec", "deflate".to_owned())];
     let entries = own.into_iter().chain(properties).map(|(key, text)| (key.to_owned(), Value::Bytes(text.into())));

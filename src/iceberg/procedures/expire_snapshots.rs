@@ -23,7 +23,7 @@ const DEFAULT_MAX_AGE: i64 = 5 * DAY_MILLIS;
 /// Paimon's default minimum, which comes with Paimon's `retain_max`.
 const MINIMUM_BELOW_A_MAXIMUM: usize = 10;
 
-pub async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
     whole_table(&table, "expire_snapshots")?;
     meaningless("options", given(&request.options).is_some())?;
     check_collectable(&table)?;

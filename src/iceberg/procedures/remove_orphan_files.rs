@@ -19,7 +19,7 @@ use crate::{
 
 const DEFAULT_AGE: i64 = 3 * DAY_MILLIS;
 
-pub async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
     whole_table(&table, "remove_orphan_files")?;
     meaningless("parallelism", request.parallelism.is_some())?;
     meaningless("mode", given(&request.mode).is_some())?;

@@ -15,7 +15,7 @@ use crate::{
     report::{Report, sample},
 };
 
-pub async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocation) -> Result<Report> {
     let target = |table: &Table, head: i64| match (given(&request.tag), request.snapshot_id) {
         // The snapshots between a tag and the head may have expired, so a tag need not be an ancestor.
         (Some(tag), None) => Ok(table.metadata.tagged_snapshot(tag)?.snapshot_id()),
@@ -33,7 +33,11 @@ pub async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocatio
     roll_back(table, call, target).await
 }
 
-pub async fn by_timestamp(table: Table, request: &RollbackToTimestampRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn by_timestamp(
+    table: Table,
+    request: &RollbackToTimestampRequest,
+    call: &Invocation,
+) -> Result<Report> {
     let target = |table: &Table, head: i64| {
         let found = table.metadata.ancestors(head).find(|snapshot| snapshot.timestamp_ms() <= request.timestamp);
         found.map(|snapshot| snapshot.snapshot_id()).ok_or_else(|| {

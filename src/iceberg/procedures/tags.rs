@@ -18,7 +18,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn create(table: Table, request: &CreateTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn create(table: Table, request: &CreateTagRequest, call: &Invocation) -> Result<Report> {
     let name = request.tag.as_str();
     if name.is_empty()
         || name != name.trim()
@@ -66,7 +66,7 @@ pub async fn create(table: Table, request: &CreateTagRequest, call: &Invocation)
     Ok(report)
 }
 
-pub async fn delete(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn delete(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
     // Other engines allow a comma in a tag's name.
     let names: BTreeSet<&str> = match table.metadata.refs.contains_key(&request.tag) {
         true => [request.tag.as_str()].into(),

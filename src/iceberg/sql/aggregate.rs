@@ -27,7 +27,7 @@ use super::{
 };
 use crate::Result;
 
-pub const AGGREGATES: [&str; 4] = ["count", "min", "max", "sum"];
+pub(crate) const AGGREGATES: [&str; 4] = ["count", "min", "max", "sum"];
 
 /// Turns a float's bits into an integer of the same order, and back.
 fn reorder(bits: i64) -> i64 {
@@ -35,7 +35,7 @@ fn reorder(bits: i64) -> i64 {
 }
 
 /// A value by which rows are told apart.
-pub fn as_key(value: &Typed) -> Result<Typed> {
+pub(crate) fn as_key(value: &Typed) -> Result<Typed> {
     if !is_atomic(&value.kind) {
         return refuse(format!("telling rows apart by a column of type {}", type_name(&value.kind)));
     }
@@ -43,7 +43,7 @@ pub fn as_key(value: &Typed) -> Result<Typed> {
 }
 
 impl Binder {
-    pub fn aggregate_call(&self, name: &str, argument: &Typed, distinct: bool, scope: &Scope) -> Result<Typed> {
+    pub(crate) fn aggregate_call(&self, name: &str, argument: &Typed, distinct: bool, scope: &Scope) -> Result<Typed> {
         let Some(found) = &scope.aggregates else {
             return Err(invalid(format!("the aggregate {name} is allowed only in a query's SELECT and HAVING")));
         };
@@ -91,7 +91,7 @@ impl Binder {
     }
 
     /// Groups the rows, and rewrites `outputs` to read the groups.
-    pub fn group<'a>(
+    pub(crate) fn group<'a>(
         &self,
         plan: LogicalPlan,
         keys: &[Typed],

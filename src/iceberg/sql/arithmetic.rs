@@ -24,7 +24,7 @@ use super::{
 use crate::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Arithmetic {
+pub(crate) enum Arithmetic {
     Add,
     Subtract,
     Multiply,
@@ -34,7 +34,7 @@ pub enum Arithmetic {
 }
 
 impl Binder {
-    pub fn arithmetic(&self, left: &Typed, operation: Arithmetic, right: &Typed) -> Result<Typed> {
+    pub(crate) fn arithmetic(&self, left: &Typed, operation: Arithmetic, right: &Typed) -> Result<Typed> {
         let kinds = [operand_type(left, right), operand_type(right, left)];
         let allowed = |kind: &DataType| match operation {
             Arithmetic::Quotient => kind.is_integer(),
@@ -67,11 +67,11 @@ impl Binder {
     }
 }
 
-pub fn negative(value: &Typed) -> Result<Typed> {
+pub(crate) fn negative(value: &Typed) -> Result<Typed> {
     signed("negative", value, |array| numeric::neg(array))
 }
 
-pub fn absolute(value: &Typed) -> Result<Typed> {
+pub(crate) fn absolute(value: &Typed) -> Result<Typed> {
     signed("abs", value, |array| {
         let zero = ScalarValue::new_zero(array.data_type())?.to_scalar()?;
         zip(&cmp::lt(array, &zero)?, &numeric::neg(array)?, array)

@@ -34,14 +34,14 @@ const MAX_DEPTH: usize = 64;
 
 /// Rows, and the columns that SQL sees in them.
 #[derive(Debug, Clone)]
-pub struct Relation {
+pub(crate) struct Relation {
     pub plan: LogicalPlan,
     pub columns: Vec<Named>,
     /// In a subquery, the conjuncts of its WHERE that mention the outer row. The plan has not applied them.
     pub correlated: Vec<Typed>,
 }
 
-pub struct Binder {
+pub(crate) struct Binder {
     pub zone: TimeZone,
     /// Milliseconds since the epoch.
     pub now: i64,
@@ -55,7 +55,7 @@ pub struct Binder {
 }
 
 impl Binder {
-    pub fn new(call: &Invocation, now: i64) -> Self {
+    pub(crate) fn new(call: &Invocation, now: i64) -> Self {
         Self {
             zone: call.zone.clone(),
             now,
@@ -67,7 +67,7 @@ impl Binder {
         }
     }
 
-    pub fn deeper<T>(&self, bind: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn deeper<T>(&self, bind: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.depth.get() == MAX_DEPTH {
             return Err(invalid("it is nested too deeply"));
         }
@@ -77,7 +77,7 @@ impl Binder {
         bound
     }
 
-    pub fn new_column(&self, label: &str, kind: &DataType) -> (String, Typed) {
+    pub(crate) fn new_column(&self, label: &str, kind: &DataType) -> (String, Typed) {
         let mut types = self.column_types.borrow_mut();
         let name = format!("{label}#{}", types.len());
         types.insert(name.clone(), kind.clone());
@@ -86,7 +86,11 @@ impl Binder {
     }
 
     /// The plan's name for each top-level field, and the field as SQL sees it.
-    pub fn table_columns(&self, fields: &[NestedFieldRef], of_target: bool) -> Result<(Vec<String>, Vec<Named>)> {
+    pub(crate) fn table_columns(
+        &self,
+        fields: &[NestedFieldRef],
+        of_target: bool,
+    ) -> Result<(Vec<String>, Vec<Named>)> {
         let columns = fields.iter().map(|field| {
             let (name, stored) = self.new_column(&field.name, &type_to_arrow_type(&field.field_type)?);
             Ok((name, Named::new(&field.name, as_spark_reads(stored, field, of_target)?)))
@@ -94,7 +98,7 @@ impl Binder {
         columns.collect()
     }
 
-    pub fn input(&self, name: &str, table: &Table) -> Result<Relation> {
+    pub(crate) fn input(&self, name: &str, table: &Table) -> Result<Relation> {
         let fields = table.schema().as_struct().fields();
         let (names, columns) = self.table_columns(fields, false)?;
         let source = provider_as_source(Arc::new(Source::new(table, renamed(fields, &names)?)));
@@ -102,7 +106,7 @@ impl Binder {
         Ok(Relation { plan, columns, correlated: Vec::new() })
     }
 
-    pub fn declare(&self, name: &str, view: Relation) -> Result<()> {
+    pub(crate) fn declare(&self, name: &str, view: Relation) -> Result<()> {
         if name.is_empty() || self.views.borrow().iter().any(|(known, _)| same_name(known, name)) {
             return Err(invalid(format!("each input and step needs a name of its own, and {name:?} is not one")));
         }
@@ -110,13 +114,13 @@ impl Binder {
         Ok(())
     }
 
-    pub fn view(&self, name: &str) -> Result<Relation> {
+    pub(crate) fn view(&self, name: &str) -> Result<Relation> {
         let found = self.views.borrow().iter().rev().find(|(known, _)| same_name(known, name)).cloned();
         let (_, view) = found.ok_or_else(|| self.unknown_table(name))?;
         self.project(view.plan, view.columns)
     }
 
-    pub fn unknown_table(&self, name: &str) -> Error {
+    pub(crate) fn unknown_table(&self, name: &str) -> Error {
         let known: Vec<String> = self.views.borrow().iter().map(|(name, _)| name.clone()).collect();
         let known = if known.is_empty() { "there are none".to_owned() } else { known.join(", ") };
         let message =
@@ -125,7 +129,7 @@ impl Binder {
     }
 
     /// Computes the columns under new names, so that one view can meet itself in a join.
-    pub fn project(&self, plan: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
+    pub(crate) fn project(&self, plan: LogicalPlan, mut columns: Vec<Named>) -> Result<Relation> {
         let mut exprs = Vec::new();
         for column in &mut columns {
             let (name, mut computed) = self.new_column(&column.name, &column.value.kind);

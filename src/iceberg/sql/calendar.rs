@@ -9,24 +9,24 @@ use jiff::{
 use super::bad_value;
 use crate::{Result, clock::parse_zone};
 
-pub const SECOND: i64 = 1_000_000;
-pub const DAY: i64 = 86_400 * SECOND;
+pub(crate) const SECOND: i64 = 1_000_000;
+pub(crate) const DAY: i64 = 86_400 * SECOND;
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// A wall clock that is counted as if it were UTC.
-pub fn civil(wall: i64) -> Result<DateTime> {
+pub(crate) fn civil(wall: i64) -> Result<DateTime> {
     EPOCH.checked_add(SignedDuration::from_micros(wall)).map_err(|_| bad_value("a time lies beyond the year 9999"))
 }
 
-pub fn wall_of(civil: DateTime) -> i64 {
+pub(crate) fn wall_of(civil: DateTime) -> i64 {
     civil.duration_since(EPOCH).as_micros() as i64
 }
 
-pub fn midnight(days: i32) -> Result<i64> {
+pub(crate) fn midnight(days: i32) -> Result<i64> {
     i64::from(days).checked_mul(DAY).ok_or_else(|| bad_value("a date lies beyond the year 9999"))
 }
 
-pub fn day_of(wall: i64) -> i32 {
+pub(crate) fn day_of(wall: i64) -> i32 {
     wall.div_euclid(DAY) as i32
 }
 
@@ -39,12 +39,12 @@ fn offset_at(instant: i64, zone: &TimeZone) -> Offset {
     zone.to_offset(Timestamp::from_second(instant.div_euclid(SECOND)).unwrap_or(extreme))
 }
 
-pub fn wall_in(instant: i64, zone: &TimeZone) -> i64 {
+pub(crate) fn wall_in(instant: i64, zone: &TimeZone) -> i64 {
     instant.saturating_add(micros(offset_at(instant, zone)))
 }
 
 /// A wall clock that a zone shows twice means the earlier instant, unless `near` has the later one's offset.
-pub fn instant_in(wall: i64, zone: &TimeZone, near: Option<i64>) -> Result<i64> {
+pub(crate) fn instant_in(wall: i64, zone: &TimeZone, near: Option<i64>) -> Result<i64> {
     let offset = match zone.to_ambiguous_timestamp(civil(wall)?).offset() {
         AmbiguousOffset::Fold { after, .. } if near.is_some_and(|near| offset_at(near, zone) == after) => after,
         AmbiguousOffset::Unambiguous { offset } => offset,
@@ -69,12 +69,12 @@ fn split_date(text: &str) -> Option<(Date, Option<&str>)> {
     Some((Date::new(number(year, 4..=4)?, number(month, 1..=2)?, number(day, 1..=2)?).ok()?, rest))
 }
 
-pub fn parse_date(text: &str) -> Option<i32> {
+pub(crate) fn parse_date(text: &str) -> Option<i32> {
     split_date(text).map(|(date, _)| day_of(wall_of(date.into())))
 }
 
 /// `date[ h[:m[:s[.fraction][zone]]]]`, as a wall clock and the zone that the text names.
-pub fn parse_timestamp(text: &str) -> Option<(i64, Option<TimeZone>)> {
+pub(crate) fn parse_timestamp(text: &str) -> Option<(i64, Option<TimeZone>)> {
     let (date, Some(rest)) = split_date(text)? else { return Some((midnight(parse_date(text)?).ok()?, None)) };
     let (clock, zone) = rest.split_at(rest.find(|letter| !"0123456789:.".contains(letter)).unwrap_or(rest.len()));
     let (hour, minute, second) = match (clock.split(':').collect::<Vec<_>>().as_slice(), zone) {
@@ -95,11 +95,11 @@ pub fn parse_timestamp(text: &str) -> Option<(i64, Option<TimeZone>)> {
     Some((wall_of(date.to_datetime(time)), zone))
 }
 
-pub fn print_date(days: i32) -> Result<String> {
+pub(crate) fn print_date(days: i32) -> Result<String> {
     Ok(printable(midnight(days)?)?.date().to_string())
 }
 
-pub fn print_timestamp(wall: i64) -> Result<String> {
+pub(crate) fn print_timestamp(wall: i64) -> Result<String> {
     printable(wall).map(|civil| format!("{} {}", civil.date(), civil.time()))
 }
 

@@ -15,22 +15,22 @@ use sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
 use super::{bad_value, binder::Binder, calendar, refuse, typed::Typed};
 use crate::Result;
 
-pub const WALL_CLOCK: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(crate) const WALL_CLOCK: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// Spark's TIMESTAMP.
-pub fn instant() -> DataType {
+pub(crate) fn instant() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some(::iceberg::arrow::UTC_TIME_ZONE.into()))
 }
 
-pub fn is_time(kind: &DataType) -> bool {
+pub(crate) fn is_time(kind: &DataType) -> bool {
     matches!(kind, DataType::Date32 | DataType::Timestamp(TimeUnit::Microsecond, _))
 }
 
-pub fn is_atomic(kind: &DataType) -> bool {
+pub(crate) fn is_atomic(kind: &DataType) -> bool {
     kind.is_numeric() || is_time(kind) || matches!(kind, DataType::Boolean | DataType::Utf8 | DataType::LargeBinary)
 }
 
-pub fn type_name(kind: &DataType) -> String {
+pub(crate) fn type_name(kind: &DataType) -> String {
     match kind {
         DataType::Int8 => "TINYINT",
         DataType::Int16 => "SMALLINT",
@@ -52,7 +52,7 @@ pub fn type_name(kind: &DataType) -> String {
     .to_owned()
 }
 
-pub fn declared_type(declared: &ast::DataType) -> Result<DataType> {
+pub(crate) fn declared_type(declared: &ast::DataType) -> Result<DataType> {
     use ast::DataType as T;
     Ok(match declared {
         T::Boolean => DataType::Boolean,
@@ -80,7 +80,7 @@ pub fn declared_type(declared: &ast::DataType) -> Result<DataType> {
 }
 
 impl Binder {
-    pub fn cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
+    pub(crate) fn cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
         use DataType as T;
         let from = value.kind.clone();
         if from == *to {
@@ -113,7 +113,7 @@ impl Binder {
     }
 
     /// Only where every value that Spark can read is one that we can, so that NULL means the same.
-    pub fn try_cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
+    pub(crate) fn try_cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
         if !to.is_integer() || !(value.kind.is_integer() || value.kind == DataType::Utf8) {
             return refuse(format!("TRY_CAST of {} to {}", type_name(&value.kind), type_name(to)));
         }
@@ -144,10 +144,10 @@ fn decimal_to_float(array: &ArrayRef, to: &DataType, _: &TimeZone) -> Result<Arr
     })
 }
 
-pub type Micros = PrimitiveArray<TimestampMicrosecondType>;
+pub(crate) type Micros = PrimitiveArray<TimestampMicrosecondType>;
 
 /// What the wall clock shows for each date or timestamp.
-pub fn wall_clocks(array: &ArrayRef, zone: &TimeZone) -> Result<Micros> {
+pub(crate) fn wall_clocks(array: &ArrayRef, zone: &TimeZone) -> Result<Micros> {
     match array.data_type() {
         DataType::Date32 => array.as_primitive::<Date32Type>().try_unary(calendar::midnight),
         DataType::Timestamp(_, None) => Ok(array.as_primitive().clone()),
@@ -155,7 +155,7 @@ pub fn wall_clocks(array: &ArrayRef, zone: &TimeZone) -> Result<Micros> {
     }
 }
 
-pub fn from_wall_clocks(walls: Micros, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+pub(crate) fn from_wall_clocks(walls: Micros, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
     Ok(match to {
         DataType::Date32 => Arc::new(walls.unary::<_, Date32Type>(calendar::day_of)),
         DataType::Timestamp(_, None) => Arc::new(walls),

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// The precision and scale that an exact number has among decimals.
-pub fn as_decimal(kind: &DataType) -> Option<(i32, i32)> {
+pub(crate) fn as_decimal(kind: &DataType) -> Option<(i32, i32)> {
     match kind {
         DataType::Int8 => Some((3, 0)),
         DataType::Int16 => Some((5, 0)),
@@ -39,7 +39,7 @@ pub fn as_decimal(kind: &DataType) -> Option<(i32, i32)> {
 }
 
 /// Beyond 38 digits Spark rounds, by rules that changed between its versions.
-pub fn decimal_type(precision: i32, scale: i32) -> Result<DataType> {
+pub(crate) fn decimal_type(precision: i32, scale: i32) -> Result<DataType> {
     if precision > 38 {
         return refuse(format!("a DECIMAL of {precision} digits (cast an operand to a narrower one)"));
     }
@@ -47,7 +47,7 @@ pub fn decimal_type(precision: i32, scale: i32) -> Result<DataType> {
 }
 
 /// The type of an operand. Beside a decimal, an integer literal counts only with the digits that it has.
-pub fn operand_type(operand: &Typed, other: &Typed) -> DataType {
+pub(crate) fn operand_type(operand: &Typed, other: &Typed) -> DataType {
     let is_narrowed =
         operand.written && other.kind.is_decimal() && matches!(operand.kind, DataType::Int32 | DataType::Int64);
     match operand.as_constant().and_then(value_of).and_then(|value| value.integer()) {
@@ -56,7 +56,7 @@ pub fn operand_type(operand: &Typed, other: &Typed) -> DataType {
     }
 }
 
-pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     use DataType as T;
     let mismatch =
         || invalid(format!("{} and {} cannot be compared or combined; use CAST", type_name(a), type_name(b)));
@@ -81,7 +81,7 @@ pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
 }
 
 /// Spark has one zero and one NaN, which is above all numbers. Arrow orders floats by their bits.
-pub fn comparable(value: &Typed) -> Result<Typed> {
+pub(crate) fn comparable(value: &Typed) -> Result<Typed> {
     if !value.kind.is_floating() {
         return Ok(value.clone());
     }
@@ -101,7 +101,7 @@ pub fn comparable(value: &Typed) -> Result<Typed> {
 
 impl Binder {
     /// Casts values to the one type that holds them all.
-    pub fn unify(&self, values: &[Typed]) -> Result<(DataType, Vec<Typed>)> {
+    pub(crate) fn unify(&self, values: &[Typed]) -> Result<(DataType, Vec<Typed>)> {
         let kind = values.iter().try_fold(DataType::Null, |kind, value| common_type(&kind, &value.kind))?;
         // Spark's result for such a mix depends on the order of the values.
         let is_number = |value: &&Typed| value.kind.is_numeric();
@@ -114,7 +114,7 @@ impl Binder {
         Ok((kind, cast))
     }
 
-    pub fn compare(&self, left: &Typed, operator: Operator, right: &Typed) -> Result<Typed> {
+    pub(crate) fn compare(&self, left: &Typed, operator: Operator, right: &Typed) -> Result<Typed> {
         let kind = match common_type(&operand_type(left, right), &operand_type(right, left))? {
             DataType::Null => DataType::Boolean,
             kind => kind,
@@ -133,7 +133,7 @@ impl Binder {
         Ok(result)
     }
 
-    pub fn between(&self, value: &Typed, low: &Typed, high: &Typed) -> Result<Typed> {
+    pub(crate) fn between(&self, value: &Typed, low: &Typed, high: &Typed) -> Result<Typed> {
         all_of(
             vec![self.compare(value, Operator::GtEq, low)?, self.compare(value, Operator::LtEq, high)?],
             Position::Value,
@@ -141,7 +141,7 @@ impl Binder {
     }
 
     /// `values` starts with the one that is looked for.
-    pub fn in_list(&self, values: &[Typed]) -> Result<Typed> {
+    pub(crate) fn in_list(&self, values: &[Typed]) -> Result<Typed> {
         let (kind, values) = self.unify(values)?;
         let values: Vec<Typed> = values.iter().map(comparable).collect::<Result<_>>()?;
         let Some((sought, list)) = values.split_first().filter(|_| kind != DataType::Null) else {
@@ -164,12 +164,12 @@ impl Binder {
     }
 }
 
-pub fn is_null(value: &Typed) -> Result<Typed> {
+pub(crate) fn is_null(value: &Typed) -> Result<Typed> {
     let test = Typed::derived(Expr::IsNull(Box::new(value.expr.clone())), DataType::Boolean, &[value])?;
     Ok(test.known_as(value.field.map(Condition::IsNull)))
 }
 
-pub fn is_not_null(value: &Typed) -> Result<Typed> {
+pub(crate) fn is_not_null(value: &Typed) -> Result<Typed> {
     negation(&is_null(value)?)
 }
 

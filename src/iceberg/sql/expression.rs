@@ -27,7 +27,7 @@ use crate::{Result, iceberg::prune::Condition};
 
 /// What is asked of a predicate. Under a WHERE, AND, OR and NOT, only one of its three results matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Position {
+pub(crate) enum Position {
     /// Whether it is true. NULL may be given as false.
     Kept,
     /// Whether it is false. NULL may be given as true.
@@ -36,7 +36,7 @@ pub enum Position {
 }
 
 impl Position {
-    pub fn flipped_if(self, negated: bool) -> Self {
+    pub(crate) fn flipped_if(self, negated: bool) -> Self {
         match self {
             Self::Kept if negated => Self::Negated,
             Self::Negated if negated => Self::Kept,
@@ -45,7 +45,7 @@ impl Position {
     }
 }
 
-pub fn negation(value: &Typed) -> Result<Typed> {
+pub(crate) fn negation(value: &Typed) -> Result<Typed> {
     let not = Typed::derived(Expr::Not(Box::new(value.expr.clone())), DataType::Boolean, &[value])?;
     Ok(not.known_as(Some(value.condition.clone().negated())))
 }
@@ -54,11 +54,11 @@ fn negated_if(negated: bool, value: Typed) -> Result<Typed> {
     if negated { negation(&value) } else { Ok(value) }
 }
 
-pub fn all_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
+pub(crate) fn all_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
     chain(parts, position, true)
 }
 
-pub fn any_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
+pub(crate) fn any_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
     chain(parts, position, false)
 }
 
@@ -93,7 +93,7 @@ fn chain(parts: Vec<Typed>, position: Position, is_and: bool) -> Result<Typed> {
 }
 
 impl Binder {
-    pub fn predicate(&self, sql: &Sql, scope: &Scope, position: Position) -> Result<Typed> {
+    pub(crate) fn predicate(&self, sql: &Sql, scope: &Scope, position: Position) -> Result<Typed> {
         self.deeper(|| match sql {
             Sql::Nested(inner) => self.predicate(inner, scope, position),
             Sql::UnaryOp { op: UnaryOperator::Not | UnaryOperator::BangNot, expr } => {
@@ -110,7 +110,7 @@ impl Binder {
         })
     }
 
-    pub fn boolean(&self, value: Typed) -> Result<Typed> {
+    pub(crate) fn boolean(&self, value: Typed) -> Result<Typed> {
         match (&value.kind, value.field) {
             (DataType::Boolean, Some(_)) => self.compare(&value, Operator::Eq, &Typed::constant(true)),
             (DataType::Boolean | DataType::Null, _) => self.cast(&value, &DataType::Boolean),
@@ -118,7 +118,7 @@ impl Binder {
         }
     }
 
-    pub fn value(&self, sql: &Sql, scope: &Scope) -> Result<Typed> {
+    pub(crate) fn value(&self, sql: &Sql, scope: &Scope) -> Result<Typed> {
         let value = |sql: &Sql| self.value(sql, scope);
         self.deeper(|| match sql {
             Sql::Nested(inner) => value(inner),
@@ -282,7 +282,7 @@ impl Binder {
         })
     }
 
-    pub fn case(&self, branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>) -> Result<Typed> {
+    pub(crate) fn case(&self, branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>) -> Result<Typed> {
         let (whens, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise.map_or_else(|| Typed::null(&DataType::Null), Ok)?);
         let whens: Vec<Typed> = whens.into_iter().map(|when| self.boolean(when)).collect::<Result<_>>()?;

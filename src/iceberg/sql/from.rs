@@ -16,7 +16,7 @@ use super::{
 use crate::Result;
 
 impl Binder {
-    pub fn from(&self, tables: &[TableWithJoins]) -> Result<Relation> {
+    pub(crate) fn from(&self, tables: &[TableWithJoins]) -> Result<Relation> {
         let Some((first, others)) = tables.split_first() else {
             let plan = LogicalPlanBuilder::empty(true).build()?;
             return Ok(Relation { plan, columns: Vec::new(), correlated: Vec::new() });
@@ -129,7 +129,7 @@ impl Binder {
     }
 }
 
-pub fn aliased(mut relation: Relation, name: Option<&str>, alias: Option<&TableAlias>) -> Result<Relation> {
+pub(crate) fn aliased(mut relation: Relation, name: Option<&str>, alias: Option<&TableAlias>) -> Result<Relation> {
     let renames = alias.map_or(&[][..], |alias| &alias.columns);
     if alias.is_some_and(|alias| alias.at.is_some()) || renames.iter().any(|column| column.data_type.is_some()) {
         return refuse("a table alias with types or AT");

@@ -26,7 +26,7 @@ use super::{
 use crate::Result;
 
 impl Binder {
-    pub fn function(&self, call: &Function, scope: &Scope) -> Result<Typed> {
+    pub(crate) fn function(&self, call: &Function, scope: &Scope) -> Result<Typed> {
         let Function { name, uses_odbc_syntax, parameters, args, filter, null_treatment, over, within_group } = call;
         let refused = || refuse(format!("`{call}`"));
         let decorated = *uses_odbc_syntax || filter.is_some() || null_treatment.is_some() || over.is_some();
@@ -131,7 +131,7 @@ impl Binder {
         })
     }
 
-    pub fn coalesce(&self, values: &[Typed]) -> Result<Typed> {
+    pub(crate) fn coalesce(&self, values: &[Typed]) -> Result<Typed> {
         let (kind, values) = self.unify(values)?;
         let mut from_last = values.into_iter().rev();
         let last = from_last.next().map_or_else(|| Typed::null(&kind), Ok)?;

@@ -6,7 +6,7 @@ use sqlparser::ast::Value;
 use super::{invalid, refuse, typed::Typed};
 use crate::Result;
 
-pub fn literal(value: &Value) -> Result<Typed> {
+pub(crate) fn literal(value: &Value) -> Result<Typed> {
     Ok(Typed::constant(match value {
         Value::Null => ScalarValue::Null,
         Value::Boolean(value) => (*value).into(),
@@ -19,7 +19,7 @@ pub fn literal(value: &Value) -> Result<Typed> {
 }
 
 /// `text` may start with a minus sign, which is part of the literal to Spark.
-pub fn number(text: &str, long: bool) -> Result<Typed> {
+pub(crate) fn number(text: &str, long: bool) -> Result<Typed> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let suffix = if long { "L" } else { text.get(digits.len()..).unwrap_or_default() };
     let double = || digits.parse::<f64>().ok().filter(|value| value.is_finite()).map(ScalarValue::from);
@@ -48,7 +48,7 @@ fn decimal(text: &str) -> Option<ScalarValue> {
     Some(ScalarValue::Decimal128(Some(digits), precision, fraction.len() as i8))
 }
 
-pub fn digit_count(value: i128) -> usize {
+pub(crate) fn digit_count(value: i128) -> usize {
     value.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1
 }
 
@@ -59,7 +59,7 @@ fn hex(digits: &str) -> Result<Vec<u8>> {
     Ok(nibbles.chunks(2).map(|pair| pair.iter().fold(0, |byte, nibble| byte << 4 | *nibble as u8)).collect())
 }
 
-pub fn unescape(text: &str, quote: char) -> Result<String> {
+pub(crate) fn unescape(text: &str, quote: char) -> Result<String> {
     let mut plain = String::new();
     let mut rest = text.chars();
     while let Some(letter) = rest.next() {

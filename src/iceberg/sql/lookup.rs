@@ -41,13 +41,13 @@ const ENTRY_BYTES: usize = 96;
 const SPILL_BYTES: u64 = 16 << 30;
 
 /// What an outer and an inner row must meet beside having equal keys.
-pub struct Residual {
+pub(crate) struct Residual {
     pub test: Arc<dyn PhysicalExpr>,
     /// The outer row's columns, then the inner row's.
     pub schema: SchemaRef,
 }
 
-pub struct Subquery {
+pub(crate) struct Subquery {
     pub name: String,
     /// The sorted values of one key, for pruning.
     pub listed: Arc<OnceLock<Vec<Value>>>,
@@ -69,11 +69,11 @@ struct Index {
 }
 
 impl Subquery {
-    pub fn of_one_value(name: String, plan: LogicalPlan) -> Self {
+    pub(crate) fn of_one_value(name: String, plan: LogicalPlan) -> Self {
         Self::of_keys(name, plan, 0, None, None)
     }
 
-    pub fn of_keys(
+    pub(crate) fn of_keys(
         name: String,
         plan: LogicalPlan,
         keys: usize,
@@ -92,7 +92,7 @@ impl Subquery {
         }
     }
 
-    pub fn explain(&self) -> Vec<String> {
+    pub(crate) fn explain(&self) -> Vec<String> {
         let plan = self.plan.display_indent().to_string();
         [format!("{} is", self.name)].into_iter().chain(plan.lines().map(|line| format!("  {line}"))).collect()
     }
@@ -157,12 +157,12 @@ impl Subquery {
         Ok(())
     }
 
-    pub fn value_for(&self, outer: &[ArrayRef]) -> Result<ArrayRef> {
+    pub(crate) fn value_for(&self, outer: &[ArrayRef]) -> Result<ArrayRef> {
         Ok(self.value.get().ok_or_else(|| self.not_run())?.to_array_of_size(outer.first().map_or(0, Array::len))?)
     }
 
     /// `outer` holds the keys, then the outer columns of the residual.
-    pub fn has_row_for(&self, outer: &[ArrayRef], control: &Control) -> Result<ArrayRef> {
+    pub(crate) fn has_row_for(&self, outer: &[ArrayRef], control: &Control) -> Result<ArrayRef> {
         let index = self.index.get().ok_or_else(|| self.not_run())?;
         let (keys, outer) = outer.split_at_checked(self.keys).ok_or_else(|| self.not_run())?;
         let keys = index.converter.convert_columns(keys)?;
@@ -201,13 +201,13 @@ impl Subquery {
     }
 }
 
-pub struct Runner {
+pub(crate) struct Runner {
     pub memory_bytes: usize,
     pub control: Control,
 }
 
 impl Runner {
-    pub async fn run(&self, subqueries: &[Arc<Subquery>]) -> Result<()> {
+    pub(crate) async fn run(&self, subqueries: &[Arc<Subquery>]) -> Result<()> {
         if subqueries.is_empty() {
             return Ok(());
         }

@@ -54,7 +54,7 @@ use lookup::{Runner, Subquery};
 use scope::Scope;
 
 /// Checks a delete's steps and filter against the schemas, and reads nothing.
-pub fn compile(statement: &Statement, call: &Invocation) -> Result<Arc<dyn RowFilter>> {
+pub(crate) fn compile(statement: &Statement, call: &Invocation) -> Result<Arc<dyn RowFilter>> {
     let binder = Binder::new(call, statement.now);
     for (name, table) in &statement.inputs {
         binder.declare(name, binder.input(name, table)?)?;

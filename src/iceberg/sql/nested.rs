@@ -24,7 +24,7 @@ use super::{
 use crate::{Result, error::did_you_mean};
 
 /// Spark has no UUID or fixed type: it reads them as STRING and BINARY.
-pub fn as_spark_reads(mut stored: Typed, field: &NestedField, of_target: bool) -> Result<Typed> {
+pub(crate) fn as_spark_reads(mut stored: Typed, field: &NestedField, of_target: bool) -> Result<Typed> {
     match &*field.field_type {
         Type::Primitive(PrimitiveType::Uuid) => Typed::call("uuid_text", [&stored], DataType::Utf8, |[array]| {
             let text = |bytes| uuid::Uuid::from_slice(bytes).ok().map(|uuid| uuid.to_string());
@@ -43,7 +43,7 @@ pub fn as_spark_reads(mut stored: Typed, field: &NestedField, of_target: bool) -
     }
 }
 
-pub fn struct_field(value: &Typed, name: &str) -> Result<Typed> {
+pub(crate) fn struct_field(value: &Typed, name: &str) -> Result<Typed> {
     let Some(Type::Struct(inner)) = &value.nested else {
         return match value.nested {
             Some(_) => refuse(format!("`.{name}` on {}", type_name(&value.kind))),
@@ -69,7 +69,7 @@ fn spans(array: &ArrayRef) -> impl Iterator<Item = Option<std::ops::Range<u32>>>
     ends.map(|(row, (start, end))| array.is_valid(row).then_some(*start as u32..*end as u32))
 }
 
-pub fn size(value: &Typed) -> Result<Typed> {
+pub(crate) fn size(value: &Typed) -> Result<Typed> {
     if !matches!(value.nested, Some(Type::List(_) | Type::Map(_))) {
         return Err(invalid(format!("size takes an ARRAY or a MAP, not {}", type_name(&value.kind))));
     }
@@ -79,7 +79,7 @@ pub fn size(value: &Typed) -> Result<Typed> {
 }
 
 impl Binder {
-    pub fn subscript(&self, value: &Typed, index: &Typed) -> Result<Typed> {
+    pub(crate) fn subscript(&self, value: &Typed, index: &Typed) -> Result<Typed> {
         match (&value.nested, index.as_text()) {
             (Some(Type::Struct(_)), Some(name)) => struct_field(value, name),
             (Some(Type::List(list)), _) if index.kind.is_integer() => {
@@ -113,7 +113,7 @@ impl Binder {
         }
     }
 
-    pub fn array_contains(&self, value: &Typed, element: &Typed) -> Result<Typed> {
+    pub(crate) fn array_contains(&self, value: &Typed, element: &Typed) -> Result<Typed> {
         let Some(Type::List(list)) = &value.nested else {
             return Err(invalid(format!("array_contains takes an ARRAY, not {}", type_name(&value.kind))));
         };

@@ -14,7 +14,7 @@ use crate::{Result, iceberg::prune::Condition};
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
 impl Binder {
-    pub fn like(&self, value: &Typed, pattern: &Typed, escape: char) -> Result<Typed> {
+    pub(crate) fn like(&self, value: &Typed, pattern: &Typed, escape: char) -> Result<Typed> {
         let (value, pattern) = (self.text_argument(value)?, self.text_argument(pattern)?);
         let Some(text) = constant_pattern(&pattern)? else { return Typed::null(&DataType::Boolean) };
         // Each letter, and whether it is a wildcard.
@@ -47,7 +47,7 @@ impl Binder {
         Ok(test?.known_as(condition))
     }
 
-    pub fn rlike(&self, value: &Typed, pattern: &Typed) -> Result<Typed> {
+    pub(crate) fn rlike(&self, value: &Typed, pattern: &Typed) -> Result<Typed> {
         let pattern = self.text_argument(pattern)?;
         let Some(java) = constant_pattern(&pattern)? else { return Typed::null(&DataType::Boolean) };
         let compiles = |regex: &String| regexp_is_match_scalar(&StringArray::from(vec![""]), regex, None).is_ok();

@@ -23,7 +23,7 @@ use crate::Result;
 
 impl Binder {
     /// `outer` is the scope around a subquery, whose WHERE may mention it.
-    pub fn query(&self, query: &Query, outer: Option<&Scope>) -> Result<Relation> {
+    pub(crate) fn query(&self, query: &Query, outer: Option<&Scope>) -> Result<Relation> {
         let Query {
             with,
             body,
@@ -230,7 +230,7 @@ impl Binder {
     }
 }
 
-pub fn filtered(plan: LogicalPlan, conjuncts: Vec<Typed>) -> Result<LogicalPlan> {
+pub(crate) fn filtered(plan: LogicalPlan, conjuncts: Vec<Typed>) -> Result<LogicalPlan> {
     // The conjuncts that cannot fail also stand alone, so that the optimizer can join by them.
     let safe: Vec<Typed> = conjuncts.iter().filter(|part| !part.fallible).cloned().collect();
     let guarded = (safe.len() < conjuncts.len()).then_some(conjuncts);

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone)]
-pub struct Named {
+pub(crate) struct Named {
     /// The name or alias of its table.
     pub qualifier: Option<String>,
     pub name: String,
@@ -21,20 +21,20 @@ pub struct Named {
 }
 
 impl Named {
-    pub fn new(name: impl Into<String>, value: Typed) -> Self {
+    pub(crate) fn new(name: impl Into<String>, value: Typed) -> Self {
         Self { qualifier: None, name: name.into(), value, shadowed: false }
     }
 
-    pub fn is_of(&self, table: &str) -> bool {
+    pub(crate) fn is_of(&self, table: &str) -> bool {
         self.qualifier.as_ref().is_some_and(|qualifier| same_name(qualifier, table))
     }
 }
 
-pub fn qualified(columns: Vec<Named>, table: Option<&str>) -> Vec<Named> {
+pub(crate) fn qualified(columns: Vec<Named>, table: Option<&str>) -> Vec<Named> {
     columns.into_iter().map(|column| Named { qualifier: table.map(str::to_owned), ..column }).collect()
 }
 
-pub struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     pub columns: Vec<Named>,
     /// In a subquery's WHERE, the scope around the subquery. A name is looked for there only if it is not found here.
     pub outer: Option<&'a Scope<'a>>,
@@ -42,11 +42,11 @@ pub struct Scope<'a> {
     pub aggregates: Option<RefCell<Vec<Expr>>>,
 }
 
-pub fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }
 
-pub fn only_match<T>(mut matching: impl Iterator<Item = T>, name: &str) -> Result<Option<T>> {
+pub(crate) fn only_match<T>(mut matching: impl Iterator<Item = T>, name: &str) -> Result<Option<T>> {
     match (matching.next(), matching.next()) {
         (_, Some(_)) => Err(invalid(format!("the name `{name}` is ambiguous: several columns have it, in some case"))),
         (only, None) => Ok(only),
@@ -54,12 +54,12 @@ pub fn only_match<T>(mut matching: impl Iterator<Item = T>, name: &str) -> Resul
 }
 
 impl Scope<'_> {
-    pub fn new(columns: Vec<Named>) -> Self {
+    pub(crate) fn new(columns: Vec<Named>) -> Self {
         Self { columns, outer: None, aggregates: None }
     }
 
     /// `[table.]column[.field...]`
-    pub fn resolve(&self, parts: &[&str]) -> Result<Typed> {
+    pub(crate) fn resolve(&self, parts: &[&str]) -> Result<Typed> {
         for scope in [Some(self), self.outer].into_iter().flatten() {
             if let Some((column, fields)) = scope.find(parts)? {
                 return fields.iter().try_fold(column.value.clone(), |value, field| struct_field(&value, field));
@@ -78,7 +78,7 @@ impl Scope<'_> {
         Err(Error::new(ErrorKind::InvalidArgument, reason::UNKNOWN_COLUMN, message))
     }
 
-    pub fn find<'p>(&self, parts: &'p [&'p str]) -> Result<Option<(&Named, &'p [&'p str])>> {
+    pub(crate) fn find<'p>(&self, parts: &'p [&'p str]) -> Result<Option<(&Named, &'p [&'p str])>> {
         if let [table, name, fields @ ..] = parts {
             let matching = self.columns.iter().filter(|column| column.is_of(table) && same_name(&column.name, name));
             if let Some(column) = only_match(matching, name)? {

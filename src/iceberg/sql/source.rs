@@ -36,14 +36,14 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct Source {
+pub(crate) struct Source {
     table: Table,
     schema: SchemaRef,
 }
 
 impl Source {
     /// `schema` has a field for each of the table's, in order.
-    pub fn new(table: &Table, schema: Schema) -> Self {
+    pub(crate) fn new(table: &Table, schema: Schema) -> Self {
         Self { table: table.clone(), schema: Arc::new(schema) }
     }
 }

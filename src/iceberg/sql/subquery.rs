@@ -27,7 +27,7 @@ use super::{
 use crate::{Result, iceberg::prune::Condition};
 
 impl Binder {
-    pub fn exists(&self, query: &Query, scope: &Scope) -> Result<Typed> {
+    pub(crate) fn exists(&self, query: &Query, scope: &Scope) -> Result<Typed> {
         // Whether there is a row does not depend on which row a LIMIT keeps.
         let mut query = query.clone();
         query.limit_clause.take_if(|clause| {
@@ -37,7 +37,7 @@ impl Binder {
         self.has_row(&self.query(&query, Some(scope))?, Vec::new())
     }
 
-    pub fn in_subquery(&self, sought: &Sql, query: &Query, scope: &Scope, position: Position) -> Result<Typed> {
+    pub(crate) fn in_subquery(&self, sought: &Sql, query: &Query, scope: &Scope, position: Position) -> Result<Typed> {
         let rows = self.query(query, Some(scope))?;
         let sought = if let Sql::Tuple(parts) = sought { parts.as_slice() } else { std::slice::from_ref(sought) };
         if sought.len() != rows.columns.len() {
@@ -68,7 +68,7 @@ impl Binder {
         }
     }
 
-    pub fn scalar_subquery(&self, query: &Query) -> Result<Typed> {
+    pub(crate) fn scalar_subquery(&self, query: &Query) -> Result<Typed> {
         let rows = self.query(query, None)?;
         let [column] = rows.columns.as_slice() else {
             return Err(invalid("a subquery that stands for a value must have one column"));

@@ -117,19 +117,19 @@ fn parse<T>(text: &str, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>
     }
 }
 
-pub fn parse_filter(text: &str) -> Result<Expr> {
+pub(crate) fn parse_filter(text: &str) -> Result<Expr> {
     if tokens(text)?.iter().all(|token| matches!(token.token, Token::Whitespace(_))) {
         return Err(invalid("it is empty; to delete every row, write `true`"));
     }
     parse(text, |parser| parser.parse_expr())
 }
 
-pub fn parse_query(text: &str) -> Result<Box<Query>> {
+pub(crate) fn parse_query(text: &str) -> Result<Box<Query>> {
     parse(text, |parser| parser.parse_query())
 }
 
 /// Reads `name AS (query), ...`.
-pub fn parse_steps(text: &str) -> Result<Vec<(String, Box<Query>)>> {
+pub(crate) fn parse_steps(text: &str) -> Result<Vec<(String, Box<Query>)>> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
@@ -143,7 +143,7 @@ pub fn parse_steps(text: &str) -> Result<Vec<(String, Box<Query>)>> {
     parse(text, |parser| parser.parse_comma_separated(step))
 }
 
-pub fn name_of(identifier: &Ident) -> Result<&str> {
+pub(crate) fn name_of(identifier: &Ident) -> Result<&str> {
     match identifier.quote_style {
         None | Some('`') => Ok(&identifier.value),
         Some(_) => {
@@ -153,7 +153,7 @@ pub fn name_of(identifier: &Ident) -> Result<&str> {
 }
 
 /// A name that has no dots.
-pub fn simple_name(name: &ObjectName) -> Option<&str> {
+pub(crate) fn simple_name(name: &ObjectName) -> Option<&str> {
     match name.0.as_slice() {
         [only] => name_of(only.as_ident()?).ok(),
         _ => None,
@@ -161,7 +161,7 @@ pub fn simple_name(name: &ObjectName) -> Option<&str> {
 }
 
 /// The operands of a chain of one operator, in order and without recursion.
-pub fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
+pub(crate) fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
     let (mut found, mut pending) = (Vec::new(), vec![chain]);
     while let Some(next) = pending.pop() {
         match next {

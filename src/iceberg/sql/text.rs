@@ -21,7 +21,7 @@ fn pairs<'a>(a: &'a ArrayRef, b: &'a ArrayRef) -> impl Iterator<Item = Option<(&
 
 impl Binder {
     /// Spark turns numbers and times into text where a function needs it.
-    pub fn text_argument(&self, value: &Typed) -> Result<Typed> {
+    pub(crate) fn text_argument(&self, value: &Typed) -> Result<Typed> {
         match value.kind {
             DataType::LargeBinary => refuse("a string function of BINARY"),
             _ => self.cast(value, &DataType::Utf8),
@@ -35,20 +35,20 @@ impl Binder {
         self.cast(value, &DataType::Int32)
     }
 
-    pub fn map_text(&self, name: &str, value: &Typed, map: fn(&str) -> String) -> Result<Typed> {
+    pub(crate) fn map_text(&self, name: &str, value: &Typed, map: fn(&str) -> String) -> Result<Typed> {
         Typed::call(name, [&self.text_argument(value)?], DataType::Utf8, move |[array]| {
             Ok(Arc::new(texts(array).map(|text| text.map(map)).collect::<StringArray>()))
         })
     }
 
-    pub fn length(&self, value: &Typed) -> Result<Typed> {
+    pub(crate) fn length(&self, value: &Typed) -> Result<Typed> {
         Typed::call("length", [&self.text_argument(value)?], DataType::Int32, |[array]| {
             Ok(Arc::new(texts(array).map(|text| Some(text?.chars().count() as i32)).collect::<Int32Array>()))
         })
     }
 
     /// Without `letters`, only spaces go.
-    pub fn trim(&self, value: &Typed, letters: Option<&Typed>, start: bool, end: bool) -> Result<Typed> {
+    pub(crate) fn trim(&self, value: &Typed, letters: Option<&Typed>, start: bool, end: bool) -> Result<Typed> {
         let letters = letters.map_or_else(|| Ok(Typed::constant(" ")), |letters| self.text_argument(letters))?;
         Typed::call(
             format!("trim_{start}_{end}"),
@@ -65,19 +65,19 @@ impl Binder {
         )
     }
 
-    pub fn test_texts(&self, name: &str, a: &Typed, b: &Typed, test: fn(&str, &str) -> bool) -> Result<Typed> {
+    pub(crate) fn test_texts(&self, name: &str, a: &Typed, b: &Typed, test: fn(&str, &str) -> bool) -> Result<Typed> {
         Typed::call(name, [&self.text_argument(a)?, &self.text_argument(b)?], DataType::Boolean, move |[a, b]| {
             Ok(Arc::new(pairs(a, b).map(|pair| pair.map(|(a, b)| test(a, b))).collect::<BooleanArray>()))
         })
     }
 
-    pub fn starts_with(&self, value: &Typed, prefix: &Typed) -> Result<Typed> {
+    pub(crate) fn starts_with(&self, value: &Typed, prefix: &Typed) -> Result<Typed> {
         let known = self.text_argument(value)?.field.zip(prefix.as_text());
         let condition = known.map(|(field, prefix)| Condition::StartsWith(field, prefix.into()));
         Ok(self.test_texts("startswith", value, prefix, |text, prefix| text.starts_with(prefix))?.known_as(condition))
     }
 
-    pub fn position(&self, value: &Typed, part: &Typed) -> Result<Typed> {
+    pub(crate) fn position(&self, value: &Typed, part: &Typed) -> Result<Typed> {
         Typed::call("instr", [&self.text_argument(value)?, &self.text_argument(part)?], DataType::Int32, |[a, b]| {
             let position = |(text, part): (&str, &str)| {
                 text.split_once(part).map_or(0, |(before, _)| before.chars().count() as i32 + 1)
@@ -86,7 +86,7 @@ impl Binder {
         })
     }
 
-    pub fn replace(&self, value: &Typed, old: &Typed, new: &Typed) -> Result<Typed> {
+    pub(crate) fn replace(&self, value: &Typed, old: &Typed, new: &Typed) -> Result<Typed> {
         let [value, old, new] = [value, old, new].map(|argument| self.text_argument(argument));
         Typed::call("replace", [&value?, &old?, &new?], DataType::Utf8, |[value, old, new]| {
             let replaced = pairs(value, old).zip(texts(new)).map(|(pair, new)| {
@@ -97,7 +97,7 @@ impl Binder {
         })
     }
 
-    pub fn concat(&self, parts: &[Typed]) -> Result<Typed> {
+    pub(crate) fn concat(&self, parts: &[Typed]) -> Result<Typed> {
         let parts: Vec<Typed> = parts.iter().map(|part| self.text_argument(part)).collect::<Result<_>>()?;
         Typed::call_many("concat", &parts.iter().collect::<Vec<_>>(), DataType::Utf8, |arrays| {
             let arrays: Vec<&StringArray> = arrays.iter().map(|array| array.as_string()).collect();
@@ -106,7 +106,7 @@ impl Binder {
     }
 
     /// A negative `from` counts from the end.
-    pub fn substring(&self, value: &Typed, from: &Typed, length: Option<&Typed>) -> Result<Typed> {
+    pub(crate) fn substring(&self, value: &Typed, from: &Typed, length: Option<&Typed>) -> Result<Typed> {
         let length = length.map_or_else(|| Ok(Typed::constant(i32::MAX)), |length| self.int_argument(length))?;
         let arguments = [&self.text_argument(value)?, &self.int_argument(from)?, &length];
         Typed::call("substring", arguments, DataType::Utf8, |[value, from, length]| {
@@ -120,7 +120,7 @@ impl Binder {
         })
     }
 
-    pub fn right(&self, value: &Typed, length: &Typed) -> Result<Typed> {
+    pub(crate) fn right(&self, value: &Typed, length: &Typed) -> Result<Typed> {
         Typed::call(
             "right",
             [&self.text_argument(value)?, &self.int_argument(length)?],

@@ -21,10 +21,10 @@ use super::{
 };
 use crate::Result;
 
-pub type Part = fn(DateTime) -> i32;
+pub(crate) type Part = fn(DateTime) -> i32;
 
 /// The function that takes one part of a date or time.
-pub fn part_named(name: &str) -> Option<Part> {
+pub(crate) fn part_named(name: &str) -> Option<Part> {
     Some(match name {
         "year" => |at| at.year().into(),
         "quarter" => |at| (i32::from(at.month()) + 2) / 3,
@@ -49,7 +49,7 @@ struct Shift {
 }
 
 impl Binder {
-    pub fn current_timestamp(&self) -> Result<Typed> {
+    pub(crate) fn current_timestamp(&self) -> Result<Typed> {
         let zone = Some(::iceberg::arrow::UTC_TIME_ZONE.into());
         Ok(Typed::constant(ScalarValue::TimestampMicrosecond(Some(self.now.saturating_mul(1000)), zone)))
     }
@@ -63,11 +63,11 @@ impl Binder {
         }
     }
 
-    pub fn date_argument(&self, value: &Typed) -> Result<Typed> {
+    pub(crate) fn date_argument(&self, value: &Typed) -> Result<Typed> {
         self.cast(&self.time_argument(value, &DataType::Date32)?, &DataType::Date32)
     }
 
-    pub fn time_part(&self, name: &str, part: Part, value: &Typed) -> Result<Typed> {
+    pub(crate) fn time_part(&self, name: &str, part: Part, value: &Typed) -> Result<Typed> {
         let value = match name {
             "hour" | "minute" | "second" if value.kind == DataType::Date32 => self.cast(value, &instant())?,
             "hour" | "minute" | "second" => self.time_argument(value, &instant())?,
@@ -81,7 +81,7 @@ impl Binder {
         })
     }
 
-    pub fn add_days(&self, date: &Typed, days: &Typed, subtract: bool) -> Result<Typed> {
+    pub(crate) fn add_days(&self, date: &Typed, days: &Typed, subtract: bool) -> Result<Typed> {
         if !matches!(days.kind, DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::Null) {
             return Err(invalid(format!("a number of days must be an INT, not {}", type_name(&days.kind))));
         }
@@ -94,11 +94,11 @@ impl Binder {
         )
     }
 
-    pub fn days_between(&self, end: &Typed, start: &Typed) -> Result<Typed> {
+    pub(crate) fn days_between(&self, end: &Typed, start: &Typed) -> Result<Typed> {
         on_day_numbers("datediff", [&self.date_argument(end)?, &self.date_argument(start)?], true, DataType::Int32)
     }
 
-    pub fn add_months(&self, date: &Typed, months: &Typed) -> Result<Typed> {
+    pub(crate) fn add_months(&self, date: &Typed, months: &Typed) -> Result<Typed> {
         match months.as_constant() {
             Some(ScalarValue::Int32(Some(months))) => {
                 self.shifted(&self.date_argument(date)?, Shift { months: (*months).into(), ..Shift::default() })
@@ -107,7 +107,7 @@ impl Binder {
         }
     }
 
-    pub fn date_trunc(&self, unit: &Typed, value: &Typed) -> Result<Typed> {
+    pub(crate) fn date_trunc(&self, unit: &Typed, value: &Typed) -> Result<Typed> {
         let unit = unit.as_text().unwrap_or_default().to_lowercase();
         let first_day: fn(DateTime) -> DateTime = match unit.as_str() {
             "year" | "yyyy" | "yy" => DateTime::first_of_year,
@@ -122,7 +122,7 @@ impl Binder {
         })
     }
 
-    pub fn add_interval(&self, value: &Typed, interval: &Interval, subtract: bool) -> Result<Typed> {
+    pub(crate) fn add_interval(&self, value: &Typed, interval: &Interval, subtract: bool) -> Result<Typed> {
         let Some(shift) = shift_of(interval, if subtract { -1 } else { 1 }) else {
             return refuse(format!("{interval} (write a whole number and one unit, as in INTERVAL 30 DAYS)"));
         };

@@ -28,7 +28,7 @@ use crate::{
 const MAX_NODES: usize = 30_000;
 
 #[derive(Debug, Clone)]
-pub struct Typed {
+pub(crate) struct Typed {
     pub expr: Expr,
     pub kind: DataType,
     /// The field of the target table that this is, in the same order and with the same [`Value`]s.
@@ -52,11 +52,11 @@ impl Typed {
         Self { expr, kind, field: None, nested: None, condition, equality, fallible: false, written: false, nodes: 1 }
     }
 
-    pub fn column(name: &str, kind: DataType) -> Self {
+    pub(crate) fn column(name: &str, kind: DataType) -> Self {
         Self::new(Expr::Column(Column::new_unqualified(name)), kind)
     }
 
-    pub fn constant(value: impl Into<ScalarValue>) -> Self {
+    pub(crate) fn constant(value: impl Into<ScalarValue>) -> Self {
         let value = value.into();
         let condition =
             if let ScalarValue::Boolean(result) = value { Condition::Constant(result) } else { Condition::Opaque };
@@ -64,12 +64,12 @@ impl Typed {
         Self { condition, ..Self::new(Expr::Literal(value, None), kind) }
     }
 
-    pub fn null(kind: &DataType) -> Result<Self> {
+    pub(crate) fn null(kind: &DataType) -> Result<Self> {
         Ok(Self::constant(ScalarValue::try_from(kind)?))
     }
 
     /// An expression over `inputs`. If they are all constants, so is the result.
-    pub fn derived(expr: Expr, kind: DataType, inputs: &[&Typed]) -> Result<Self> {
+    pub(crate) fn derived(expr: Expr, kind: DataType, inputs: &[&Typed]) -> Result<Self> {
         if inputs.iter().all(|input| input.as_constant().is_some()) {
             let one_row = RecordBatchOptions::new().with_row_count(Some(1));
             let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
@@ -89,7 +89,7 @@ impl Typed {
     }
 
     /// Applies a function of whole arrays. Functions of one name must be the same function.
-    pub fn call<const N: usize>(
+    pub(crate) fn call<const N: usize>(
         name: impl Into<String>,
         inputs: [&Typed; N],
         kind: DataType,
@@ -101,7 +101,7 @@ impl Typed {
         })
     }
 
-    pub fn call_many(
+    pub(crate) fn call_many(
         name: impl Into<String>,
         inputs: &[&Typed],
         kind: DataType,
@@ -111,7 +111,7 @@ impl Typed {
     }
 
     /// As [`Typed::call_many`], for a function that has no result until the subqueries have run.
-    pub fn call_later(
+    pub(crate) fn call_later(
         name: String,
         inputs: &[&Typed],
         kind: DataType,
@@ -121,35 +121,35 @@ impl Typed {
     }
 
     /// Marks an expression that some row could make fail.
-    pub fn may_fail(mut self) -> Self {
+    pub(crate) fn may_fail(mut self) -> Self {
         self.fallible = self.as_constant().is_none();
         self
     }
 
     /// A constant keeps its own condition, which is exact.
-    pub fn known_as(mut self, condition: Option<Condition>) -> Self {
+    pub(crate) fn known_as(mut self, condition: Option<Condition>) -> Self {
         if let Some(condition) = condition.filter(|_| self.as_constant().is_none()) {
             self.condition = condition;
         }
         self
     }
 
-    pub fn as_constant(&self) -> Option<&ScalarValue> {
+    pub(crate) fn as_constant(&self) -> Option<&ScalarValue> {
         if let Expr::Literal(value, _) = &self.expr { Some(value) } else { None }
     }
 
-    pub fn as_text(&self) -> Option<&str> {
+    pub(crate) fn as_text(&self) -> Option<&str> {
         self.as_constant()?.try_as_str()?
     }
 
     /// The plan's names of the columns that it reads.
-    pub fn columns(&self) -> HashSet<String> {
+    pub(crate) fn columns(&self) -> HashSet<String> {
         self.expr.column_refs().into_iter().map(|column| column.name.clone()).collect()
     }
 }
 
 /// `None` for NULL.
-pub fn value_of(scalar: &ScalarValue) -> Option<Value> {
+pub(crate) fn value_of(scalar: &ScalarValue) -> Option<Value> {
     Some(match scalar {
         ScalarValue::Boolean(value) => Value::Integer((*value)?.into()),
         ScalarValue::Int32(value) | ScalarValue::Date32(value) => Value::Integer((*value)?.into()),

@@ -8,10 +8,10 @@ use hashbrown::HashTable;
 use crate::{Error, Result, report::FileKind, storage::Location};
 
 /// A candidate's position.
-pub type Id = u32;
+pub(crate) type Id = u32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Candidate<'a> {
+pub(crate) struct Candidate<'a> {
     /// A position in [`Candidates::directories`].
     pub directory: u32,
     pub name: &'a str,
@@ -32,37 +32,37 @@ struct Record {
 
 /// A list of files in two allocations: 24 bytes and the name for each.
 #[derive(Debug, Default)]
-pub struct Packed {
+pub(crate) struct Packed {
     names: String,
     records: Vec<Record>,
 }
 
 impl Packed {
-    pub fn push(&mut self, Candidate { directory, name, kind, size }: Candidate<'_>) {
+    pub(crate) fn push(&mut self, Candidate { directory, name, kind, size }: Candidate<'_>) {
         self.names.push_str(name);
         let (name_end, has_size) = (self.names.len(), size.is_some());
         self.records.push(Record { name_end, size: size.unwrap_or_default(), directory, kind, has_size });
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.records.len()
     }
 
     #[inline]
-    pub fn get(&self, id: Id) -> Option<Candidate<'_>> {
+    pub(crate) fn get(&self, id: Id) -> Option<Candidate<'_>> {
         let &Record { name_end, size, directory, kind, has_size } = self.records.get(id as usize)?;
         let before = id.checked_sub(1).and_then(|before| self.records.get(before as usize));
         let name = self.names.get(before.map_or(0, |before| before.name_end)..name_end)?;
         Some(Candidate { directory, name, kind, size: has_size.then_some(size) })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Id, Candidate<'_>)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, Candidate<'_>)> {
         (0..=Id::MAX).map_while(|id| Some((id, self.get(id)?)))
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Candidates {
+pub(crate) struct Candidates {
     pub directories: Vec<Location>,
     directory_ids: HashMap<Location, u32>,
     pub files: Packed,
@@ -77,7 +77,7 @@ fn spread(hash: u32) -> u64 {
 }
 
 impl Candidates {
-    pub fn add_directory(&mut self, directory: &Location) -> u32 {
+    pub(crate) fn add_directory(&mut self, directory: &Location) -> u32 {
         if let Some(id) = self.directory_ids.get(directory) {
             return *id;
         }
@@ -88,7 +88,7 @@ impl Candidates {
     }
 
     /// Adds a file unless it is there already.
-    pub fn add(&mut self, file: Candidate<'_>) -> Result<Id> {
+    pub(crate) fn add(&mut self, file: Candidate<'_>) -> Result<Id> {
         let hash = self.hash(file.name);
         let known = self.with_hash(file.name, hash).find(|(_, known)| known.directory == file.directory);
         if let Some((id, Candidate { size, .. })) = known {
@@ -121,19 +121,19 @@ impl Candidates {
     }
 
     /// The candidates of this name, in any directory.
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (Id, Candidate<'a>)> {
+    pub(crate) fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (Id, Candidate<'a>)> {
         self.with_hash(name, self.hash(name))
     }
 
-    pub fn directory_of(&self, file: &Candidate<'_>) -> Option<&Location> {
+    pub(crate) fn directory_of(&self, file: &Candidate<'_>) -> Option<&Location> {
         self.directories.get(file.directory as usize)
     }
 
-    pub fn location(&self, file: &Candidate<'_>) -> Option<Location> {
+    pub(crate) fn location(&self, file: &Candidate<'_>) -> Option<Location> {
         self.directory_of(file)?.child(file.name).ok()
     }
 
-    pub fn find(&self, directory: &Location, name: &str) -> Option<Id> {
+    pub(crate) fn find(&self, directory: &Location, name: &str) -> Option<Id> {
         self.named(name).find(|(_, file)| self.directory_of(file) == Some(directory)).map(|(id, _)| id)
     }
 }

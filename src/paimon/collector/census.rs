@@ -48,7 +48,7 @@ impl Source {
     }
 }
 
-pub struct Census {
+pub(crate) struct Census {
     pub candidates: Arc<Candidates>,
     /// By the name of each manifest that has been read.
     hits: HashMap<String, Vec<Hit>>,
@@ -65,7 +65,7 @@ pub struct Census {
 
 impl Census {
     /// Candidates that came from listing directories.
-    pub fn of_listed(candidates: Candidates) -> Self {
+    pub(crate) fn of_listed(candidates: Candidates) -> Self {
         Self {
             candidates: Arc::new(candidates),
             hits: HashMap::default(),
@@ -78,7 +78,7 @@ impl Census {
     }
 
     /// Takes as candidates all that the outlines name, and the entries of `more` data manifests.
-    pub async fn gather(
+    pub(crate) async fn gather(
         table: &Table,
         dying: &[Outline],
         more: &[Arc<ManifestMeta>],
@@ -124,16 +124,16 @@ impl Census {
     }
 
     /// A manifest that was ruled out by its bounds, or is missing, has none.
-    pub fn hits(&self, manifest: &str) -> &[Hit] {
+    pub(crate) fn hits(&self, manifest: &str) -> &[Hit] {
         self.hits.get(manifest).map_or(&[], Vec::as_slice)
     }
 
-    pub fn has_read(&self, manifest: &str) -> bool {
+    pub(crate) fn has_read(&self, manifest: &str) -> bool {
         self.hits.contains_key(manifest)
     }
 
     /// The candidates that a file of the metadata is.
-    pub fn matches<'a>(&'a self, directory: &'a Location, name: &'a str) -> impl Iterator<Item = Id> {
+    pub(crate) fn matches<'a>(&'a self, directory: &'a Location, name: &'a str) -> impl Iterator<Item = Id> {
         let is_there = move |file: &Candidate<'_>| {
             self.matching == Matching::ByName || self.candidates.directory_of(file) == Some(directory)
         };
@@ -141,7 +141,7 @@ impl Census {
     }
 
     /// Looks for the candidates in every manifest of the outlines that could name one.
-    pub async fn search(&mut self, table: &Table, outlines: &[Outline], control: &Control) -> Result<()> {
+    pub(crate) async fn search(&mut self, table: &Table, outlines: &[Outline], control: &Control) -> Result<()> {
         let mut seen = HashSet::default();
         let data = outlines.iter().flat_map(Outline::counted).filter(|meta| seen.insert(&meta.name));
         let sources = Source::data(data).chain(outlines.iter().flat_map(Source::beside_data));
@@ -159,7 +159,7 @@ impl Census {
     }
 
     /// Looks for the candidates in data manifests, and says whether all that could name one were there.
-    pub async fn search_manifests(
+    pub(crate) async fn search_manifests(
         &mut self,
         table: &Table,
         manifests: &[Arc<ManifestMeta>],
@@ -208,7 +208,7 @@ impl Census {
     }
 
     /// Whether a manifest's bounds leave room for a candidate.
-    pub fn overlaps(&self, table: &Table, meta: &ManifestMeta) -> bool {
+    pub(crate) fn overlaps(&self, table: &Table, meta: &ManifestMeta) -> bool {
         let Some(scope) = &self.scope else { return true };
         let bounds = table.layout.bounds(meta);
         let overlaps = |(partition, buckets): &(Vec<Value>, Vec<i64>)| {

@@ -23,7 +23,7 @@ use crate::{
 /// Java's own expiry removes snapshot files last, so a root that lacks a part may be about to go.
 const WAITS_MILLIS: [u64; 4] = [50, 200, 600, 1200];
 
-pub struct Verdict {
+pub(crate) struct Verdict {
     /// Every root that was published.
     pub survey: Survey,
     pub living: Vec<Outline>,
@@ -31,7 +31,7 @@ pub struct Verdict {
 }
 
 /// `choose` picks the living roots from a survey, and what to look at in each.
-pub async fn judge(
+pub(crate) async fn judge(
     table: &Table,
     census: &mut Census,
     mut survey: Option<Survey>,

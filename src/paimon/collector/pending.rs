@@ -26,7 +26,7 @@ struct Body {
 }
 
 #[derive(Debug, Clone)]
-pub struct Record {
+pub(crate) struct Record {
     pub location: Location,
     pub created: i64,
     pub roots: Vec<Root>,

@@ -17,7 +17,7 @@ use crate::{
 
 /// Which entries of a root's base and delta count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Files {
+pub(crate) enum Files {
     #[default]
     None,
     /// Those that are added and not deleted.
@@ -30,7 +30,7 @@ pub enum Files {
 
 /// The parts of a root to look at.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Reach {
+pub(crate) struct Reach {
     /// The base and delta lists, their manifests and sidecars.
     pub tree: bool,
     pub files: Files,
@@ -50,7 +50,7 @@ pub struct Reach {
 
 impl Reach {
     /// All that a living root needs. Without its branch's options, we assume those that keep the most.
-    pub fn of(root: &Root, options: Option<&Options>) -> Self {
+    pub(crate) fn of(root: &Root, options: Option<&Options>) -> Self {
         let streams_deltas = options.is_none_or(Options::streams_deltas);
         let decoupled = options.is_none_or(|options| options.is_decoupled().unwrap_or(true));
         let state =
@@ -66,7 +66,7 @@ impl Reach {
     }
 
     /// Every root of a survey with all that it needs, the table's own snapshots first.
-    pub fn of_all(survey: &Survey) -> Vec<(Root, Self)> {
+    pub(crate) fn of_all(survey: &Survey) -> Vec<(Root, Self)> {
         let branches = survey.branches.iter();
         branches
             .flat_map(|branch| branch.roots().map(|root| (root.clone(), Self::of(root, branch.options.as_ref()))))
@@ -76,7 +76,7 @@ impl Reach {
 
 /// A root with the lists that its reach calls for. One that is missing or not called for is `None`.
 #[derive(Debug, Clone)]
-pub struct Outline {
+pub(crate) struct Outline {
     pub root: Root,
     pub reach: Reach,
     pub base: Option<Arc<ManifestList>>,
@@ -84,12 +84,12 @@ pub struct Outline {
     pub changelog: Option<Arc<ManifestList>>,
 }
 
-pub fn manifests_of(list: &Option<Arc<ManifestList>>) -> impl Iterator<Item = &Arc<ManifestMeta>> {
+pub(crate) fn manifests_of(list: &Option<Arc<ManifestList>>) -> impl Iterator<Item = &Arc<ManifestMeta>> {
     list.iter().flat_map(|list| &list.manifests)
 }
 
 impl Outline {
-    pub async fn load_all(table: &Table, mut roots: Vec<(Root, Reach)>) -> Result<Vec<Self>> {
+    pub(crate) async fn load_all(table: &Table, mut roots: Vec<(Root, Reach)>) -> Result<Vec<Self>> {
         roots.retain(|(_, reach)| reach.tree || reach.indexes || reach.changelog);
         table.all(roots, |table, (root, reach)| async move { Self::load(&table, root, reach).await }).await
     }
@@ -114,30 +114,30 @@ impl Outline {
     }
 
     /// The manifests of the base, then those of the delta.
-    pub fn tree(&self) -> impl Iterator<Item = &Arc<ManifestMeta>> {
+    pub(crate) fn tree(&self) -> impl Iterator<Item = &Arc<ManifestMeta>> {
         manifests_of(&self.base).chain(manifests_of(&self.delta))
     }
 
     /// The manifests of the tree whose entries count.
-    pub fn counted(&self) -> impl Iterator<Item = &Arc<ManifestMeta>> {
+    pub(crate) fn counted(&self) -> impl Iterator<Item = &Arc<ManifestMeta>> {
         let whole = matches!(self.reach.files, Files::Live | Files::Named);
         let delta = whole || self.reach.files == Files::Added || self.reach.streamed_delta;
         manifests_of(&self.base).filter(move |_| whole).chain(manifests_of(&self.delta).filter(move |_| delta))
     }
 
-    pub fn index_manifest(&self) -> Option<&str> {
+    pub(crate) fn index_manifest(&self) -> Option<&str> {
         self.root.snapshot.index_manifest.as_deref().filter(|_| self.reach.indexes)
     }
 
     /// The base and delta lists that the reach calls for and that do not exist.
-    pub fn missing_lists(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn missing_lists(&self) -> impl Iterator<Item = &String> {
         let snapshot = &self.root.snapshot;
         let lists = [(&snapshot.base_manifest_list, &self.base), (&snapshot.delta_manifest_list, &self.delta)];
         lists.into_iter().filter(|(_, list)| self.reach.tree && list.is_none()).map(|(name, _)| name)
     }
 
     /// Visits the directory, name, kind and size of each file that can be named without reading a manifest.
-    pub fn each_metadata_file(
+    pub(crate) fn each_metadata_file(
         &self,
         table: &Table,
         mut visit: impl FnMut(&Location, &str, FileKind, Option<u64>) -> Result<()>,

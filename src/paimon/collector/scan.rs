@@ -22,7 +22,7 @@ use crate::{
 
 /// An entry that names a candidate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Hit {
+pub(crate) struct Hit {
     pub candidate: Id,
     /// Tells apart the entries of one file, such as before and after a level upgrade.
     pub identity: u64,
@@ -69,11 +69,11 @@ impl Identities {
 }
 
 /// A partition's bytes and a bucket.
-pub type Bucket = (Vec<u8>, i64);
+pub(crate) type Bucket = (Vec<u8>, i64);
 
 /// How an entry is matched with a candidate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Matching {
+pub(crate) enum Matching {
     ByLocation,
     /// For candidates that came from a listing: a directory that we spell wrongly must not condemn its files.
     ByName,
@@ -81,7 +81,7 @@ pub enum Matching {
 
 /// The directories of one manifest's entries, which come in long runs.
 #[derive(Default)]
-pub struct Directories {
+pub(crate) struct Directories {
     pub locations: Vec<Location>,
     known: HashMap<(Bucket, String), u32>,
     last: Option<((Bucket, String), u32)>,
@@ -116,14 +116,14 @@ impl Directories {
         self.locations.len() as u32 - 1
     }
 
-    pub fn buckets(&self) -> impl Iterator<Item = &Bucket> {
+    pub(crate) fn buckets(&self) -> impl Iterator<Item = &Bucket> {
         self.known.keys().map(|(bucket, _)| bucket)
     }
 }
 
 /// Every file that a manifest names. The candidates' directories are positions in `directories`.
 #[derive(Default)]
-pub struct Contents {
+pub(crate) struct Contents {
     pub directories: Directories,
     pub files: Packed,
     /// One for each file, in their order.
@@ -139,7 +139,7 @@ impl Contents {
     }
 }
 
-pub async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileKind) -> Result<Option<Contents>> {
+pub(crate) async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileKind) -> Result<Option<Contents>> {
     let (layout, mut identities) = (table.layout.clone(), Identities::default());
     let visit = move |contents: &mut Contents, entry: &Entry<'_>| {
         let (directory, hit) = (contents.directories.of(&layout, entry)?, identities.hit(entry));
@@ -161,7 +161,7 @@ pub async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileKind) ->
 }
 
 /// The index files of an index manifest, and the manifest itself.
-pub async fn index_contents(table: &Table, name: &str) -> Result<Option<Contents>> {
+pub(crate) async fn index_contents(table: &Table, name: &str) -> Result<Option<Contents>> {
     let (layout, own_name) = (table.layout.clone(), name.to_owned());
     let decode = table.decode_metadata(name, None, move |file, size| {
         let mut contents = Contents::default();
@@ -183,7 +183,7 @@ pub async fn index_contents(table: &Table, name: &str) -> Result<Option<Contents
     decode.await
 }
 
-pub async fn hits(
+pub(crate) async fn hits(
     table: &Table,
     manifest: &ManifestMeta,
     candidates: Arc<Candidates>,
@@ -207,7 +207,7 @@ pub async fn hits(
 }
 
 /// Index files have names of their own, so the name is enough.
-pub async fn index_hits(table: &Table, name: &str, candidates: Arc<Candidates>) -> Result<Option<Vec<Hit>>> {
+pub(crate) async fn index_hits(table: &Table, name: &str, candidates: Arc<Candidates>) -> Result<Option<Vec<Hit>>> {
     let decode = table.decode_metadata(name, None, move |file, _| {
         let mut hits = Vec::new();
         index_manifest::each_entry(file, |entry| {

@@ -57,7 +57,7 @@ fn file_counts_agree(parent: &Outline, child: &Outline) -> bool {
 
 /// The candidates of expiring `dying`, newest first, which lead up to `end`: their metadata, and the net DELETEs of
 /// the deltas after the oldest. `None` if the line is broken or a part of it is missing.
-pub async fn gather(
+pub(crate) async fn gather(
     table: &Table,
     dying: &[(Root, Reach)],
     end: &Root,
@@ -124,7 +124,7 @@ fn net_deletes(census: &Census, newest_first: &[Vec<Arc<ManifestMeta>>]) -> Vec<
 
 /// What to look at in each living root, given that the candidates are dead at `end`. `None` if that is no longer the
 /// first of one unbroken line.
-pub fn narrow(
+pub(crate) fn narrow(
     table: &Table,
     living: &Survey,
     end: &Root,
@@ -181,7 +181,7 @@ pub fn narrow(
 
 /// Counts can agree by chance across a splice, above all in a small table. So a snapshot whose base is not simply its
 /// parent's manifests, which is also the case after a manifest merge, is searched in full as long as that is cheap.
-pub fn widen_where_unproven(table: &Table, census: &Census, living: &mut [Outline]) {
+pub(crate) fn widen_where_unproven(table: &Table, census: &Census, living: &mut [Outline]) {
     let (mut searched, mut bytes) = (HashSet::<Arc<ManifestMeta>>::default(), 0u64);
     let mut parent: Option<&Outline> = None;
     for outline in living.iter_mut().filter(|outline| outline.reach.trusts_parent) {

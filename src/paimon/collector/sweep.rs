@@ -27,7 +27,7 @@ struct Item {
 }
 
 /// By wave, then by directory.
-pub struct Doomed {
+pub(crate) struct Doomed {
     candidates: Arc<Candidates>,
     items: Vec<Item>,
     reasons: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Doomed {
 
 impl Doomed {
     /// Takes the candidates for which `reason` gives a position in `reasons`.
-    pub fn new(candidates: Arc<Candidates>, reasons: Vec<String>, reason: impl Fn(Id) -> Option<usize>) -> Self {
+    pub(crate) fn new(candidates: Arc<Candidates>, reasons: Vec<String>, reason: impl Fn(Id) -> Option<usize>) -> Self {
         let item = |(candidate, file): (Id, Candidate<'_>)| {
             Some(Item { candidate, reason: reason(candidate)? as u32, size: file.size.unwrap_or_default() })
         };
@@ -67,7 +67,7 @@ impl Doomed {
     }
 
     /// Refuses a plan that would delete outside the table and the places that its catalog allows.
-    pub async fn check_confined(&self, table: &Table) -> Result<()> {
+    pub(crate) async fn check_confined(&self, table: &Table) -> Result<()> {
         let mut outside = Vec::new();
         for directory in self.entry_directories() {
             match directory.relative_to(&table.location).and_then(|path| path.split('/').next()) {
@@ -91,7 +91,7 @@ impl Doomed {
     }
 
     /// Asks storage for the sizes that the metadata does not give, and drops those files that are not there.
-    pub async fn measure(&mut self, table: &Table) -> Result<()> {
+    pub(crate) async fn measure(&mut self, table: &Table) -> Result<()> {
         let is_unmeasured = |item: &Item| self.file(item).filter(|file| file.size.is_none());
         let unmeasured =
             self.items.iter().filter_map(is_unmeasured).map(|file| self.candidates.location(&file)).collect();
@@ -110,7 +110,7 @@ impl Doomed {
     }
 
     /// Deletes wave by wave, and stops after one that is not complete. Files that were already gone leave the list.
-    pub async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
+    pub(crate) async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
         control.begin("deleting files", self.items.len());
         let mut gone = HashSet::default();
         let wave = |item: &Item| self.file(item).map(|file| file.kind.wave());
@@ -127,7 +127,7 @@ impl Doomed {
     }
 
     /// Removes the bucket and partition directories that the deletes emptied, never recursively.
-    pub async fn remove_empty_directories(&self, table: &Table) {
+    pub(crate) async fn remove_empty_directories(&self, table: &Table) {
         for bucket in self.entry_directories().into_iter().filter(|directory| directory.name().starts_with("bucket-")) {
             let mut current = Some(bucket.clone());
             while let Some(directory) = current.filter(|directory| directory.is_inside(&table.layout.data)) {
@@ -141,7 +141,7 @@ impl Doomed {
 }
 
 /// The places outside the table's directory in which its files may be deleted.
-pub async fn allowed_external_locations(table: &Table) -> Result<Vec<Location>> {
+pub(crate) async fn allowed_external_locations(table: &Table) -> Result<Vec<Location>> {
     let mut allowed = table.policy.external_locations.clone();
     if table.policy.trust_table_external_paths {
         allowed.extend(declared_external_paths(&table.storage, &table.location, &EXTERNAL_PATH_OPTIONS).await?);
@@ -149,7 +149,7 @@ pub async fn allowed_external_locations(table: &Table) -> Result<Vec<Location>> 
     Ok(allowed)
 }
 
-pub fn is_within(directory: &Location, places: &[Location]) -> bool {
+pub(crate) fn is_within(directory: &Location, places: &[Location]) -> bool {
     places.iter().any(|place| directory == place || directory.is_inside(place))
 }
 

@@ -12,16 +12,16 @@ use crate::{Result, paimon::Table};
 
 /// For each candidate, the position of the first outline that reaches it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reached(Vec<u32>);
+pub(crate) struct Reached(Vec<u32>);
 
 const NOBODY: u32 = u32::MAX;
 
 impl Reached {
-    pub fn by(&self, candidate: Id) -> Option<usize> {
+    pub(crate) fn by(&self, candidate: Id) -> Option<usize> {
         self.0.get(candidate as usize).filter(|outline| **outline != NOBODY).map(|outline| *outline as usize)
     }
 
-    pub fn mark(&mut self, candidate: Id, outline: usize) {
+    pub(crate) fn mark(&mut self, candidate: Id, outline: usize) {
         self.0.get_mut(candidate as usize).into_iter().for_each(|first| *first = (*first).min(outline as u32));
     }
 }
@@ -44,7 +44,7 @@ impl Filter {
     }
 }
 
-pub fn tally(table: &Table, census: &Census, outlines: &[Outline]) -> Result<Reached> {
+pub(crate) fn tally(table: &Table, census: &Census, outlines: &[Outline]) -> Result<Reached> {
     let mut reached = Reached(vec![NOBODY; census.candidates.files.len()]);
     let mut applied = HashSet::default();
     for (position, outline) in outlines.iter().enumerate() {

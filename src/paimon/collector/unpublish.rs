@@ -13,20 +13,20 @@ use crate::{
 };
 
 /// The dying roots that are still published, by directory.
-pub struct Confirmed {
+pub(crate) struct Confirmed {
     series: Vec<(Series, Vec<Root>)>,
     tags: Vec<Root>,
 }
 
 impl Confirmed {
-    pub fn roots(&self) -> impl Iterator<Item = &Root> {
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Root> {
         self.series.iter().flat_map(|(_, roots)| roots).chain(&self.tags)
     }
 }
 
 /// Checks, as late as possible, that what the plan rests on still holds. A dying root that has gone is somebody
 /// else's work; one whose file now holds another commit means that a rollback came between.
-pub async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Result<Confirmed> {
+pub(crate) async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Result<Confirmed> {
     let mut groups = BTreeMap::<(Arc<str>, RootKind), BTreeMap<&str, &Root>>::new();
     for root in &doom.dying {
         groups.entry((root.branch.clone(), root.kind)).or_default().insert(&root.name, root);
@@ -74,7 +74,7 @@ pub async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Result<Co
     Ok(confirmed)
 }
 
-pub async fn unpublish(table: &Table, doom: &Doom, confirmed: &Confirmed, call: &Invocation) -> Result<()> {
+pub(crate) async fn unpublish(table: &Table, doom: &Doom, confirmed: &Confirmed, call: &Invocation) -> Result<()> {
     let still_dying: Vec<i64> =
         confirmed.roots().filter(|root| root.kind == RootKind::Snapshot).map(Root::id).collect();
     let born = doom

@@ -56,7 +56,7 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(table: &'a Table, parent: Option<&'a Root>) -> Self {
+    pub(crate) fn new(table: &'a Table, parent: Option<&'a Root>) -> Self {
         Self { table, parent, uuid: uuid::Uuid::new_v4(), files: Vec::new() }
     }
 
@@ -65,7 +65,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Returns the file's name.
-    pub fn add(&mut self, prefix: &str, bytes: Vec<u8>) -> String {
+    pub(crate) fn add(&mut self, prefix: &str, bytes: Vec<u8>) -> String {
         let name = self.next_name(prefix);
         self.files.push((name.clone(), bytes.into()));
         name
@@ -85,7 +85,7 @@ impl<'a> Builder<'a> {
 
     /// Makes an OVERWRITE. `fields` has what depends on the procedure. In `delta`, DELETEs must come before ADDs:
     /// Java's expiry deletes a file whose last entry there is a DELETE.
-    pub async fn finish(
+    pub(crate) async fn finish(
         mut self,
         base: Base,
         delta: Vec<Copied>,

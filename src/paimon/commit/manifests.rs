@@ -29,7 +29,7 @@ const MANIFEST_BYTES: usize = 8 << 20;
 
 /// Copied entries of one kind and one encoding, which become one manifest.
 #[derive(Default)]
-pub struct Copied {
+pub(crate) struct Copied {
     encoding: Option<Arc<Encoding>>,
     blocks: Vec<Block>,
     open_block: (u64, Vec<u8>),
@@ -93,7 +93,7 @@ impl Copied {
     }
 
     /// Scans prune on the bounds, so a wrong one would bring dropped rows back or hide live ones.
-    pub fn into_manifest(self, name: String, layout: &Layout) -> Result<(ManifestMeta, Bytes)> {
+    pub(crate) fn into_manifest(self, name: String, layout: &Layout) -> Result<(ManifestMeta, Bytes)> {
         let bytes = self.encoding.ok_or_else(|| Error::internal("a manifest without entries"))?.frame(&self.blocks);
         let mut fields = vec![(Value::Null, Value::Null, 0); layout.partition_types.len()];
         for (partition, count) in &self.partitions {
@@ -133,7 +133,7 @@ impl Copied {
 }
 
 /// Copies the live entries that `chosen` accepts, as ADDs or as DELETEs.
-pub async fn copy_live(
+pub(crate) async fn copy_live(
     table: &Table,
     (state, deleted): (&State, &Deleted),
     added: bool,
@@ -154,6 +154,6 @@ pub async fn copy_live(
     Ok(manifests)
 }
 
-pub fn rows(manifests: &[Copied]) -> i64 {
+pub(crate) fn rows(manifests: &[Copied]) -> i64 {
     manifests.iter().fold(0, |sum, manifest| sum.saturating_add(manifest.rows))
 }

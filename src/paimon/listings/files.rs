@@ -32,7 +32,7 @@ struct File {
     creation_time: Option<i64>,
 }
 
-pub async fn list(table: &Table) -> Result<Dataset> {
+pub(crate) async fn list(table: &Table) -> Result<Dataset> {
     let empty = Dataset::from_batch(batch(&[])?);
     let Some(latest) = table.latest().await? else { return Ok(empty) };
     let state = State::of(table, &latest).await?;

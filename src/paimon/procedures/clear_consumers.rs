@@ -19,7 +19,7 @@ use crate::{
 /// Both engines accept these, and mean different things by them.
 const UNLIKE_JAVA: [&str; 5] = [r"\<", r"\>", r"\b{", r"\v", "[:"];
 
-pub async fn run(table: Table, request: &ClearConsumersRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ClearConsumersRequest, call: &Invocation) -> Result<Report> {
     let pattern = |name, argument| given(argument).map(whole_match).transpose().map_err(|error| error.at(name));
     let including = pattern("including_consumers", &request.including_consumers)?;
     let excluding = pattern("excluding_consumers", &request.excluding_consumers)?;

@@ -3,7 +3,7 @@
 use super::tags;
 use crate::{Result, api::CreateTagRequest, invocation::Invocation, paimon::Table, report::Report};
 
-pub async fn run(table: Table, request: &CreateTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &CreateTagRequest, call: &Invocation) -> Result<Report> {
     tags::check_name(&request.tag)?;
     let lifetime = tags::lifetime(&request.time_retained)?;
     let (series, mut report) = tags::begin(&table, call).await?;

@@ -6,7 +6,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &CreateTagFromWatermarkRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &CreateTagFromWatermarkRequest, call: &Invocation) -> Result<Report> {
     tags::check_name(&request.tag)?;
     let lifetime = tags::lifetime(&request.time_retained)?;
     let (series, mut report) = tags::begin(&table, call).await?;

@@ -5,7 +5,7 @@
 use super::tags;
 use crate::{Error, Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::Report};
 
-pub async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
     let names: Vec<&str> = request.tag.trim_end_matches(',').split(',').map(str::trim).collect();
     names.iter().try_for_each(|name| tags::check_name(name))?;
     let (series, mut report) = tags::begin(&table, call).await?;

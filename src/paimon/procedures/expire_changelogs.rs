@@ -16,7 +16,7 @@ use crate::{
     report::{FileKind, Report},
 };
 
-pub async fn run(table: Table, request: &ExpireChangelogsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &Invocation) -> Result<Report> {
     let limits = Limits::new(
         request.retain_min.unwrap_or(1),
         request.retain_max.unwrap_or(i32::MAX),

@@ -46,7 +46,7 @@ struct Partition {
     time: Option<i64>,
 }
 
-pub async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocation) -> Result<Report> {
     let request = in_documented_order(request)?;
     let table = table.with_options(request.options.as_deref()).await?;
     gate::check_commit(&table)?;

@@ -23,7 +23,7 @@ use crate::{
 
 const DEFAULT_MAX_DELETES: i32 = 50;
 
-pub async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
     let table = table.with_options(request.options.as_deref()).await?;
     let (limits, cutoff) = limits(&table, request, call)?;
     let decoupled = table.options().is_decoupled()?;

@@ -16,7 +16,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &ExpireTagsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invocation) -> Result<Report> {
     let parse =
         |zone: &TimeZone| given(&request.older_than).map(|text| clock::parse_local_time(text, zone)).transpose();
     let older_than = parse(&TimeZone::UTC).map_err(|error| error.at("older_than"))?;

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{Error, Result, paimon::roots::Consumer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limits {
+pub(crate) struct Limits {
     retain_min: i64,
     retain_max: i64,
     pub max_deletes: usize,
@@ -13,7 +13,7 @@ pub struct Limits {
 
 /// Why the oldest remaining snapshot or changelog stays.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Keep {
+pub(crate) enum Keep {
     WithinMinimum(i64),
     UnreadBy(String),
     TooYoung,
@@ -35,20 +35,20 @@ impl fmt::Display for Keep {
 
 /// Everything below `id` expires.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct End {
+pub(crate) struct End {
     pub id: i64,
     pub keep: Keep,
 }
 
 impl End {
     /// The earlier of the two, or this one if they are level.
-    pub fn at_most(self, id: i64, keep: Keep) -> Self {
+    pub(crate) fn at_most(self, id: i64, keep: Keep) -> Self {
         if id < self.id { Self { id, keep } } else { self }
     }
 }
 
 impl Limits {
-    pub fn new(retain_min: i32, retain_max: i32, max_deletes: i32) -> Result<Self> {
+    pub(crate) fn new(retain_min: i32, retain_max: i32, max_deletes: i32) -> Result<Self> {
         for (name, value) in [("retain_max", retain_max), ("retain_min", retain_min)] {
             if value < 1 {
                 return Err(Error::invalid(format!(
@@ -68,12 +68,12 @@ impl Limits {
     }
 
     /// Ids below this expire whatever their age, unless [`Limits::ceiling`] keeps them.
-    pub fn age_counts_from(&self, latest: i64) -> i64 {
+    pub(crate) fn age_counts_from(&self, latest: i64) -> i64 {
         latest - self.retain_max + 1
     }
 
     /// How far the minimum and the consumers let an expiry go.
-    pub fn ceiling(&self, latest: i64, consumers: &[Consumer]) -> End {
+    pub(crate) fn ceiling(&self, latest: i64, consumers: &[Consumer]) -> End {
         let minimum = End { id: latest - self.retain_min + 1, keep: Keep::WithinMinimum(self.retain_min) };
         consumers
             .iter()
@@ -81,7 +81,7 @@ impl Limits {
     }
 
     /// Applies `max_deletes` to the ids that exist, so that a hole does not use it up. Also returns how many stay due.
-    pub fn capped(&self, end: End, ids: impl Iterator<Item = i64>) -> (End, usize) {
+    pub(crate) fn capped(&self, end: End, ids: impl Iterator<Item = i64>) -> (End, usize) {
         let left: Vec<i64> = ids.take_while(|id| *id < end.id).skip(self.max_deletes).collect();
         match left.first() {
             Some(first) => (end.at_most(*first, Keep::DeleteLimit(self.max_deletes)), left.len()),

@@ -15,23 +15,23 @@ use crate::{
     },
 };
 
-pub const STRATEGIES: [&str; 2] = ["values-time", "update-time"];
+pub(crate) const STRATEGIES: [&str; 2] = ["values-time", "update-time"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Piece {
+pub(crate) enum Piece {
     Literal(char),
     /// A position among the partition keys.
     Key(usize),
 }
 
 #[derive(Debug, Clone)]
-pub enum Strategy {
+pub(crate) enum Strategy {
     ValuesTime { pieces: Vec<Piece>, formatter: Option<TimePattern> },
     UpdateTime,
 }
 
 impl Strategy {
-    pub fn new(name: &str, pattern: Option<&str>, formatter: Option<&str>, keys: &[String]) -> Result<Self> {
+    pub(crate) fn new(name: &str, pattern: Option<&str>, formatter: Option<&str>, keys: &[String]) -> Result<Self> {
         match name {
             "values-time" => Ok(Self::ValuesTime {
                 pieces: pattern.map_or(Ok(vec![Piece::Key(0)]), |pattern| pieces(pattern, keys))?,
@@ -43,7 +43,13 @@ impl Strategy {
     }
 
     /// The partition's time on the wall clock of `zone`, counted as if it were UTC. `None` if it has none.
-    pub fn time(&self, layout: &Layout, values: &[Value], totals: &PartitionTotals, zone: &TimeZone) -> Option<i64> {
+    pub(crate) fn time(
+        &self,
+        layout: &Layout,
+        values: &[Value],
+        totals: &PartitionTotals,
+        zone: &TimeZone,
+    ) -> Option<i64> {
         let Self::ValuesTime { pieces, formatter } = self else { return totals.last_update };
         let key = |index: usize| values.get(index).zip(layout.partition_types.get(index).copied());
         if let [Piece::Key(index)] = pieces[..] {

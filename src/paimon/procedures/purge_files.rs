@@ -26,7 +26,7 @@ use crate::{
     storage::FileInfo,
 };
 
-pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
     if &*table.branch != MAIN_BRANCH {
         return Err(Error::invalid(
             "purge_files empties a whole table, with all its branches; name the table without a branch",

@@ -17,7 +17,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
     let cutoff = cutoff(request, call)?;
     let latest = table.snapshots().await?.latest();
     call.check_latest(latest)?;

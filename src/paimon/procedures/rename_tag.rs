@@ -17,7 +17,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &RenameTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &RenameTagRequest, call: &Invocation) -> Result<Report> {
     let (from, to) = (&request.tag_name, &request.target_tag_name);
     tags::check_existing_name(from)?;
     tags::check_name(to)?;

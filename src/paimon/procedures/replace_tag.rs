@@ -17,7 +17,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &ReplaceTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ReplaceTagRequest, call: &Invocation) -> Result<Report> {
     tags::check_existing_name(&request.tag)?;
     let lifetime = tags::lifetime(&request.time_retained)?;
     let (series, mut report) = tags::begin(&table, call).await?;

@@ -12,7 +12,7 @@ use crate::{
     report::Report,
 };
 
-pub async fn run(table: Table, request: &ResetConsumerRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ResetConsumerRequest, call: &Invocation) -> Result<Report> {
     let id = &request.consumer_id;
     if id.trim().is_empty() || id.contains(['/', '\\']) || id.contains(char::is_control) {
         return Err(Error::invalid(format!(

@@ -24,7 +24,7 @@ use crate::{
     report::{Report, sample},
 };
 
-pub async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocation) -> Result<Report> {
     let source = target::tag_or_snapshot(&table, &request.tag, request.snapshot_id).await?;
     let mut report = roll_back(&table, &source, call).await?;
     if call.context.flink_1_18 {
@@ -33,7 +33,11 @@ pub async fn by_name(table: Table, request: &RollbackToRequest, call: &Invocatio
     Ok(report)
 }
 
-pub async fn by_timestamp(table: Table, request: &RollbackToTimestampRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn by_timestamp(
+    table: Table,
+    request: &RollbackToTimestampRequest,
+    call: &Invocation,
+) -> Result<Report> {
     let instant = clock::describe(request.timestamp, &call.zone);
     let wanted = format!("committed at or before {} ({instant})", request.timestamp);
     let source = newest(&table, &wanted, |snapshot| snapshot.time_millis <= request.timestamp).await?;
@@ -45,7 +49,11 @@ pub async fn by_timestamp(table: Table, request: &RollbackToTimestampRequest, ca
     Ok(report)
 }
 
-pub async fn by_watermark(table: Table, request: &RollbackToWatermarkRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn by_watermark(
+    table: Table,
+    request: &RollbackToWatermarkRequest,
+    call: &Invocation,
+) -> Result<Report> {
     let wanted = format!("with a watermark at or below {}", request.watermark);
     let source =
         newest(&table, &wanted, |snapshot| snapshot.real_watermark().is_some_and(|mark| mark <= request.watermark))

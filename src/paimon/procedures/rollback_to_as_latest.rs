@@ -28,7 +28,7 @@ use crate::{
 /// The commit, and its Iceberg snapshot.
 type Planned = (Restore, Prepared);
 
-pub async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invocation) -> Result<Report> {
     gate::check_commit(&table)?;
     let retries = Retries::new(&table)?;
     let source = target::tag_or_snapshot(&table, &request.tag, request.snapshot_id).await?;

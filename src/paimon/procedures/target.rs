@@ -7,11 +7,11 @@ use crate::{
     paimon::{Table, roots::Root},
 };
 
-pub async fn latest(table: &Table) -> Result<Root> {
+pub(crate) async fn latest(table: &Table) -> Result<Root> {
     table.latest().await?.ok_or_else(|| Error::precondition(reason::NO_SNAPSHOT, "the table has no snapshot yet"))
 }
 
-pub async fn tag_or_snapshot(table: &Table, tag: &Option<String>, snapshot_id: Option<i64>) -> Result<Root> {
+pub(crate) async fn tag_or_snapshot(table: &Table, tag: &Option<String>, snapshot_id: Option<i64>) -> Result<Root> {
     match (given(tag), snapshot_id) {
         (Some(name), None) => by_tag(table, name).await,
         (None, Some(id)) => by_id(table, id).await,
@@ -19,7 +19,7 @@ pub async fn tag_or_snapshot(table: &Table, tag: &Option<String>, snapshot_id: O
     }
 }
 
-pub async fn by_tag(table: &Table, name: &str) -> Result<Root> {
+pub(crate) async fn by_tag(table: &Table, name: &str) -> Result<Root> {
     let (wanted, others): (Vec<_>, Vec<_>) =
         table.tag_files(&table.branch).await?.into_iter().partition(|(other, _)| other == name);
     table.load_tags(&table.branch, wanted).await?.pop().ok_or_else(|| {
@@ -29,7 +29,7 @@ pub async fn by_tag(table: &Table, name: &str) -> Result<Root> {
 }
 
 /// The snapshot of that id or, if it has expired, a tag on it.
-pub async fn by_id(table: &Table, id: i64) -> Result<Root> {
+pub(crate) async fn by_id(table: &Table, id: i64) -> Result<Root> {
     let series = table.snapshots().await?;
     if let Some(snapshot) = table.load(&series, |other| other == id).await?.pop() {
         return Ok(snapshot);

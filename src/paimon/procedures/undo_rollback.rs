@@ -17,7 +17,7 @@ use crate::{
     report::{Report, sample},
 };
 
-pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
     let nothing =
         || Error::precondition(reason::NOTHING_TO_UNDO, "Lakeside has no rollback on record for this table and branch");
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;

@@ -15,7 +15,7 @@ use crate::{
     storage::FileInfo,
 };
 
-pub async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
     let latest = table.snapshots().await?.latest();
     call.check_latest(latest)?;
     let branches = if &*table.branch == MAIN_BRANCH { table.branches().await? } else { vec![table.branch.clone()] };

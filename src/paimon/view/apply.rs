@@ -15,7 +15,7 @@ use crate::{Result, invocation::Invocation, paimon::roots::Root, report::Report,
 const ATTEMPTS: usize = 20;
 
 /// What the plans so far have left to clean up.
-pub struct Written {
+pub(crate) struct Written {
     dropped: Vec<Listed>,
     may_clean: bool,
 }

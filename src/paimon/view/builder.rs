@@ -27,9 +27,9 @@ const FILES_PER_MANIFEST: usize = 20_000;
 const TOTAL_BYTES: &str = "total-files-size";
 
 /// Manifests and lists that are not written yet, by name.
-pub type Drafts = HashMap<String, Bytes>;
+pub(crate) type Drafts = HashMap<String, Bytes>;
 
-pub struct Builder<'a> {
+pub(crate) struct Builder<'a> {
     pub view: &'a View,
     pub converter: Converter<'a>,
     pub metadata: &'a mut Metadata,
@@ -64,7 +64,7 @@ impl View {
 
 impl Builder<'_> {
     /// Publishes a snapshot from its live files, sharing no manifest with the history.
-    pub async fn whole(&mut self, root: &Root) -> Result<()> {
+    pub(crate) async fn whole(&mut self, root: &Root) -> Result<()> {
         let View { table, settings } = self.view;
         let files = convert::shown_from_nothing(table, settings, source::live_files(table, root).await?)?;
         let summary = Summary {
@@ -81,7 +81,7 @@ impl Builder<'_> {
     ///
     /// Restored files get new manifests. Java deletes a manifest when it drops the last snapshot of a run that lists
     /// it, so an old one must not come back.
-    pub async fn step(&mut self, parent: &Root, root: &Root) -> Result<()> {
+    pub(crate) async fn step(&mut self, parent: &Root, root: &Root) -> Result<()> {
         let (mut added, mut change, mut partitions) = (BTreeMap::new(), Change::default(), BTreeSet::new());
         let mut deletes = false;
         for file in source::changes(&self.view.table, parent, root).await? {

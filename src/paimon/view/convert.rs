@@ -21,14 +21,14 @@ use crate::{
     },
 };
 
-pub struct Converter<'a> {
+pub(crate) struct Converter<'a> {
     pub table: &'a Table,
     pub spelling: &'a Spelling,
     pub schemas: &'a [Schema],
 }
 
 impl Converter<'_> {
-    pub fn path(&self, file: &DataFile) -> Result<String> {
+    pub(crate) fn path(&self, file: &DataFile) -> Result<String> {
         file.external_path.clone().map_or_else(|| self.bucket_path(&file.partition, file.bucket, &file.name), Ok)
     }
 
@@ -36,12 +36,12 @@ impl Converter<'_> {
         Ok(self.spelling.spell(&self.table.layout.bucket_directory(partition, bucket)?.child(name)?))
     }
 
-    pub fn partition(&self, serialized: &[u8]) -> Result<Vec<Option<Literal>>> {
+    pub(crate) fn partition(&self, serialized: &[u8]) -> Result<Vec<Option<Literal>>> {
         let values = self.table.layout.partition(serialized)?.into_iter();
         Ok(values.zip(&self.table.layout.partition_types).map(|(value, key)| Literal::new(value, *key)).collect())
     }
 
-    pub fn data_file(&self, file: &DataFile) -> Result<NewFile> {
+    pub(crate) fn data_file(&self, file: &DataFile) -> Result<NewFile> {
         let format = file.name.rsplit('.').next().filter(|format| ["parquet", "orc", "avro"].contains(format));
         let Some(format) = format else {
             return Err(cannot_publish(format!("Iceberg has no reader for the data file {}", file.name)));
@@ -62,7 +62,7 @@ impl Converter<'_> {
     }
 
     /// Every deletion vector of a snapshot. Paimon's 64-bit bitmaps are Iceberg's, so readers use its index files.
-    pub async fn vectors(&self, root: &Root) -> Result<Vec<NewFile>> {
+    pub(crate) async fn vectors(&self, root: &Root) -> Result<Vec<NewFile>> {
         let files = source::vector_files(self.table, root).await?;
         let mut external = HashMap::new();
         let may_be_external = |schema: &Schema| schema.options.get("data-file.external-paths").is_some();
@@ -121,7 +121,7 @@ fn column_stats(file: &DataFile, schema: &Schema) -> Option<Vec<ColumnStats>> {
 /// The live files that a view shows when it is built from nothing.
 ///
 /// As in Paimon, a bucket whose files need no merging is shown whole. Any other shows the levels that commits publish.
-pub fn shown_from_nothing(table: &Table, settings: &Settings, live: Vec<DataFile>) -> Result<Vec<DataFile>> {
+pub(crate) fn shown_from_nothing(table: &Table, settings: &Settings, live: Vec<DataFile>) -> Result<Vec<DataFile>> {
     let first_row = settings::choice(table.options(), "merge-engine").as_deref() == Some("first-row");
     // These tables hide level 0 from Paimon's own readers too.
     let hides_level_0 = first_row || table.options().is_on("deletion-vectors.enabled")?;

@@ -8,13 +8,13 @@ use crate::paimon::format::row::{KeyType, Value};
 
 /// A value that is not null, with its type.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Literal {
+pub(crate) struct Literal {
     pub value: Value,
     pub key: KeyType,
 }
 
 /// The Avro type of a partition field. Java Paimon reads these back, so a time stays in milliseconds.
-pub fn avro_type(key: KeyType) -> Json {
+pub(crate) fn avro_type(key: KeyType) -> Json {
     let logical = |base, name| json!({"type": base, "logicalType": name});
     match key {
         KeyType::Boolean => "boolean".into(),
@@ -34,11 +34,11 @@ pub fn avro_type(key: KeyType) -> Json {
 }
 
 impl Literal {
-    pub fn new(value: Value, key: KeyType) -> Option<Self> {
+    pub(crate) fn new(value: Value, key: KeyType) -> Option<Self> {
         (value != Value::Null).then_some(Self { value, key })
     }
 
-    pub fn to_avro(&self) -> Avro {
+    pub(crate) fn to_avro(&self) -> Avro {
         match (&self.value, self.key) {
             (Value::Null, _) => Avro::Null,
             (Value::Integer(value), KeyType::Boolean) => Avro::Boolean(*value != 0),
@@ -56,7 +56,7 @@ impl Literal {
     }
 
     /// `None` for a value that would make a false bound.
-    pub fn to_bound(&self) -> Option<Vec<u8>> {
+    pub(crate) fn to_bound(&self) -> Option<Vec<u8>> {
         Some(match (&self.value, self.key) {
             (Value::Null, _) | (_, KeyType::Timestamp { precision: 7.., .. }) => return None,
             (Value::Float(value), _) if value.is_nan() => return None,
@@ -97,7 +97,7 @@ fn shortest_bytes(value: i128) -> Vec<u8> {
 }
 
 /// The range of one partition field over a manifest's files.
-pub fn range<'a>(values: impl Iterator<Item = Option<&'a Literal>> + Clone) -> Range {
+pub(crate) fn range<'a>(values: impl Iterator<Item = Option<&'a Literal>> + Clone) -> Range {
     let is_nan = |literal: &&Literal| matches!(literal.value, Value::Float(value) if value.is_nan());
     let ordered = || values.clone().flatten().filter(|literal| !is_nan(literal));
     Range {
@@ -109,7 +109,7 @@ pub fn range<'a>(values: impl Iterator<Item = Option<&'a Literal>> + Clone) -> R
 }
 
 /// False only where a manifest's ranges rule the partition out.
-pub fn may_hold(ranges: &[Range], partition: &[Option<Literal>]) -> bool {
+pub(crate) fn may_hold(ranges: &[Range], partition: &[Option<Literal>]) -> bool {
     ranges.iter().zip(partition).all(|(range, literal)| {
         let Some(literal) = literal else { return range.contains_null };
         let bound = |bytes: &Option<Vec<u8>>| literal.bound(bytes.as_ref()?);

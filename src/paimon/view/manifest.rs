@@ -20,7 +20,7 @@ const DELETED: i32 = 2;
 
 /// A data file or a deletion vector, as Iceberg describes it.
 #[derive(Debug, Clone, Default)]
-pub struct NewFile {
+pub(crate) struct NewFile {
     pub path: String,
     pub format: String,
     pub partition: Vec<Option<Literal>>,
@@ -31,14 +31,14 @@ pub struct NewFile {
 }
 
 #[derive(Debug, Clone)]
-pub struct ColumnStats {
+pub(crate) struct ColumnStats {
     pub id: i32,
     pub nulls: Option<i64>,
     pub bounds: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Vector {
+pub(crate) struct Vector {
     pub data_path: String,
     pub offset: i64,
     pub length: i64,
@@ -46,7 +46,7 @@ pub struct Vector {
 
 /// What all new manifests of one snapshot share.
 #[derive(Debug, Clone)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub snapshot_id: i64,
     /// The name and Avro type of each partition field.
     pub partition: Vec<(String, Json)>,
@@ -56,12 +56,12 @@ pub struct Shape {
 }
 
 /// Identifies a data file however a writer spells the table's location: its bucket directory and name.
-pub fn file_key(path: &str) -> &str {
+pub(crate) fn file_key(path: &str) -> &str {
     path.rmatch_indices('/').nth(1).and_then(|(at, _)| path.get(at + 1..)).unwrap_or(path)
 }
 
 /// A manifest that adds these files, which are all data or all vectors, and its list entry without a path.
-pub fn encode(files: &[NewFile], shape: &Shape, settings: &Settings) -> Result<(ListEntry, Vec<u8>)> {
+pub(crate) fn encode(files: &[NewFile], shape: &Shape, settings: &Settings) -> Result<(ListEntry, Vec<u8>)> {
     let deletes = files.iter().any(|file| file.vector.is_some());
     let header = [
         ("schema", shape.schema.to_string()),
@@ -158,14 +158,14 @@ fn entry(file: &NewFile, shape: &Shape, settings: &Settings) -> Value {
 
 /// The files that a commit takes out of the view and puts into it, by [`file_key`].
 #[derive(Debug, Default)]
-pub struct Change {
+pub(crate) struct Change {
     pub removed: HashSet<String>,
     pub added: HashSet<String>,
 }
 
 /// What a change does to one manifest.
 #[derive(Debug, Default)]
-pub struct Effect {
+pub(crate) struct Effect {
     /// Files to add that it lists already, as after a change of level.
     pub present: Vec<String>,
     pub removed_bytes: i64,
@@ -173,7 +173,7 @@ pub struct Effect {
     pub rewritten: Option<(ListEntry, Vec<u8>)>,
 }
 
-pub fn apply(bytes: &[u8], listed: &ListEntry, change: &Change, id: i64, settings: &Settings) -> Result<Effect> {
+pub(crate) fn apply(bytes: &[u8], listed: &ListEntry, change: &Change, id: i64, settings: &Settings) -> Result<Effect> {
     let mut effect = Effect::default();
     let mut loses_files = false;
     for entry in live_entries(bytes)? {

@@ -17,24 +17,24 @@ const LEGACY_COUNT_NAMES: [&str; 3] =
 const ROW_NAMES: [&str; 3] = ["added_rows_count", "existing_rows_count", "deleted_rows_count"];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Count {
+pub(crate) struct Count {
     pub files: i64,
     pub rows: i64,
 }
 
 impl Count {
-    pub fn add_file(&mut self, rows: i64) {
+    pub(crate) fn add_file(&mut self, rows: i64) {
         *self = self.plus(Self { files: 1, rows });
     }
 
-    pub fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self { files: self.files.saturating_add(other.files), rows: self.rows.saturating_add(other.rows) }
     }
 }
 
 /// The range of one partition field in a manifest.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Range {
+pub(crate) struct Range {
     pub contains_null: bool,
     pub contains_nan: bool,
     pub lower: Option<Vec<u8>>,
@@ -42,7 +42,7 @@ pub struct Range {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ListEntry {
+pub(crate) struct ListEntry {
     pub path: String,
     pub length: i64,
     /// It lists deletion vectors, not data files.
@@ -58,21 +58,21 @@ pub struct ListEntry {
 }
 
 impl ListEntry {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         file_name(&self.path)
     }
 
-    pub fn live(&self) -> Count {
+    pub(crate) fn live(&self) -> Count {
         self.added.plus(self.existing)
     }
 }
 
 /// The live data files of a list, or its deletion vectors.
-pub fn live_total(entries: &[ListEntry], deletes: bool) -> Count {
+pub(crate) fn live_total(entries: &[ListEntry], deletes: bool) -> Count {
     entries.iter().filter(|entry| entry.deletes == deletes).map(ListEntry::live).fold(Count::default(), Count::plus)
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Vec<ListEntry>> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Vec<ListEntry>> {
     records::open(bytes)?.map(|entry| decode_entry(&entry.map_err(records::undecodable)?)).collect()
 }
 
@@ -105,7 +105,7 @@ fn decode_entry(entry: &Value) -> Result<ListEntry> {
     })
 }
 
-pub fn encode(entries: &[ListEntry], settings: &Settings) -> Result<Vec<u8>> {
+pub(crate) fn encode(entries: &[ListEntry], settings: &Settings) -> Result<Vec<u8>> {
     let count_names = if settings.legacy_manifest_lists { LEGACY_COUNT_NAMES } else { COUNT_NAMES };
     let range = vec![
         required(509, "contains_null", "boolean"),

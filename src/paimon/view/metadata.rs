@@ -7,19 +7,19 @@ use serde_json::{Map, Value, json};
 
 use crate::{Error, Result, paimon::format::snapshot::Snapshot};
 
-pub const FIRST_PARTITION_FIELD_ID: i64 = 1000;
+pub(crate) const FIRST_PARTITION_FIELD_ID: i64 = 1000;
 /// Iceberg's own branch, which no tag may be called.
-pub const MAIN_REF: &str = "main";
+pub(crate) const MAIN_REF: &str = "main";
 /// The summary entry that names the Paimon commit.
-pub const IDENTITY: &str = "paimon-commit-identity";
+pub(crate) const IDENTITY: &str = "paimon-commit-identity";
 /// In front of an identity, it makes Java's next commit rebuild the view under the same UUID.
-pub const PROVISIONAL: &str = "provisional:";
+pub(crate) const PROVISIONAL: &str = "provisional:";
 /// The summary entry of the snapshots that we publish.
-pub const ENGINE: (&str, &str) = ("engine-name", "lakeside");
+pub(crate) const ENGINE: (&str, &str) = ("engine-name", "lakeside");
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Metadata {
+pub(crate) struct Metadata {
     pub format_version: i64,
     pub table_uuid: String,
     pub location: String,
@@ -42,7 +42,7 @@ pub struct Metadata {
 /// A snapshot of the Iceberg history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Listed {
+pub(crate) struct Listed {
     pub snapshot_id: i64,
     pub timestamp_ms: i64,
     pub summary: Map<String, Value>,
@@ -52,16 +52,16 @@ pub struct Listed {
 }
 
 impl Listed {
-    pub fn summary(&self, key: &str) -> Option<&str> {
+    pub(crate) fn summary(&self, key: &str) -> Option<&str> {
         self.summary.get(key)?.as_str()
     }
 
-    pub fn list_name(&self) -> &str {
+    pub(crate) fn list_name(&self) -> &str {
         file_name(&self.manifest_list)
     }
 
     /// Whether it was made from this commit, and not from another that had the same id.
-    pub fn is_of(&self, snapshot: &Snapshot) -> bool {
+    pub(crate) fn is_of(&self, snapshot: &Snapshot) -> bool {
         self.snapshot_id == snapshot.id
             && match self.summary(IDENTITY) {
                 Some(found) => found.trim_start_matches(PROVISIONAL) == identity(snapshot),
@@ -70,28 +70,28 @@ impl Listed {
             }
     }
 
-    pub fn is_provisional(&self) -> bool {
+    pub(crate) fn is_provisional(&self) -> bool {
         self.summary(IDENTITY).is_some_and(|identity| identity.starts_with(PROVISIONAL))
     }
 
-    pub fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         self.summary(ENGINE.0) == Some(ENGINE.1)
     }
 }
 
-pub fn identity(snapshot: &Snapshot) -> String {
+pub(crate) fn identity(snapshot: &Snapshot) -> String {
     let Snapshot { commit_user, commit_identifier, time_millis, .. } = snapshot;
     snapshot.uuid.clone().unwrap_or_else(|| format!("{commit_user}:{commit_identifier}:{time_millis}"))
 }
 
 /// Paimon finds its Iceberg files by name, whatever directory the metadata spells out. So do we.
-pub fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 impl Metadata {
     /// A new table with this partition spec, and as yet no location, schema or snapshot.
-    pub fn new(spec_fields: Value) -> Self {
+    pub(crate) fn new(spec_fields: Value) -> Self {
         let last_partition_id = spec_fields.as_array().and_then(|fields| fields.last()).map(|field| &field["field-id"]);
         let rest = [
             ("last-partition-id", last_partition_id.cloned().unwrap_or((FIRST_PARTITION_FIELD_ID - 1).into())),
@@ -105,7 +105,7 @@ impl Metadata {
         Self { table_uuid: uuid::Uuid::new_v4().to_string(), refs: Some(Map::new()), rest, ..Self::default() }
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let metadata: Self = serde_json::from_slice(bytes).map_err(|error| Error::corrupt(error.to_string()))?;
         if !(2..=3).contains(&metadata.format_version) {
             return Err(Error::corrupt(format!("its format version is {}, not 2 or 3", metadata.format_version)));
@@ -116,26 +116,26 @@ impl Metadata {
         Ok(metadata)
     }
 
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
         serde_json::to_vec_pretty(self).map_err(|error| Error::internal(error.to_string()))
     }
 
-    pub fn listed(&self, id: i64) -> Option<&Listed> {
+    pub(crate) fn listed(&self, id: i64) -> Option<&Listed> {
         self.snapshots.iter().find(|listed| listed.snapshot_id == id)
     }
 
-    pub fn head(&self) -> Option<&Listed> {
+    pub(crate) fn head(&self) -> Option<&Listed> {
         self.listed(self.current_snapshot_id)
     }
 
     /// By name, the snapshot of each tag that readers find.
-    pub fn tags(&self) -> BTreeMap<&str, i64> {
+    pub(crate) fn tags(&self) -> BTreeMap<&str, i64> {
         let tags = self.refs.iter().flatten().filter(|(_, reference)| reference["type"] == "tag");
         tags.filter_map(|(name, reference)| Some((name.as_str(), reference["snapshot-id"].as_i64()?))).collect()
     }
 
     /// Drops snapshots from the history, with whatever else names them.
-    pub fn retain_snapshots(&mut self, keep: impl Fn(&Listed) -> bool) {
+    pub(crate) fn retain_snapshots(&mut self, keep: impl Fn(&Listed) -> bool) {
         let dropped: BTreeSet<i64> =
             self.snapshots.iter().filter(|listed| !keep(listed)).map(|listed| listed.snapshot_id).collect();
         self.snapshots.retain(keep);
@@ -150,7 +150,7 @@ impl Metadata {
         }
     }
 
-    pub fn set_head(&mut self, id: i64) {
+    pub(crate) fn set_head(&mut self, id: i64) {
         (self.current_snapshot_id, self.last_sequence_number) = (id, id);
         if let Some(Value::Object(main)) = self.refs.as_mut().and_then(|refs| refs.get_mut(MAIN_REF)) {
             main.insert("snapshot-id".into(), id.into());
@@ -158,7 +158,7 @@ impl Metadata {
     }
 
     /// Makes these the refs that stand for Paimon tags. Other refs stay while their snapshot is listed.
-    pub fn set_tags(&mut self, tags: &BTreeMap<&str, i64>) {
+    pub(crate) fn set_tags(&mut self, tags: &BTreeMap<&str, i64>) {
         let mut refs = self.refs.clone().unwrap_or_default();
         refs.retain(|name, reference| {
             let Some(id) = reference["snapshot-id"].as_i64().filter(|id| self.listed(*id).is_some()) else {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// What readers will find, if anything.
     pub metadata: Option<Metadata>,
     /// Unset where the view is left alone.
@@ -39,7 +39,7 @@ pub struct Plan {
 }
 
 /// The snapshots and tags of the view's branch, before and after a change.
-pub struct Roots {
+pub(crate) struct Roots {
     pub before_or_after: Vec<Root>,
     pub after: Vec<Root>,
 }
@@ -59,13 +59,13 @@ impl Roots {
         }
     }
 
-    pub fn tags(&self) -> impl Iterator<Item = &Root> {
+    pub(crate) fn tags(&self) -> impl Iterator<Item = &Root> {
         self.after.iter().filter(|root| root.kind == RootKind::Tag)
     }
 }
 
 /// The ids of the listed snapshots whose commits these roots hold.
-pub fn held(metadata: &Metadata, roots: &[Root]) -> HashSet<i64> {
+pub(crate) fn held(metadata: &Metadata, roots: &[Root]) -> HashSet<i64> {
     let listed: BTreeMap<i64, &Listed> = metadata.snapshots.iter().map(|listed| (listed.snapshot_id, listed)).collect();
     let is_listed = |root: &&Root| listed.get(&root.id()).is_some_and(|listed| listed.is_of(&root.snapshot));
     roots.iter().filter(is_listed).map(Root::id).collect()

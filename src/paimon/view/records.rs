@@ -18,38 +18,38 @@ pub fn allow_any_avro_field_name() {
     let _ = validator::set_record_field_name_validator(Box::new(AnyName));
 }
 
-pub fn required(id: i64, name: &str, avro_type: impl Into<Json>) -> Json {
+pub(crate) fn required(id: i64, name: &str, avro_type: impl Into<Json>) -> Json {
     json!({"name": name, "type": avro_type.into(), "field-id": id})
 }
 
-pub fn optional(id: i64, name: &str, avro_type: impl Into<Json>) -> Json {
+pub(crate) fn optional(id: i64, name: &str, avro_type: impl Into<Json>) -> Json {
     json!({"name": name, "type": ["null", avro_type.into()], "default": null, "field-id": id})
 }
 
-pub fn record_type(name: &str, fields: Vec<Json>) -> Json {
+pub(crate) fn record_type(name: &str, fields: Vec<Json>) -> Json {
     json!({"type": "record", "name": name, "fields": fields})
 }
 
-pub fn parse_schema(schema: &Json) -> Result<Schema> {
+pub(crate) fn parse_schema(schema: &Json) -> Result<Schema> {
     Schema::parse(schema).map_err(|error| Error::unsupported(format!("cannot describe an Iceberg manifest: {error}")))
 }
 
-pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     Value::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
 /// The value of an [`optional`] field.
-pub fn nullable(value: Option<Value>) -> Value {
+pub(crate) fn nullable(value: Option<Value>) -> Value {
     Value::Union(value.is_some().into(), Box::new(value.unwrap_or(Value::Null)))
 }
 
 /// A record's field, unless it is absent or null.
-pub fn field<'a>(record: &'a Value, name: &str) -> Option<&'a Value> {
+pub(crate) fn field<'a>(record: &'a Value, name: &str) -> Option<&'a Value> {
     let Value::Record(fields) = plain(record)? else { return None };
     plain(&fields.iter().find(|(key, _)| key == name)?.1)
 }
 
-pub fn field_mut<'a>(record: &'a mut Value, name: &str) -> Option<&'a mut Value> {
+pub(crate) fn field_mut<'a>(record: &'a mut Value, name: &str) -> Option<&'a mut Value> {
     let Value::Record(fields) = record else { return None };
     fields.iter_mut().find(|(key, _)| key == name).map(|(_, value)| value)
 }
@@ -62,7 +62,7 @@ fn plain(value: &Value) -> Option<&Value> {
     }
 }
 
-pub fn integer(record: &Value, name: &str) -> Result<i64> {
+pub(crate) fn integer(record: &Value, name: &str) -> Result<i64> {
     match field(record, name) {
         Some(Value::Int(number)) => Ok((*number).into()),
         Some(Value::Long(number)) => Ok(*number),
@@ -70,28 +70,28 @@ pub fn integer(record: &Value, name: &str) -> Result<i64> {
     }
 }
 
-pub fn text<'a>(record: &'a Value, name: &str) -> Result<&'a str> {
+pub(crate) fn text<'a>(record: &'a Value, name: &str) -> Result<&'a str> {
     match field(record, name) {
         Some(Value::String(text)) => Ok(text),
         _ => Err(lacks(name)),
     }
 }
 
-pub fn lacks(name: &str) -> Error {
+pub(crate) fn lacks(name: &str) -> Error {
     Error::corrupt(format!("a record lacks `{name}`"))
 }
 
-pub fn open(bytes: &[u8]) -> Result<Reader<'static, &[u8]>> {
+pub(crate) fn open(bytes: &[u8]) -> Result<Reader<'static, &[u8]>> {
     avro::vet(bytes)?;
     Reader::new(bytes).map_err(undecodable)
 }
 
-pub fn undecodable(error: apache_avro::Error) -> Error {
+pub(crate) fn undecodable(error: apache_avro::Error) -> Error {
     Error::corrupt(format!("it is not readable Avro: {error}"))
 }
 
 /// A container file with these entries in its header.
-pub fn write(
+pub(crate) fn write(
     schema: &Schema,
     codec: Codec,
     header: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>,

@@ -17,7 +17,7 @@ const NESTED_ID_BASE: i64 = i32::MAX as i64 / 4;
 const NESTED_IDS_PER_COLUMN: i64 = 1024;
 
 /// Adds the schemas that the metadata lacks, and makes the last of `schemas` the current one.
-pub fn update(metadata: &mut Metadata, schemas: &[Schema]) -> Result<()> {
+pub(crate) fn update(metadata: &mut Metadata, schemas: &[Schema]) -> Result<()> {
     for schema in schemas {
         let converted = convert(schema, metadata.format_version);
         match (metadata.schemas.iter_mut().find(|known| known["schema-id"] == schema.id), converted) {
@@ -38,7 +38,7 @@ fn outline(schema: &Value) -> Vec<(&Value, &Value, Option<&str>)> {
 }
 
 /// The fields of the one partition spec.
-pub fn spec_fields(schema: &Schema) -> Value {
+pub(crate) fn spec_fields(schema: &Schema) -> Value {
     let field = |(id, key): (i64, &String)| {
         let source = schema.fields.iter().find(|field| field.name == *key).map(|field| field.id);
         json!({"name": key, "transform": "identity", "source-id": source, "field-id": id})

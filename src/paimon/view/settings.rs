@@ -8,13 +8,13 @@ use crate::{
     storage::Location,
 };
 
-pub const STORAGE: &str = "metadata.iceberg.storage";
-pub const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
+pub(crate) const STORAGE: &str = "metadata.iceberg.storage";
+pub(crate) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
 const STORAGE_LOCATION: &str = "metadata.iceberg.storage-location";
 
 /// A catalog outside the storage, which only Paimon's own connectors update.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outside {
+pub(crate) enum Outside {
     /// Points at one metadata file, and so sees edits to that file.
     Hive,
     /// Keeps its own copy of the metadata.
@@ -22,7 +22,7 @@ pub enum Outside {
 }
 
 impl Outside {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Hive => "Hive",
             Self::Rest => "REST",
@@ -31,7 +31,7 @@ impl Outside {
 }
 
 #[derive(Debug, Clone)]
-pub struct Settings {
+pub(crate) struct Settings {
     pub directory: Location,
     /// Holds both the table and `directory`: the table's own location, or the warehouse.
     pub anchor: Location,
@@ -48,7 +48,7 @@ pub struct Settings {
 
 impl Settings {
     /// `None` if the table has no view.
-    pub fn of(table: &Table) -> Result<Option<Self>> {
+    pub(crate) fn of(table: &Table) -> Result<Option<Self>> {
         let options = table.options();
         let (outside, in_catalog) = match choice(options, STORAGE).as_deref() {
             None | Some("disabled") => return Ok(None),
@@ -89,17 +89,17 @@ impl Settings {
         }))
     }
 
-    pub fn has_row_ids(&self) -> bool {
+    pub(crate) fn has_row_ids(&self) -> bool {
         self.format_version >= 3
     }
 
     /// Whether a commit that adds a file at this level adds it to the view.
-    pub fn publishes_level(&self, level: i64) -> bool {
+    pub(crate) fn publishes_level(&self, level: i64) -> bool {
         self.top_level.is_none_or(|top| if self.publishes_vectors { level > 0 } else { level == top })
     }
 }
 
-pub fn choice(options: &Options, key: &str) -> Option<String> {
+pub(crate) fn choice(options: &Options, key: &str) -> Option<String> {
     options.get(key).map(|value| value.trim().to_ascii_lowercase())
 }
 

@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Default)]
-pub struct DataFile {
+pub(crate) struct DataFile {
     pub added: bool,
     pub identity: Identity,
     pub partition: Vec<u8>,
@@ -40,7 +40,7 @@ pub struct DataFile {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct DeletionVector {
+pub(crate) struct DeletionVector {
     pub partition: Vec<u8>,
     pub bucket: i64,
     pub data_file: String,
@@ -50,7 +50,7 @@ pub struct DeletionVector {
 }
 
 /// An index file that holds deletion vectors.
-pub struct VectorFile {
+pub(crate) struct VectorFile {
     pub location: Location,
     pub external_path: Option<String>,
     pub size: i64,
@@ -58,7 +58,7 @@ pub struct VectorFile {
 }
 
 /// The ADDs and DELETEs that lead from a snapshot to the next, in order.
-pub async fn changes(table: &Table, parent: &Root, root: &Root) -> Result<Vec<DataFile>> {
+pub(crate) async fn changes(table: &Table, parent: &Root, root: &Root) -> Result<Vec<DataFile>> {
     // A restore leaves out of its delta the files that only change level, and their level decides what is published.
     if table.schema.primary_keys.is_empty() || !root.snapshot.is_restore() {
         return delta(table, root).await;
@@ -74,7 +74,7 @@ async fn delta(table: &Table, root: &Root) -> Result<Vec<DataFile>> {
     entries(table, root, &root.snapshot.delta_manifest_list, root.snapshot.delta_manifest_list_size).await
 }
 
-pub async fn live_files(table: &Table, root: &Root) -> Result<Vec<DataFile>> {
+pub(crate) async fn live_files(table: &Table, root: &Root) -> Result<Vec<DataFile>> {
     let base = entries(table, root, &root.snapshot.base_manifest_list, root.snapshot.base_manifest_list_size);
     let (mut files, delta) = tokio::try_join!(base, delta(table, root))?;
     files.extend(delta);
@@ -84,7 +84,7 @@ pub async fn live_files(table: &Table, root: &Root) -> Result<Vec<DataFile>> {
 }
 
 /// How many data files are live, from the two lists alone.
-pub async fn count_live_files(table: &Table, root: &Root) -> Result<i64> {
+pub(crate) async fn count_live_files(table: &Table, root: &Root) -> Result<i64> {
     let mut count = 0i64;
     for name in [&root.snapshot.base_manifest_list, &root.snapshot.delta_manifest_list] {
         let list = table.read_list(name, None).await?.ok_or_else(|| missing(table, root, name))?;
@@ -158,7 +158,7 @@ fn read_details(cursor: &mut Cursor<'_>, record: &Shape, file: &mut DataFile) ->
     Ok(())
 }
 
-pub async fn vector_files(table: &Table, root: &Root) -> Result<Vec<VectorFile>> {
+pub(crate) async fn vector_files(table: &Table, root: &Root) -> Result<Vec<VectorFile>> {
     let Some(name) = &root.snapshot.index_manifest else { return Ok(Vec::new()) };
     let layout = table.layout.clone();
     let read = table.decode_metadata(name, None, move |manifest, _| {

@@ -7,7 +7,7 @@ use super::settings::Settings;
 use crate::storage::Location;
 
 #[derive(Debug, Clone)]
-pub struct Spelling {
+pub(crate) struct Spelling {
     anchor: Location,
     text: String,
     /// Nothing shows how the writer spells it, so the writer must not build on what we publish.
@@ -16,7 +16,7 @@ pub struct Spelling {
 
 /// What the place that the metadata names is, compared to where we found it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub(crate) enum Place {
     Same,
     /// Another mount of the same storage, or where the table was before a move. We cannot tell.
     OutOfSight,
@@ -25,24 +25,24 @@ pub enum Place {
 }
 
 impl Spelling {
-    pub fn guess(settings: &Settings) -> Self {
+    pub(crate) fn guess(settings: &Settings) -> Self {
         let scheme = if settings.anchor.is_local() { "file:" } else { "" };
         let text = format!("{scheme}{}", settings.anchor).trim_end_matches('/').to_owned();
         Self { anchor: settings.anchor.clone(), text, is_guess: true }
     }
 
     /// From the path of any file in the metadata directory.
-    pub fn like(path: &str, settings: &Settings) -> Option<Self> {
+    pub(crate) fn like(path: &str, settings: &Settings) -> Option<Self> {
         let (directory, _) = path.rsplit_once('/')?;
         let text = directory.strip_suffix(settings.directory.relative_to(&settings.anchor)?)?.strip_suffix('/')?;
         Some(Self { anchor: settings.anchor.clone(), text: text.to_owned(), is_guess: false })
     }
 
-    pub fn guessed_if(self, is_guess: bool) -> Self {
+    pub(crate) fn guessed_if(self, is_guess: bool) -> Self {
         Self { is_guess, ..self }
     }
 
-    pub fn spell(&self, location: &Location) -> String {
+    pub(crate) fn spell(&self, location: &Location) -> String {
         match location.relative_to(&self.anchor) {
             Some(relative) => format!("{}/{relative}", self.text),
             None if *location == self.anchor => self.text.clone(),
@@ -50,7 +50,7 @@ impl Spelling {
         }
     }
 
-    pub fn place(&self, directory: &Location) -> Place {
+    pub(crate) fn place(&self, directory: &Location) -> Place {
         match Location::parse(&self.spell(directory)) {
             Ok(named) if named == *directory => Place::Same,
             Ok(named) if !named.is_local() && !directory.is_local() => {

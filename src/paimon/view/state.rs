@@ -14,14 +14,14 @@ use crate::{
     storage::{FileInfo, Location},
 };
 
-pub const VERSION_HINT: &str = "version-hint.text";
+pub(crate) const VERSION_HINT: &str = "version-hint.text";
 /// Java's rollback leaves this file, to make its next commit look for abandoned versions.
-pub const RETIRE_PENDING: &str = "retire-pending";
+pub(crate) const RETIRE_PENDING: &str = "retire-pending";
 /// A writer may still be publishing, or cleaning up after, a commit that is younger than this.
-pub const BUSY_MILLIS: i64 = 60_000;
+pub(crate) const BUSY_MILLIS: i64 = 60_000;
 const WAITS_MILLIS: [u64; 8] = [10, 20, 50, 100, 200, 400, 800, 1600];
 
-pub struct State {
+pub(crate) struct State {
     /// The directory by name, listed before the Paimon snapshots: a version above those is not just newer.
     pub files: HashMap<String, FileInfo>,
     pub versions: Vec<i64>,
@@ -121,7 +121,7 @@ impl View {
 }
 
 /// Gives damage to Iceberg metadata its own reason and remedy.
-pub fn unreadable(error: Error) -> Error {
+pub(crate) fn unreadable(error: Error) -> Error {
     if error.kind != ErrorKind::DataLoss {
         return error;
     }
@@ -133,6 +133,6 @@ pub fn unreadable(error: Error) -> Error {
         )
 }
 
-pub fn kept_changing() -> Error {
+pub(crate) fn kept_changing() -> Error {
     Error::conflict("the table's Iceberg metadata kept changing while it was being updated; send the call again")
 }

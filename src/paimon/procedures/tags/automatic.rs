@@ -8,7 +8,7 @@ use crate::{
     paimon::{Table, format::options::Options, roots::Root},
 };
 
-pub async fn check_not_tagged(table: &Table, name: &str, source: &Root) -> Result<()> {
+pub(crate) async fn check_not_tagged(table: &Table, name: &str, source: &Root) -> Result<()> {
     if !is_automatic(table.options(), name) {
         return Ok(());
     }
@@ -26,7 +26,7 @@ pub async fn check_not_tagged(table: &Table, name: &str, source: &Root) -> Resul
     }
 }
 
-pub fn is_automatic(options: &Options, name: &str) -> bool {
+pub(crate) fn is_automatic(options: &Options, name: &str) -> bool {
     format_of(options).is_some_and(|format| fits(name, format))
 }
 

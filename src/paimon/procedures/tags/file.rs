@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The source's JSON, with this lifetime in place of any that it had. It starts on the wall clock of the call's zone.
-pub fn with_lifetime(source: &Snapshot, lifetime: Option<Duration>, call: &Invocation) -> Result<Snapshot> {
+pub(crate) fn with_lifetime(source: &Snapshot, lifetime: Option<Duration>, call: &Invocation) -> Result<Snapshot> {
     let plain = source.untagged()?;
     let Some(lifetime) = lifetime else { return Ok(plain) };
     let unwritable = |error| Error::internal(format!("cannot write a tag's JSON: {error}"));
@@ -32,7 +32,7 @@ pub fn with_lifetime(source: &Snapshot, lifetime: Option<Duration>, call: &Invoc
 
 /// On an object store, finding our own bytes under a name is how a resent write is known to have landed. So that two
 /// calls that race with the same tag cannot both think so, each ends its JSON in white space of its own.
-pub fn bytes_of(tag: &Root) -> Bytes {
+pub(crate) fn bytes_of(tag: &Root) -> Bytes {
     if tag.location.is_local() {
         return tag.snapshot.json.clone();
     }
@@ -40,7 +40,7 @@ pub fn bytes_of(tag: &Root) -> Bytes {
     [tag.snapshot.json.trim_ascii_end(), &mark].concat().into()
 }
 
-pub fn wants_success_file(table: &Table) -> Result<bool> {
+pub(crate) fn wants_success_file(table: &Table) -> Result<bool> {
     table.options().is_on("tag.create-success-file")
 }
 
@@ -49,7 +49,7 @@ fn success_file(table: &Table, name: &str) -> Result<Location> {
 }
 
 /// One that an earlier tag of this name left keeps its creation time.
-pub async fn write_success_file(table: &Table, name: &str, call: &Invocation) -> Result<()> {
+pub(crate) async fn write_success_file(table: &Table, name: &str, call: &Invocation) -> Result<()> {
     let (file, now) = (success_file(table, name)?, call.now());
     let earlier = table.storage.read(&file).await?.and_then(|json| serde_json::from_slice::<Value>(&json).ok());
     let created = earlier.and_then(|earlier| earlier["creationTime"].as_i64()).unwrap_or(now);
@@ -57,7 +57,7 @@ pub async fn write_success_file(table: &Table, name: &str, call: &Invocation) ->
 }
 
 /// The success files that go with these tags.
-pub async fn success_files(table: &Table, tags: &[Root]) -> Result<Vec<FileInfo>> {
+pub(crate) async fn success_files(table: &Table, tags: &[Root]) -> Result<Vec<FileInfo>> {
     if !wants_success_file(table)? {
         return Ok(Vec::new());
     }

@@ -1,6 +1,6 @@
 //! What the tag procedures share: names, sources, writing a tag and deleting tags.
 
-pub mod automatic;
+pub(crate) mod automatic;
 mod file;
 
 use std::{sync::Arc, time::Duration};
@@ -30,7 +30,7 @@ use crate::{
 /// Far beyond this, adding the lifetime to a date fails in every Java writer that expires tags.
 const MAX_LIFETIME: Duration = Duration::from_secs(100_000 * 365 * 86_400);
 
-pub fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     check_existing_name(name)?;
     if name.contains(',') {
         return Err(Error::invalid(format!("the tag name {name:?} has a comma, at which delete_tag would split it")));
@@ -44,7 +44,7 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 /// Java lets a tag have a comma, and such a tag can still be renamed.
-pub fn check_existing_name(name: &str) -> Result<()> {
+pub(crate) fn check_existing_name(name: &str) -> Result<()> {
     if name.trim().is_empty() {
         return Err(Error::invalid("Tag name shouldn't be blank."));
     }
@@ -54,7 +54,7 @@ pub fn check_existing_name(name: &str) -> Result<()> {
     }
 }
 
-pub fn lifetime(time_retained: &Option<String>) -> Result<Option<Duration>> {
+pub(crate) fn lifetime(time_retained: &Option<String>) -> Result<Option<Duration>> {
     match given(time_retained).map(clock::parse_duration).transpose().map_err(|error| error.at("time_retained"))? {
         Some(lifetime) if lifetime > MAX_LIFETIME => {
             Err(Error::invalid("time_retained is over 100000 years; leave it out for a tag that never expires"))
@@ -64,14 +64,14 @@ pub fn lifetime(time_retained: &Option<String>) -> Result<Option<Duration>> {
 }
 
 /// Lists the snapshots, checks the caller's expectation and starts the report.
-pub async fn begin(table: &Table, call: &Invocation) -> Result<(Series, Report)> {
+pub(crate) async fn begin(table: &Table, call: &Invocation) -> Result<(Series, Report)> {
     let series = table.snapshots().await?;
     call.check_latest(series.latest())?;
     let report = Report { snapshot_id: series.latest(), ..Report::default() };
     Ok((series, report))
 }
 
-pub async fn existing(table: &Table, name: &str) -> Result<Root> {
+pub(crate) async fn existing(table: &Table, name: &str) -> Result<Root> {
     let (wanted, others): (Vec<_>, Vec<_>) =
         table.tag_files(&table.branch).await?.into_iter().partition(|(found, _)| found == name);
     table.load_tags(&table.branch, wanted).await?.pop().ok_or_else(|| {
@@ -82,7 +82,7 @@ pub async fn existing(table: &Table, name: &str) -> Result<Root> {
 }
 
 /// The latest snapshot, or the one with this id, or else a tag on that id. `verb` is "create" or "replace".
-pub async fn source(table: &Table, series: &Series, id: Option<i64>, verb: &str) -> Result<Root> {
+pub(crate) async fn source(table: &Table, series: &Series, id: Option<i64>, verb: &str) -> Result<Root> {
     let missing = |which: String| {
         Error::not_found(reason::SNAPSHOT_NOT_FOUND, format!("Cannot {verb} tag because {which} doesn't exist."))
     };
@@ -94,7 +94,7 @@ pub async fn source(table: &Table, series: &Series, id: Option<i64>, verb: &str)
 }
 
 /// The oldest snapshot whose `measure` is at least `least`, or the oldest such tag if it measures less than that.
-pub async fn first_from(
+pub(crate) async fn first_from(
     table: &Table,
     series: &Series,
     least: i64,
@@ -106,7 +106,7 @@ pub async fn first_from(
 }
 
 /// The result of the two procedures that choose a snapshot.
-pub fn set_chosen(report: &mut Report, name: &str, source: &Root) {
+pub(crate) fn set_chosen(report: &mut Report, name: &str, source: &Root) {
     use ColumnType::{Bigint, String};
     let columns = [("tagName", String), ("snapshot", Bigint), ("commit_time", Bigint), ("watermark", String)];
     report.columns = columns.map(|(name, kind)| Column { name: name.to_owned(), r#type: kind.into() }).into();
@@ -116,7 +116,7 @@ pub fn set_chosen(report: &mut Report, name: &str, source: &Root) {
 }
 
 /// A tag on the commit of `source`, not yet written.
-pub async fn draft(
+pub(crate) async fn draft(
     table: &Table,
     name: &str,
     source: &Root,
@@ -130,7 +130,7 @@ pub async fn draft(
     table.root(&table.branch, RootKind::Tag, name, Arc::new(snapshot))
 }
 
-pub async fn create(
+pub(crate) async fn create(
     table: &Table,
     name: &str,
     source: &Root,
@@ -160,7 +160,7 @@ pub async fn create(
     Ok(())
 }
 
-pub async fn check_free(table: &Table, tag: &Root) -> Result<()> {
+pub(crate) async fn check_free(table: &Table, tag: &Root) -> Result<()> {
     table.storage.head(&tag.location).await?.map_or(Ok(()), |_| Err(taken(tag)))
 }
 
@@ -170,7 +170,7 @@ fn taken(tag: &Root) -> Error {
 }
 
 /// Does `work` while no other Lakeside can collect `source`.
-pub async fn holding(
+pub(crate) async fn holding(
     table: &Table,
     tag: &Root,
     source: &Root,
@@ -184,7 +184,7 @@ pub async fn holding(
 }
 
 /// Writes the tag if its name is free, and withdraws it if Java has removed its source meanwhile.
-pub async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
+pub(crate) async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
     let bytes = file::bytes_of(tag);
     match table.storage.create(&tag.location, bytes.clone()).await {
         Ok(Creation::Created) => {}
@@ -201,7 +201,7 @@ pub async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
 }
 
 /// Deletes tags through the collector, and returns those that it removed.
-pub async fn delete(
+pub(crate) async fn delete(
     table: &Table,
     series: &Series,
     tags: Vec<Root>,
@@ -221,7 +221,7 @@ pub async fn delete(
 }
 
 /// Java's expiry assumes that a deleted file never comes back. Only a tag keeps it off the files of a restore.
-pub async fn warn_of_restores(table: &Table, series: &Series, tags: &[Root], report: &mut Report) -> Result<()> {
+pub(crate) async fn warn_of_restores(table: &Table, series: &Series, tags: &[Root], report: &mut Report) -> Result<()> {
     let oldest = tags.iter().map(Root::id).min();
     let mut restores = table.load(series, |id| Some(id) > oldest).await?;
     restores.retain(|root| root.snapshot.is_restore());
