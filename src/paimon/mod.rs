@@ -1,7 +1,9 @@
 //! Apache Paimon tables.
 
+mod all_roots;
 pub mod collector;
 pub mod commit;
+mod compat;
 pub mod format;
 pub mod gate;
 mod listings;
@@ -11,10 +13,10 @@ pub mod records;
 mod rollback;
 pub mod roots;
 pub mod state;
-pub mod survey;
 mod table;
 pub mod view;
 
+pub use compat::survey;
 pub use listings::{LISTINGS, list};
 pub use procedures::{due, run};
 pub use table::{MAIN_BRANCH, Policy, Table};

@@ -6,11 +6,11 @@ use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 
 use super::{
+    candidate_index::CandidateIndex,
     candidates::{Candidate, Candidates, Id},
-    census::Census,
-    reach::{Files, Outline, Reach, manifests_of},
+    reach::{Files, Reach, RootManifests, manifests_of},
+    reached::find_reached,
     scan,
-    tally::tally,
 };
 use crate::{
     ErrorKind, Result,
@@ -37,31 +37,31 @@ pub struct Subject {
 
 /// The answers are in the order of `subjects`.
 pub async fn flaws(table: &Table, subjects: Vec<Subject>, control: &Control) -> Result<Vec<Flaws>> {
-    let loaded = table.all(subjects, |table, subject| async move { outline(&table, subject).await }).await?;
-    let (mut outlines, mut flaws): (Vec<Outline>, Vec<Flaws>) = loaded.into_iter().unzip();
-    let census = match Census::gather(table, &outlines, &[], control).await {
-        Ok(census) if !outlines.iter().any(|outline| lacks_a_manifest(outline, &census)) => census,
+    let loaded = table.all(subjects, |table, subject| async move { read_lists(&table, subject).await }).await?;
+    let (mut roots, mut flaws): (Vec<RootManifests>, Vec<Flaws>) = loaded.into_iter().unzip();
+    let index = match CandidateIndex::gather(table, &roots, &[], control).await {
+        Ok(index) if !roots.iter().any(|manifests| lacks_a_manifest(manifests, &index)) => index,
         Err(error) if error.kind != ErrorKind::DataLoss => return Err(error),
         _ => {
-            let unusable = unusable_manifests(table, &outlines).await?;
-            outlines.iter_mut().zip(&mut flaws).for_each(|(outline, flaws)| leave_out(outline, &unusable, flaws));
-            Census::gather(table, &outlines, &[], control).await?
+            let unusable = unusable_manifests(table, &roots).await?;
+            roots.iter_mut().zip(&mut flaws).for_each(|(manifests, flaws)| leave_out(manifests, &unusable, flaws));
+            CandidateIndex::gather(table, &roots, &[], control).await?
         }
     };
 
     // Few files are bad, so looking for just those again is what makes an answer for each root cheap.
-    let (bad, by_candidate) = bad_files(table, &census, &outlines, control).await?;
+    let (bad, by_candidate) = bad_files(table, &index, &roots, control).await?;
     if by_candidate.is_empty() {
         return Ok(flaws);
     }
-    let mut census = Census::of_listed(bad);
-    census.search(table, &outlines, control).await?;
-    for (outline, flaws) in outlines.iter().zip(&mut flaws) {
+    let mut index = CandidateIndex::of_listed(bad);
+    index.search(table, &roots, control).await?;
+    for (manifests, flaws) in roots.iter().zip(&mut flaws) {
         // A delta also names files that it deletes or compacts, which no reader of it opens.
-        let streamed = manifests_of(&outline.delta).filter(|_| outline.reach.streamed_delta);
-        let streamed = streamed.flat_map(|meta| census.hits(&meta.name)).filter(|hit| hit.added && !hit.compacted);
-        let state = Outline { reach: Reach { streamed_delta: false, ..outline.reach }, ..outline.clone() };
-        let reached = tally(table, &census, &[state])?;
+        let streamed = manifests_of(&manifests.delta).filter(|_| manifests.reach.streamed_delta);
+        let streamed = streamed.flat_map(|meta| index.hits(&meta.name)).filter(|hit| hit.added && !hit.compacted);
+        let state = RootManifests { reach: Reach { streamed_delta: false, ..manifests.reach }, ..manifests.clone() };
+        let reached = find_reached(table, &index, &[state])?;
         let needed = (0..by_candidate.len() as Id).filter(|id| reached.by(*id).is_some());
         let needed = needed.chain(streamed.map(|hit| hit.candidate));
         flaws.extend(needed.filter_map(|id| by_candidate.get(id as usize)).cloned());
@@ -69,9 +69,9 @@ pub async fn flaws(table: &Table, subjects: Vec<Subject>, control: &Control) -> 
     Ok(flaws)
 }
 
-fn lacks_a_manifest(outline: &Outline, census: &Census) -> bool {
-    let manifests = outline.tree().chain(manifests_of(&outline.changelog)).map(|meta| &*meta.name);
-    manifests.chain(outline.index_manifest()).any(|name| census.missing.contains(name))
+fn lacks_a_manifest(manifests: &RootManifests, index: &CandidateIndex) -> bool {
+    let names = manifests.tree().chain(manifests_of(&manifests.changelog)).map(|meta| &*meta.name);
+    names.chain(manifests.index_manifest()).any(|name| index.missing.contains(name))
 }
 
 /// Sorts the outcome of reading a file of the manifest directory.
@@ -86,7 +86,10 @@ fn usable<T>(table: &Table, name: &str, kind: FileKind, read: Result<Option<T>>)
     }
 }
 
-async fn outline(table: &Table, Subject { root, options, starts_series }: Subject) -> Result<(Outline, Flaws)> {
+async fn read_lists(
+    table: &Table,
+    Subject { root, options, starts_series }: Subject,
+) -> Result<(RootManifests, Flaws)> {
     let mut reach = Reach { must_be_whole: false, ..Reach::of(&root, options.as_ref()) };
     let (snapshot, has_state, mut flaws) = (root.snapshot.clone(), root.kind != RootKind::Changelog, Flaws::new());
     let has_delta = has_state || reach.streamed_delta;
@@ -113,18 +116,18 @@ async fn outline(table: &Table, Subject { root, options, starts_series }: Subjec
     if delta.is_none() {
         reach.files = Files::None;
     }
-    Ok((Outline { root, reach, base, delta, changelog }, flaws))
+    Ok((RootManifests { root, reach, base, delta, changelog }, flaws))
 }
 
 /// By name.
-async fn unusable_manifests(table: &Table, outlines: &[Outline]) -> Result<HashMap<String, Arc<Flaw>>> {
-    let manifests = outlines.iter().flat_map(|outline| outline.tree().chain(manifests_of(&outline.changelog)));
-    let manifests: HashSet<Arc<ManifestMeta>> = manifests.cloned().collect();
-    let data = table.all(manifests.into_iter().collect(), |table, meta: Arc<ManifestMeta>| async move {
+async fn unusable_manifests(table: &Table, roots: &[RootManifests]) -> Result<HashMap<String, Arc<Flaw>>> {
+    let listed = roots.iter().flat_map(|manifests| manifests.tree().chain(manifests_of(&manifests.changelog)));
+    let listed: HashSet<Arc<ManifestMeta>> = listed.cloned().collect();
+    let data = table.all(listed.into_iter().collect(), |table, meta: Arc<ManifestMeta>| async move {
         let read = scan::contents(&table, &meta, FileKind::Data).await;
         Ok(usable(&table, &meta.name, FileKind::Manifest, read)?.err().map(|flaw| (meta.name.to_string(), flaw)))
     });
-    let indexes: HashSet<String> = outlines.iter().filter_map(Outline::index_manifest).map(str::to_owned).collect();
+    let indexes: HashSet<String> = roots.iter().filter_map(RootManifests::index_manifest).map(str::to_owned).collect();
     let indexes = table.all(indexes.into_iter().collect(), |table, name: String| async move {
         let read = scan::index_contents(&table, &name).await;
         Ok(usable(&table, &name, FileKind::IndexManifest, read)?.err().map(|flaw| (name, flaw)))
@@ -132,31 +135,31 @@ async fn unusable_manifests(table: &Table, outlines: &[Outline]) -> Result<HashM
     Ok(data.await?.into_iter().chain(indexes.await?).flatten().collect())
 }
 
-/// Moves the unusable manifests from an outline to its flaws.
-fn leave_out(outline: &mut Outline, unusable: &HashMap<String, Arc<Flaw>>, flaws: &mut Flaws) {
-    if let Some(flaw) = outline.index_manifest().and_then(|name| unusable.get(name)) {
+/// Moves the unusable manifests from a root to its flaws.
+fn leave_out(manifests: &mut RootManifests, unusable: &HashMap<String, Arc<Flaw>>, flaws: &mut Flaws) {
+    if let Some(flaw) = manifests.index_manifest().and_then(|name| unusable.get(name)) {
         flaws.push(flaw.clone());
-        outline.reach.indexes = false;
+        manifests.reach.indexes = false;
     }
-    if outline.tree().any(|meta| meta.deleted > 0 && unusable.contains_key(&*meta.name)) {
-        outline.reach.files = Files::None;
+    if manifests.tree().any(|meta| meta.deleted > 0 && unusable.contains_key(&*meta.name)) {
+        manifests.reach.files = Files::None;
     }
-    for list in [&mut outline.base, &mut outline.delta, &mut outline.changelog].into_iter().flatten() {
+    for list in [&mut manifests.base, &mut manifests.delta, &mut manifests.changelog].into_iter().flatten() {
         flaws.extend(list.manifests.iter().filter_map(|meta| unusable.get(&*meta.name)).cloned());
         let manifests = list.manifests.iter().filter(|meta| !unusable.contains_key(&*meta.name)).cloned().collect();
         *list = Arc::new(ManifestList { size: list.size, manifests });
     }
 }
 
-/// The files that some outline reaches and that storage lacks, with the flaw of each. It lists directories, not files.
+/// The files that some root reaches and that storage lacks, with the flaw of each. It lists directories, not files.
 async fn bad_files(
     table: &Table,
-    census: &Census,
-    outlines: &[Outline],
+    index: &CandidateIndex,
+    roots: &[RootManifests],
     control: &Control,
 ) -> Result<(Candidates, Flaws)> {
     use FileKind::{ChangelogData, Data, DataExtra, Index, Statistics};
-    let (reached, candidates) = (tally(table, census, outlines)?, &census.candidates);
+    let (reached, candidates) = (find_reached(table, index, roots)?, &index.candidates);
     let is_needed = |(id, file): &(Id, Candidate<'_>)| {
         reached.by(*id).is_some() && matches!(file.kind, Data | DataExtra | ChangelogData | Index | Statistics)
     };

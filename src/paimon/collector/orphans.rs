@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 
 use super::{
-    Doom,
+    Removal,
+    candidate_index::CandidateIndex,
     candidates::{Candidate, Candidates},
-    census::Census,
-    judge::{Verdict, judge},
+    live::{LiveFiles, find_live},
     reach::{Files, Reach},
-    sweep::{Doomed, allowed_external_locations, is_within},
+    sweep::{FilesToDelete, allowed_external_locations, is_within},
 };
 use crate::{
     Error, Result,
@@ -18,8 +18,8 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
+        all_roots::AllRoots,
         roots::{EARLIEST, LATEST, Root, RootKind},
-        survey::Survey,
         table::declared_external_paths,
     },
     report::{FileKind, Report},
@@ -40,7 +40,7 @@ pub struct Search<'a> {
     /// Only files last modified strictly before this go.
     pub cutoff: i64,
     /// For the dry run of a call that first removes roots: that removal, and the files that it takes itself.
-    pub after: Option<(&'a Doom, &'a foldhash::HashSet<String>)>,
+    pub after: Option<(&'a Removal, &'a foldhash::HashSet<String>)>,
     pub count_young: bool,
 }
 
@@ -56,34 +56,37 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
     }
 
     let is_old = listed.is_old;
-    let mut census = Census::of_listed(listed.candidates);
-    let choose = |survey: &Survey, _: &Census| match search.after {
-        Some((doom, _)) => everything_named(&doom.applied_to(survey)),
-        None => everything_named(survey),
+    let mut index = CandidateIndex::of_listed(listed.candidates);
+    let choose = |all_roots: &AllRoots, _: &CandidateIndex| match search.after {
+        Some((removal, _)) => everything_named(&removal.applied_to(all_roots)),
+        None => everything_named(all_roots),
     };
-    let mut verdict: Verdict = judge(table, &mut census, None, choose, &call.control).await?;
+    let mut live: LiveFiles = find_live(table, &mut index, None, choose, &call.control).await?;
     if !call.dry_run {
         // The first look can take minutes, in which a restore or an undo may have published old files again.
-        verdict = judge(table, &mut census, None, choose, &call.control).await?;
+        live = find_live(table, &mut index, None, choose, &call.control).await?;
     }
 
-    let is_orphan = |candidate| verdict.held.by(candidate).is_none();
+    let is_orphan = |candidate| live.held.by(candidate).is_none();
     let reason = |candidate| (is_orphan(candidate) && is_old.get(candidate as usize) == Some(&true)).then_some(0);
-    let mut doomed =
-        Doomed::new(census.candidates.clone(), vec!["no snapshot, tag or changelog refers to it".to_owned()], reason);
+    let mut to_delete = FilesToDelete::new(
+        index.candidates.clone(),
+        vec!["no snapshot, tag or changelog refers to it".to_owned()],
+        reason,
+    );
     if !call.dry_run {
-        doomed.delete(table, &call.control).await?;
-        doomed.remove_empty_directories(table).await;
+        to_delete.delete(table, &call.control).await?;
+        to_delete.remove_empty_directories(table).await;
     }
-    report.add_deleted(Arc::new(doomed));
+    report.add_deleted(Arc::new(to_delete));
     let too_young = (0..).zip(&is_old).filter(|(candidate, is_old)| !**is_old && is_orphan(*candidate)).count();
     Ok(Orphans { report, too_young })
 }
 
 /// Like Java, this keeps whatever any root still names, even in a DELETE entry or a list that it no longer needs.
-fn everything_named(survey: &Survey) -> Result<Vec<(Root, Reach)>> {
+fn everything_named(all_roots: &AllRoots) -> Result<Vec<(Root, Reach)>> {
     let mut roots = Vec::new();
-    for branch in &survey.branches {
+    for branch in &all_roots.branches {
         if branch.options.is_none() && branch.roots().next().is_some() {
             return Err(Error::precondition(
                 reason::BRANCH_WITHOUT_SCHEMA,

@@ -6,10 +6,10 @@ use crate::{
     Result,
     paimon::{
         Table,
+        all_roots::AllRoots,
         format::{manifest_list::ManifestMeta, options::Options},
         reader::{ManifestList, missing_part},
         roots::{Root, RootKind},
-        survey::Survey,
     },
     report::FileKind,
     storage::Location,
@@ -65,9 +65,9 @@ impl Reach {
         }
     }
 
-    /// Every root of a survey with all that it needs, the table's own snapshots first.
-    pub(crate) fn of_all(survey: &Survey) -> Vec<(Root, Self)> {
-        let branches = survey.branches.iter();
+    /// Every root with all that it needs, the table's own snapshots first.
+    pub(crate) fn of_all(all_roots: &AllRoots) -> Vec<(Root, Self)> {
+        let branches = all_roots.branches.iter();
         branches
             .flat_map(|branch| branch.roots().map(|root| (root.clone(), Self::of(root, branch.options.as_ref()))))
             .collect()
@@ -76,7 +76,7 @@ impl Reach {
 
 /// A root with the lists that its reach calls for. One that is missing or not called for is `None`.
 #[derive(Debug, Clone)]
-pub(crate) struct Outline {
+pub(crate) struct RootManifests {
     pub root: Root,
     pub reach: Reach,
     pub base: Option<Arc<ManifestList>>,
@@ -88,7 +88,7 @@ pub(crate) fn manifests_of(list: &Option<Arc<ManifestList>>) -> impl Iterator<It
     list.iter().flat_map(|list| &list.manifests)
 }
 
-impl Outline {
+impl RootManifests {
     pub(crate) async fn load_all(table: &Table, mut roots: Vec<(Root, Reach)>) -> Result<Vec<Self>> {
         roots.retain(|(_, reach)| reach.tree || reach.indexes || reach.changelog);
         table.all(roots, |table, (root, reach)| async move { Self::load(&table, root, reach).await }).await

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{
+    candidate_index::CandidateIndex,
     candidates::Id,
-    census::Census,
-    reach::{Files, Outline, Reach, manifests_of},
-    tally::{Reached, tally},
+    reach::{Files, Reach, RootManifests, manifests_of},
+    reached::{Reached, find_reached},
 };
 use crate::{
     Result,
@@ -19,9 +19,9 @@ use crate::{
     invocation::Control,
     paimon::{
         Table,
+        all_roots::AllRoots,
         format::{manifest_list::ManifestMeta, snapshot::Snapshot},
         roots::{Root, RootKind},
-        survey::Survey,
     },
 };
 
@@ -45,12 +45,12 @@ fn is_one_line<'a>(roots: impl Iterator<Item = &'a Root> + Clone) -> bool {
 }
 
 /// Whether the child's base is exactly the parent's manifests, which proves the descent.
-fn extends(parent: &Outline, child: &Outline) -> bool {
+fn extends(parent: &RootManifests, child: &RootManifests) -> bool {
     parent.tree().map(|meta| &meta.name).eq(manifests_of(&child.base).map(|meta| &meta.name))
 }
 
 /// Merging manifests cancels ADDs against DELETEs, so a child's base has as many files as its parent.
-fn file_counts_agree(parent: &Outline, child: &Outline) -> bool {
+fn file_counts_agree(parent: &RootManifests, child: &RootManifests) -> bool {
     let net = |meta: &Arc<ManifestMeta>| i128::from(meta.added) - i128::from(meta.deleted);
     parent.tree().map(net).sum::<i128>() == manifests_of(&child.base).map(net).sum::<i128>()
 }
@@ -62,26 +62,26 @@ pub(crate) async fn gather(
     dying: &[(Root, Reach)],
     end: &Root,
     control: &Control,
-) -> Result<Option<(Census, Vec<Outline>, Reached)>> {
+) -> Result<Option<(CandidateIndex, Vec<RootManifests>, Reached)>> {
     if !is_one_line(dying.iter().rev().map(|(root, _)| root).chain([end])) {
         return Ok(None);
     }
     let without_files = dying.iter().map(|(root, reach)| (root.clone(), Reach { files: Files::None, ..*reach }));
     let tree_of_end = (end.clone(), Reach { tree: true, ..Reach::default() });
-    let mut outlines = Outline::load_all(table, [tree_of_end].into_iter().chain(without_files).collect()).await?;
-    let steps = || outlines.iter().skip(1).zip(&outlines);
+    let mut roots = RootManifests::load_all(table, [tree_of_end].into_iter().chain(without_files).collect()).await?;
+    let steps = || roots.iter().skip(1).zip(&roots);
     let end_bytes =
-        outlines.iter().take(1).flat_map(Outline::tree).fold(0u64, |sum, meta| sum.saturating_add(meta.size));
+        roots.iter().take(1).flat_map(RootManifests::tree).fold(0u64, |sum, meta| sum.saturating_add(meta.size));
     let is_small = end_bytes <= SMALL_TABLE_BYTES;
-    if outlines.iter().any(|outline| outline.missing_lists().next().is_some())
+    if roots.iter().any(|manifests| manifests.missing_lists().next().is_some())
         || !steps().all(|(parent, child)| extends(parent, child) || (!is_small && file_counts_agree(parent, child)))
     {
         return Ok(None);
     }
 
-    // Position p holds the delta that leads on from the dying outline p. One without DELETEs matters only if it can
+    // Position p holds the delta that leads on from the dying root p. One without DELETEs matters only if it can
     // bring a file back.
-    let matters = |child: &&Outline| {
+    let matters = |child: &&RootManifests| {
         child.root.snapshot.may_restore_files() || manifests_of(&child.delta).any(|meta| meta.deleted > 0)
     };
     let deltas: Vec<Vec<Arc<ManifestMeta>>> = steps()
@@ -89,30 +89,30 @@ pub(crate) async fn gather(
             Some(child).filter(matters).into_iter().flat_map(|child| manifests_of(&child.delta)).cloned().collect()
         })
         .collect();
-    outlines.remove(0);
+    roots.remove(0);
     let (deleting, adding): (Vec<_>, Vec<_>) = deltas.iter().flatten().cloned().partition(|meta| meta.deleted > 0);
-    let mut census = Census::gather(table, &outlines, &deleting, control).await?;
-    if deleting.iter().any(|meta| !census.has_read(&meta.name))
-        || !census.search_manifests(table, &adding, control).await?
+    let mut index = CandidateIndex::gather(table, &roots, &deleting, control).await?;
+    if deleting.iter().any(|meta| !index.has_read(&meta.name))
+        || !index.search_manifests(table, &adding, control).await?
     {
         return Ok(None);
     }
 
-    let mut reached = tally(table, &census, &outlines)?;
-    for (candidate, position) in net_deletes(&census, &deltas) {
+    let mut reached = find_reached(table, &index, &roots)?;
+    for (candidate, position) in net_deletes(&index, &deltas) {
         reached.mark(candidate, position);
     }
-    Ok(Some((census, outlines, reached)))
+    Ok(Some((index, roots, reached)))
 }
 
 /// The files whose newest mention is a DELETE, with that delta's position. An ADD in the same delta wins: the file
 /// only changed its level.
-fn net_deletes(census: &Census, newest_first: &[Vec<Arc<ManifestMeta>>]) -> Vec<(Id, usize)> {
-    let mut settled = vec![false; census.candidates.files.len()];
+fn net_deletes(index: &CandidateIndex, newest_first: &[Vec<Arc<ManifestMeta>>]) -> Vec<(Id, usize)> {
+    let mut settled = vec![false; index.candidates.files.len()];
     let mut deleted = Vec::new();
     for (position, delta) in newest_first.iter().enumerate() {
         for added in [true, false] {
-            for hit in delta.iter().flat_map(|meta| census.hits(&meta.name)).filter(|hit| hit.added == added) {
+            for hit in delta.iter().flat_map(|meta| index.hits(&meta.name)).filter(|hit| hit.added == added) {
                 let is_newest =
                     settled.get_mut(hit.candidate as usize).is_some_and(|settled| !std::mem::replace(settled, true));
                 deleted.extend((is_newest && !added).then_some((hit.candidate, position)));
@@ -126,10 +126,10 @@ fn net_deletes(census: &Census, newest_first: &[Vec<Arc<ManifestMeta>>]) -> Vec<
 /// first of one unbroken line.
 pub(crate) fn narrow(
     table: &Table,
-    living: &Survey,
+    living: &AllRoots,
     end: &Root,
     born: &[Root],
-    census: &Census,
+    index: &CandidateIndex,
 ) -> Option<Vec<(Root, Reach)>> {
     let own = living.branch(&table.branch)?;
     // Without the hint, nothing hides the older line that a `fast_forward` leaves behind.
@@ -146,9 +146,9 @@ pub(crate) fn narrow(
     let nearest_tag = own.tags.iter().map(Root::id).filter(|id| *id < end.id()).max();
     // A creation time is on its writer's wall clock, which is less than a day from UTC.
     let predates_candidates = |tag: &Root| {
-        census.oldest_deleted.is_some_and(|oldest| tag.snapshot.time_millis < oldest.saturating_sub(DAY_MILLIS))
+        index.oldest_deleted.is_some_and(|oldest| tag.snapshot.time_millis < oldest.saturating_sub(DAY_MILLIS))
     };
-    let is_candidate = |name: &String| census.candidates.find(&table.layout.manifests, name).is_some();
+    let is_candidate = |name: &String| index.candidates.find(&table.layout.manifests, name).is_some();
     // New changelogs keep all that older ones could share with the dying snapshots.
     let superseded = |root: &Root| born.first().is_some_and(|first| root.id() < first.id());
 
@@ -181,19 +181,19 @@ pub(crate) fn narrow(
 
 /// Counts can agree by chance across a splice, above all in a small table. So a snapshot whose base is not simply its
 /// parent's manifests, which is also the case after a manifest merge, is searched in full as long as that is cheap.
-pub(crate) fn widen_where_unproven(table: &Table, census: &Census, living: &mut [Outline]) {
+pub(crate) fn widen_where_unproven(table: &Table, index: &CandidateIndex, living: &mut [RootManifests]) {
     let (mut searched, mut bytes) = (HashSet::<Arc<ManifestMeta>>::default(), 0u64);
-    let mut parent: Option<&Outline> = None;
-    for outline in living.iter_mut().filter(|outline| outline.reach.trusts_parent) {
-        if !parent.is_some_and(|parent| extends(parent, outline)) {
-            let more = outline.tree().filter(|meta| !searched.contains(*meta) && census.overlaps(table, meta));
+    let mut parent: Option<&RootManifests> = None;
+    for manifests in living.iter_mut().filter(|manifests| manifests.reach.trusts_parent) {
+        if !parent.is_some_and(|parent| extends(parent, manifests)) {
+            let more = manifests.tree().filter(|meta| !searched.contains(*meta) && index.overlaps(table, meta));
             let more: Vec<_> = more.cloned().collect();
             let total = more.iter().fold(bytes, |sum, meta| sum.saturating_add(meta.size));
             if total <= UNPROVEN_MANIFEST_BYTES {
-                (outline.reach.files, outline.reach.indexes, bytes) = (Files::Live, true, total);
+                (manifests.reach.files, manifests.reach.indexes, bytes) = (Files::Live, true, total);
                 searched.extend(more);
             }
         }
-        parent = Some(outline);
+        parent = Some(manifests);
     }
 }

@@ -27,13 +27,13 @@ struct Item {
 }
 
 /// By wave, then by directory.
-pub(crate) struct Doomed {
+pub(crate) struct FilesToDelete {
     candidates: Arc<Candidates>,
     items: Vec<Item>,
     reasons: Vec<String>,
 }
 
-impl Doomed {
+impl FilesToDelete {
     /// Takes the candidates for which `reason` gives a position in `reasons`.
     pub(crate) fn new(candidates: Arc<Candidates>, reasons: Vec<String>, reason: impl Fn(Id) -> Option<usize>) -> Self {
         let item = |(candidate, file): (Id, Candidate<'_>)| {
@@ -153,7 +153,7 @@ pub(crate) fn is_within(directory: &Location, places: &[Location]) -> bool {
     places.iter().any(|place| directory == place || directory.is_inside(place))
 }
 
-impl FileList for Doomed {
+impl FileList for FilesToDelete {
     fn count(&self) -> usize {
         self.items.len()
     }

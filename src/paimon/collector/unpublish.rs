@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Doom, pending::check_not_held, stale_plan};
+use super::{Removal, pending::check_not_held, stale_plan};
 use crate::{
     Result,
     invocation::Invocation,
@@ -26,9 +26,9 @@ impl Confirmed {
 
 /// Checks, as late as possible, that what the plan rests on still holds. A dying root that has gone is somebody
 /// else's work; one whose file now holds another commit means that a rollback came between.
-pub(crate) async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Result<Confirmed> {
+pub(crate) async fn confirm(table: &Table, removal: &Removal, call: &Invocation) -> Result<Confirmed> {
     let mut groups = BTreeMap::<(Arc<str>, RootKind), BTreeMap<&str, &Root>>::new();
-    for root in &doom.dying {
+    for root in &removal.dying {
         groups.entry((root.branch.clone(), root.kind)).or_default().insert(&root.name, root);
     }
     let mut confirmed = Confirmed { series: Vec::new(), tags: Vec::new() };
@@ -54,7 +54,7 @@ pub(crate) async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Re
     }
 
     let anchor = async {
-        match &doom.anchor {
+        match &removal.anchor {
             Some(anchor) if !table.is_published(anchor).await? => {
                 Err(stale_plan(format!("{anchor} was removed meanwhile")))
             }
@@ -62,7 +62,7 @@ pub(crate) async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Re
         }
     };
     let consumers = async {
-        let Some(floor) = doom.consumer_floor else { return Ok(()) };
+        let Some(floor) = removal.consumer_floor else { return Ok(()) };
         match table.consumers(&table.branch).await?.into_iter().find(|consumer| consumer.next_snapshot < floor) {
             Some(consumer) => {
                 Err(stale_plan(format!("consumer {} now needs snapshot {}", consumer.id, consumer.next_snapshot)))
@@ -70,14 +70,19 @@ pub(crate) async fn confirm(table: &Table, doom: &Doom, call: &Invocation) -> Re
             None => Ok(()),
         }
     };
-    tokio::try_join!(check_not_held(table, &doom.dying, call), anchor, consumers)?;
+    tokio::try_join!(check_not_held(table, &removal.dying, call), anchor, consumers)?;
     Ok(confirmed)
 }
 
-pub(crate) async fn unpublish(table: &Table, doom: &Doom, confirmed: &Confirmed, call: &Invocation) -> Result<()> {
+pub(crate) async fn unpublish(
+    table: &Table,
+    removal: &Removal,
+    confirmed: &Confirmed,
+    call: &Invocation,
+) -> Result<()> {
     let still_dying: Vec<i64> =
         confirmed.roots().filter(|root| root.kind == RootKind::Snapshot).map(Root::id).collect();
-    let born = doom
+    let born = removal
         .born
         .iter()
         .filter(|root| root.kind == RootKind::Changelog && still_dying.binary_search(&root.id()).is_ok());
@@ -95,7 +100,7 @@ pub(crate) async fn unpublish(table: &Table, doom: &Doom, confirmed: &Confirmed,
     for directory in &directories {
         table.storage.sync_directory(directory).await?;
     }
-    let attachments: Vec<_> = doom.attachments.iter().map(|(file, _)| file.location.clone()).collect();
+    let attachments: Vec<_> = removal.attachments.iter().map(|(file, _)| file.location.clone()).collect();
     table.storage.delete_all(attachments, &call.control).await.complete()
 }
 

@@ -6,19 +6,20 @@ use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 
 use super::{
-    census::Census,
+    candidate_index::CandidateIndex,
     orphans::{Search, remove_orphans},
-    reach::{Outline, Reach},
-    tally::tally,
+    reach::{Reach, RootManifests},
+    reached::find_reached,
 };
 use crate::{
     Result,
     clock::SystemClock,
     invocation::Invocation,
     paimon::{
-        Table, gate,
+        Table,
+        all_roots::AllRoots,
+        gate,
         roots::{Root, RootKind},
-        survey::Survey,
     },
     report::{Dataset, Holder, Usage},
     storage::Location,
@@ -31,34 +32,34 @@ pub async fn storage(table: &Table) -> Result<Dataset> {
     let orphans = found.iter().flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)));
     let orphans: HashMap<String, u64> = orphans.map(|row| (row.path, row.size_bytes)).collect();
 
-    let survey = Survey::take(table).await?;
-    let others = survey.branches.iter().filter(|branch| branch.name != table.branch);
+    let all_roots = AllRoots::take(table).await?;
+    let others = all_roots.branches.iter().filter(|branch| branch.name != table.branch);
     let mut usage = Usage::new(others.map(|branch| Holder::Branch(branch.name.to_string())));
     orphans.values().for_each(|bytes| usage.add(Holder::Orphans, *bytes));
 
-    let head = survey.branch(&table.branch).and_then(|branch| branch.snapshots.last());
+    let head = all_roots.branch(&table.branch).and_then(|branch| branch.snapshots.last());
     let holder_of = |root: &Root| match root.kind {
         _ if root.branch != table.branch => Holder::Branch(root.branch.to_string()),
         RootKind::Tag => Holder::Tag(root.name.clone()),
         _ if head.is_some_and(|head| head.is_same(root)) => Holder::Head,
         _ => Holder::History,
     };
-    let mut roots = Reach::of_all(&survey);
+    let mut roots = Reach::of_all(&all_roots);
     roots.sort_by_cached_key(|(root, _)| holder_of(root));
-    let mut outlines = Outline::load_all(table, roots).await?;
-    let holders: Vec<Holder> = outlines.iter().map(|outline| holder_of(&outline.root)).collect();
-    let census = Census::gather(table, &outlines, &[], &call.control).await?;
+    let mut roots = RootManifests::load_all(table, roots).await?;
+    let holders: Vec<Holder> = roots.iter().map(|manifests| holder_of(&manifests.root)).collect();
+    let index = CandidateIndex::gather(table, &roots, &[], &call.control).await?;
     // The roots are sorted by holder, so a file has one holder if the first and the last root to reach it do.
-    let first = tally(table, &census, &outlines)?;
-    outlines.reverse();
-    let last = tally(table, &census, &outlines)?;
+    let first = find_reached(table, &index, &roots)?;
+    roots.reverse();
+    let last = find_reached(table, &index, &roots)?;
     let keeper = |candidate| {
         let last = holders.len().checked_sub(last.by(candidate)? + 1)?;
         Some(holders.get(first.by(candidate)?)?.and(holders.get(last)?))
     };
 
-    let root_files: HashMap<&Location, &Root> = survey.roots().map(|root| (&root.location, root)).collect();
-    let candidates = &census.candidates;
+    let root_files: HashMap<&Location, &Root> = all_roots.roots().map(|root| (&root.location, root)).collect();
+    let candidates = &index.candidates;
     let mut files = table.storage.list_recursively(&table.location)?;
     while let Some(file) = files.try_next().await? {
         let candidate = file.location.parent().and_then(|directory| candidates.find(&directory, file.location.name()));

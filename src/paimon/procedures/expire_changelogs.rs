@@ -10,7 +10,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Doom, collect},
+        collector::{Removal, collect},
         roots::{RootKind, Series},
     },
     report::{FileKind, Report},
@@ -30,18 +30,18 @@ pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &
         tokio::try_join!(table.snapshots(), table.series(&table.branch, RootKind::Changelog))?;
     call.check_latest(snapshots.latest())?;
     let mut report = Report { snapshot_id: snapshots.latest(), ..Report::default() };
-    let doom = match (request.delete_all, snapshots.latest()) {
+    let removal = match (request.delete_all, snapshots.latest()) {
         (Some(false), _) if call.context.flink_1_18 => {
             report.set_result("deleteAll is false, do nothing.");
             return Ok(report);
         }
-        (_, None) => Doom::default(),
+        (_, None) => Removal::default(),
         (Some(true), _) => every_changelog(&table, &changelogs, &mut report).await?,
         (_, Some(latest)) => due(&table, &changelogs, latest, limits, cutoff, &mut report).await?,
     };
     cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
 
-    let collected = collect(&table, Doom { fate: "expired", ..doom }, call).await?;
+    let collected = collect(&table, Removal { fate: "expired", ..removal }, call).await?;
     match request.delete_all {
         Some(true) => report.set_result("Delete all separated changelogs success."),
         _ => report.set_result(collected.removed.len()),
@@ -50,7 +50,7 @@ pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &
     Ok(report)
 }
 
-async fn every_changelog(table: &Table, changelogs: &Series, report: &mut Report) -> Result<Doom> {
+async fn every_changelog(table: &Table, changelogs: &Series, report: &mut Report) -> Result<Removal> {
     for consumer in table.consumers(&table.branch).await? {
         if Some(consumer.next_snapshot) <= changelogs.latest() {
             report.warn(format!(
@@ -60,7 +60,7 @@ async fn every_changelog(table: &Table, changelogs: &Series, report: &mut Report
         }
     }
     let attachments = changelogs.hints.iter().map(|hint| (hint.clone(), FileKind::Other)).collect();
-    Ok(Doom { dying: table.load(changelogs, |_| true).await?, attachments, ..Doom::default() })
+    Ok(Removal { dying: table.load(changelogs, |_| true).await?, attachments, ..Removal::default() })
 }
 
 async fn due(
@@ -70,8 +70,8 @@ async fn due(
     limits: Limits,
     cutoff: Option<i64>,
     report: &mut Report,
-) -> Result<Doom> {
-    let Some(newest) = changelogs.latest() else { return Ok(Doom::default()) };
+) -> Result<Removal> {
+    let Some(newest) = changelogs.latest() else { return Ok(Removal::default()) };
     let consumers = table.consumers(&table.branch).await?;
     let ceiling = limits.ceiling(latest_snapshot, &consumers).at_most(newest, Keep::NewestChangelog);
     let from = limits.age_counts_from(latest_snapshot);
@@ -88,5 +88,5 @@ async fn due(
     report.detail("oldest_kept", format!("changelog {oldest} stays: {}", end.keep));
     report.still_due(still_due, "changelogs", "max_deletes");
     let dying = table.load(changelogs, |id| id < oldest).await?;
-    Ok(Doom { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Doom::default() })
+    Ok(Removal { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Removal::default() })
 }

@@ -1,7 +1,7 @@
 //! `expire_partitions`: commits the removal of old partitions, as Java's `NormalPartitionExpire` does.
 //!
 //! No file is deleted: they go when the snapshots that still hold them expire. After a lost race the partitions are
-//! judged again, so one that has just been updated stays.
+//! checked again, so one that has just been updated stays.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -56,7 +56,7 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
     call.check_latest(latest.as_ref().map(Root::id))?;
     let mut report = Report { snapshot_id: latest.as_ref().map(Root::id), ..Report::default() };
     report.detail("cutoff", clock::describe_wall_clock(rules.cutoff, &call.zone));
-    let (mut due, undated) = survey(&table, latest.as_ref(), &rules, call).await?;
+    let (mut due, undated) = find_due(&table, latest.as_ref(), &rules, call).await?;
     explain(&table, &rules, &due, &undated, &mut report);
     due.truncate(rules.max_expires);
     if due.is_empty() {
@@ -87,7 +87,7 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
                 call.check_latest(latest.as_ref().map(Root::id))?;
             }
             let chosen: BTreeSet<Vec<u8>> = due.drain(..).map(|partition| partition.bytes).collect();
-            due = survey(&table, latest.as_ref(), &rules, call).await?.0;
+            due = find_due(&table, latest.as_ref(), &rules, call).await?.0;
             due.retain(|partition| chosen.contains(&partition.bytes));
             Ok(())
         };
@@ -169,7 +169,7 @@ fn rules(table: &Table, request: &ExpirePartitionsRequest, call: &Invocation) ->
 }
 
 /// The partitions that are due, in Java's order, and those that have no time.
-async fn survey(
+async fn find_due(
     table: &Table,
     latest: Option<&Root>,
     rules: &Rules,

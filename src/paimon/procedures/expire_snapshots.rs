@@ -14,7 +14,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Doom, collect, move_hints, stale_plan},
+        collector::{Removal, collect, move_hints, stale_plan},
         format::options::Retention,
         roots::{Root, RootKind, Series},
     },
@@ -32,7 +32,7 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
     let (series, consumers) = tokio::try_join!(table.snapshots(), table.consumers(&table.branch))?;
     call.check_latest(series.latest())?;
     let mut report = Report { snapshot_id: series.latest(), ..Report::default() };
-    let mut doom = Doom { fate: "expired", routine: !request.full_check, ..Doom::default() };
+    let mut removal = Removal { fate: "expired", routine: !request.full_check, ..Removal::default() };
     if let Some(latest) = series.latest() {
         let end =
             old_enough(&table, &series, limits.age_counts_from(latest), limits.ceiling(latest, &consumers), cutoff)
@@ -43,21 +43,22 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
         cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
 
         if series.ids().next() < Some(oldest) {
-            doom.dying = table.load(&series, |id| id <= oldest).await?;
-            let anchor = doom.dying.pop().filter(|root| root.id() == oldest);
-            doom.anchor = Some(anchor.ok_or_else(|| stale_plan(format!("snapshot {oldest} was removed meanwhile")))?);
-            doom.consumer_floor = Some(end.id);
+            removal.dying = table.load(&series, |id| id <= oldest).await?;
+            let anchor = removal.dying.pop().filter(|root| root.id() == oldest);
+            removal.anchor =
+                Some(anchor.ok_or_else(|| stale_plan(format!("snapshot {oldest} was removed meanwhile")))?);
+            removal.consumer_floor = Some(end.id);
         }
     }
     if decoupled {
         // A hidden snapshot got its changelog before it was hidden, or belongs to another line.
         let changelog = |root: &Root| table.root(&root.branch, RootKind::Changelog, root.id(), root.snapshot.clone());
-        doom.born = doom.dying.iter().filter(|root| !root.hidden).map(changelog).collect::<Result<_>>()?;
-        report.detail("changelogs_published", doom.born.len());
+        removal.born = removal.dying.iter().filter(|root| !root.hidden).map(changelog).collect::<Result<_>>()?;
+        report.detail("changelogs_published", removal.born.len());
     }
 
-    let is_idle = doom.dying.is_empty();
-    let collected = collect(&table, doom, call).await?;
+    let is_idle = removal.dying.is_empty();
+    let collected = collect(&table, removal, call).await?;
     if is_idle && !call.dry_run {
         move_hints(&table, &series, &[]).await?;
     }

@@ -13,14 +13,14 @@ use crate::{
     invocation::Invocation,
     paimon::{
         MAIN_BRANCH, Table,
+        all_roots::AllRoots,
         collector::{
-            Doom, collect,
+            Removal, collect,
             orphans::{Search, remove_orphans},
         },
         commit::{self, Draft, Dropped, Outcome, Retries},
         gate,
         roots::{Root, RootKind},
-        survey::Survey,
     },
     report::{FileKind, Report, sample},
     storage::FileInfo,
@@ -81,15 +81,16 @@ async fn truncation(table: &Table, call: &Invocation, report: &mut Report) -> Re
 
 /// Removes everything older than `empty`, which is among `born` if it is not committed yet.
 async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Invocation) -> Result<Report> {
-    let survey = Survey::take(table).await?;
+    let all_roots = AllRoots::take(table).await?;
     let stays = |root: &Root| root.branch == table.branch && root.kind == RootKind::Snapshot && root.id() >= empty.id();
-    let dying: Vec<Root> = survey.roots().filter(|root| !stays(root)).cloned().collect();
+    let dying: Vec<Root> = all_roots.roots().filter(|root| !stays(root)).cloned().collect();
     let attachments = attachments(table, &dying).await?;
     let mut report = Report::default();
-    describe(table, &survey, &attachments, &mut report);
+    describe(table, &all_roots, &attachments, &mut report);
 
-    let doom = Doom { dying, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Doom::default() };
-    report.absorb(collect(table, doom.clone(), call).await?.report);
+    let removal =
+        Removal { dying, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Removal::default() };
+    report.absorb(collect(table, removal.clone(), call).await?.report);
     let mut taken = HashSet::default();
     if call.dry_run {
         taken.extend(
@@ -103,8 +104,11 @@ async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Inv
         remove_directories(table).await?;
     }
 
-    let search =
-        Search { cutoff: call.now() - DAY_MILLIS, after: call.dry_run.then_some((&doom, &taken)), count_young: true };
+    let search = Search {
+        cutoff: call.now() - DAY_MILLIS,
+        after: call.dry_run.then_some((&removal, &taken)),
+        count_young: true,
+    };
     let orphans = remove_orphans(table, search, call).await?;
     report.absorb(orphans.report);
     if orphans.too_young > 0 {
@@ -133,16 +137,20 @@ async fn attachments(table: &Table, roots: &[Root]) -> Result<Vec<(FileInfo, Fil
     Ok(files.into_iter().map(|file| (file.clone(), kind(&file))).collect())
 }
 
-fn describe(table: &Table, survey: &Survey, attachments: &[(FileInfo, FileKind)], report: &mut Report) {
+fn describe(table: &Table, all_roots: &AllRoots, attachments: &[(FileInfo, FileKind)], report: &mut Report) {
     let names = |kind| {
-        survey.roots().filter(|root| root.branch == table.branch && root.kind == kind).map(|root| &*root.name).collect()
+        all_roots
+            .roots()
+            .filter(|root| root.branch == table.branch && root.kind == kind)
+            .map(|root| &*root.name)
+            .collect()
     };
     let consumers = attachments
         .iter()
         .filter_map(|(file, _)| file.location.relative_to(&table.location)?.strip_prefix("consumer/consumer-"));
     let lost: [(&str, Vec<&str>); 4] = [
         ("tags_lost", names(RootKind::Tag)),
-        ("branches_lost", survey.branches.iter().skip(1).map(|branch| &*branch.name).collect()),
+        ("branches_lost", all_roots.branches.iter().skip(1).map(|branch| &*branch.name).collect()),
         ("consumers_lost", consumers.collect()),
         ("changelogs_lost", names(RootKind::Changelog)),
     ];

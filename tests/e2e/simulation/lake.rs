@@ -32,7 +32,7 @@ pub struct Lake {
     /// The table's name in the database `test`.
     pub table: &'static str,
     /// Root files that the writer's own expiry is taking apart, so that they need not be whole.
-    pub doomed_by_writer: Arc<Mutex<BTreeSet<String>>>,
+    pub expiring_by_writer: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// The part of a key or an absolute path that lies below the table's directory.
@@ -52,7 +52,7 @@ fn now<T>(future: impl Future<Output = T>) -> T {
 
 impl Lake {
     pub fn new(format: TableFormat, table: &'static str) -> Self {
-        Self { store: Arc::default(), format, table, doomed_by_writer: Arc::default() }
+        Self { store: Arc::default(), format, table, expiring_by_writer: Arc::default() }
     }
 
     pub fn of_fixture(name: &'static str) -> Self {

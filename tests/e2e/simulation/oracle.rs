@@ -132,9 +132,9 @@ impl Lake {
 
     /// The roots that somebody can read now.
     fn readable(&self) -> Vec<String> {
-        let (earliest, doomed) = (self.ends().0, self.doomed_by_writer.lock().unwrap().clone());
+        let (earliest, expiring) = (self.ends().0, self.expiring_by_writer.lock().unwrap().clone());
         let is_hidden = |path: &str| path.starts_with("snapshot/") && id(path) < earliest;
-        self.roots().into_iter().filter(|path| !is_hidden(path) && !doomed.contains(path)).collect()
+        self.roots().into_iter().filter(|path| !is_hidden(path) && !expiring.contains(path)).collect()
     }
 
     pub fn assert_unneeded(&self, key: &Path) {

@@ -143,7 +143,7 @@ impl Lake {
     pub fn random_snapshot(&self, random: &mut StdRng) -> i64 {
         let (earliest, latest) = self.ends();
         let is_there =
-            |path: String| self.read(&path).is_some() && !self.doomed_by_writer.lock().unwrap().contains(&path);
+            |path: String| self.read(&path).is_some() && !self.expiring_by_writer.lock().unwrap().contains(&path);
         (earliest..=latest).filter(|id| is_there(format!("snapshot/snapshot-{id}"))).choose(random).unwrap()
     }
 
@@ -178,7 +178,7 @@ impl Lake {
         let (mut dying, living): (Vec<_>, Vec<_>) =
             self.roots().into_iter().partition(|path| path.starts_with("snapshot/") && id(path) < end);
         dying.sort_by_key(|path| id(path));
-        self.doomed_by_writer.lock().unwrap().extend(dying.iter().cloned());
+        self.expiring_by_writer.lock().unwrap().extend(dying.iter().cloned());
         let needed_by = |roots: &[String], path: &str| roots.iter().any(|root| self.needs(root).contains(name(path)));
         let files: Vec<String> =
             self.files().into_iter().filter(|path| needed_by(&dying, path) && !needed_by(&living, path)).collect();

@@ -16,7 +16,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Doom, Hold, collect, stale_plan},
+        collector::{Hold, Removal, collect, stale_plan},
         format::snapshot::RESTORE,
         gate,
         roots::{Root, RootKind, Series},
@@ -215,7 +215,7 @@ pub(crate) async fn delete(
         warn_of_restores(table, series, &tags, report).await?;
         attachments.extend(file::success_files(table, &tags).await?.into_iter().map(|file| (file, FileKind::Other)));
     }
-    let collected = collect(table, Doom { dying: tags, fate, attachments, ..Doom::default() }, call).await?;
+    let collected = collect(table, Removal { dying: tags, fate, attachments, ..Removal::default() }, call).await?;
     report.absorb(collected.report);
     Ok(collected.removed)
 }

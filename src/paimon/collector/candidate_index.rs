@@ -1,4 +1,4 @@
-//! The candidates of one call, and which manifests name them. A manifest is decoded once, however often we judge.
+//! The candidates of one call, and which manifests name them. A manifest is decoded once, however often we look.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 
 use super::{
     candidates::{Candidate, Candidates, Id},
-    reach::{Outline, manifests_of},
+    reach::{RootManifests, manifests_of},
     scan::{self, Bucket, Contents, Hit, Matching},
 };
 use crate::{
@@ -41,14 +41,14 @@ impl Source {
         manifests.map(|meta| Self::Manifest(meta.clone(), FileKind::Data))
     }
 
-    fn beside_data(outline: &Outline) -> impl Iterator<Item = Self> {
+    fn beside_data(manifests: &RootManifests) -> impl Iterator<Item = Self> {
         let changelogs =
-            manifests_of(&outline.changelog).map(|meta| Self::Manifest(meta.clone(), FileKind::ChangelogData));
-        changelogs.chain(outline.index_manifest().map(|name| Self::Index(name.to_owned())))
+            manifests_of(&manifests.changelog).map(|meta| Self::Manifest(meta.clone(), FileKind::ChangelogData));
+        changelogs.chain(manifests.index_manifest().map(|name| Self::Index(name.to_owned())))
     }
 }
 
-pub(crate) struct Census {
+pub(crate) struct CandidateIndex {
     pub candidates: Arc<Candidates>,
     /// By the name of each manifest that has been read.
     hits: HashMap<String, Vec<Hit>>,
@@ -63,7 +63,7 @@ pub(crate) struct Census {
     pub probed: HashSet<String>,
 }
 
-impl Census {
+impl CandidateIndex {
     /// Candidates that came from listing directories.
     pub(crate) fn of_listed(candidates: Candidates) -> Self {
         Self {
@@ -77,17 +77,17 @@ impl Census {
         }
     }
 
-    /// Takes as candidates all that the outlines name, and the entries of `more` data manifests.
+    /// Takes as candidates all that the roots name, and the entries of `more` data manifests.
     pub(crate) async fn gather(
         table: &Table,
-        dying: &[Outline],
+        dying: &[RootManifests],
         more: &[Arc<ManifestMeta>],
         control: &Control,
     ) -> Result<Self> {
         let (mut candidates, mut buckets) = (Candidates::default(), HashSet::<Bucket>::default());
-        let mut census = Self { matching: Matching::ByLocation, ..Self::of_listed(Candidates::default()) };
+        let mut index = Self { matching: Matching::ByLocation, ..Self::of_listed(Candidates::default()) };
         let sources =
-            dying.iter().flat_map(|outline| Source::data(outline.counted()).chain(Source::beside_data(outline)));
+            dying.iter().flat_map(|manifests| Source::data(manifests.counted()).chain(Source::beside_data(manifests)));
         let sources = distinct(sources.chain(Source::data(more.iter())));
 
         control.begin("reading what expires", sources.len());
@@ -102,25 +102,25 @@ impl Census {
             control.checkpoint()?;
             control.advance(1);
             let Some(contents) = contents else {
-                census.missing.insert(source.name().to_owned());
+                index.missing.insert(source.name().to_owned());
                 continue;
             };
             buckets.extend(contents.directories.buckets().cloned());
-            census.oldest_deleted = census.oldest_deleted.into_iter().chain(contents.oldest_deleted).min();
-            census.hits.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
+            index.oldest_deleted = index.oldest_deleted.into_iter().chain(contents.oldest_deleted).min();
+            index.hits.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
         }
 
-        for outline in dying {
-            outline.each_metadata_file(table, |directory, name, kind, size| {
-                if candidates.find(directory, name).is_none() && !census.missing.contains(name) {
+        for manifests in dying {
+            manifests.each_metadata_file(table, |directory, name, kind, size| {
+                if candidates.find(directory, name).is_none() && !index.missing.contains(name) {
                     let directory = candidates.add_directory(directory);
                     candidates.add(Candidate { directory, name, kind, size })?;
                 }
                 Ok(())
             })?;
         }
-        census.missing.extend(dying.iter().flat_map(Outline::missing_lists).cloned());
-        Ok(Self { candidates: Arc::new(candidates), scope: Some(by_partition(table, buckets)?), ..census })
+        index.missing.extend(dying.iter().flat_map(RootManifests::missing_lists).cloned());
+        Ok(Self { candidates: Arc::new(candidates), scope: Some(by_partition(table, buckets)?), ..index })
     }
 
     /// A manifest that was ruled out by its bounds, or is missing, has none.
@@ -140,19 +140,19 @@ impl Census {
         self.candidates.named(name).filter(move |(_, file)| is_there(file)).map(|(id, _)| id)
     }
 
-    /// Looks for the candidates in every manifest of the outlines that could name one.
-    pub(crate) async fn search(&mut self, table: &Table, outlines: &[Outline], control: &Control) -> Result<()> {
+    /// Looks for the candidates in every manifest of the roots that could name one.
+    pub(crate) async fn search(&mut self, table: &Table, roots: &[RootManifests], control: &Control) -> Result<()> {
         let mut seen = HashSet::default();
-        let data = outlines.iter().flat_map(Outline::counted).filter(|meta| seen.insert(&meta.name));
-        let sources = Source::data(data).chain(outlines.iter().flat_map(Source::beside_data));
+        let data = roots.iter().flat_map(RootManifests::counted).filter(|meta| seen.insert(&meta.name));
+        let sources = Source::data(data).chain(roots.iter().flat_map(Source::beside_data));
         let missing = self.read_hits(table, distinct(sources), control).await?;
-        for outline in outlines.iter().filter(|_| !missing.is_empty()) {
-            let state = outline.counted().map(|meta| &*meta.name).chain(outline.index_manifest());
-            let changelog = manifests_of(&outline.changelog).map(|meta| &*meta.name);
-            let state = state.filter(|_| outline.reach.must_be_whole);
-            let mut needed = state.chain(changelog.filter(|_| outline.reach.changelog_must_be_whole));
+        for manifests in roots.iter().filter(|_| !missing.is_empty()) {
+            let state = manifests.counted().map(|meta| &*meta.name).chain(manifests.index_manifest());
+            let changelog = manifests_of(&manifests.changelog).map(|meta| &*meta.name);
+            let state = state.filter(|_| manifests.reach.must_be_whole);
+            let mut needed = state.chain(changelog.filter(|_| manifests.reach.changelog_must_be_whole));
             if let Some(name) = needed.find(|name| missing.contains(*name)) {
-                return Err(missing_part(&outline.root, &table.manifest_location(name)?));
+                return Err(missing_part(&manifests.root, &table.manifest_location(name)?));
             }
         }
         Ok(())

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::{
-    census::Census,
-    reach::{Files, Outline, Reach},
-    tally::tally,
+    candidate_index::CandidateIndex,
+    reach::{Files, Reach, RootManifests},
+    reached::find_reached,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -25,17 +25,17 @@ pub async fn missing_files(table: &Table, roots: &[Root], control: &Control) -> 
         RootKind::Changelog => Reach { changelog: true, ..Reach::default() },
         _ => Reach { tree: true, files: Files::Live, indexes: true, ..Reach::default() },
     };
-    let outlines = Outline::load_all(table, roots.iter().map(|root| (root.clone(), reach(root))).collect()).await?;
-    let census = Census::gather(table, &outlines, &[], control).await?;
-    let mut missing = census.missing.iter().map(|name| table.manifest_location(name)).collect::<Result<Vec<_>>>()?;
-    let reached = tally(table, &census, &outlines)?;
+    let listed = RootManifests::load_all(table, roots.iter().map(|root| (root.clone(), reach(root))).collect()).await?;
+    let index = CandidateIndex::gather(table, &listed, &[], control).await?;
+    let mut missing = index.missing.iter().map(|name| table.manifest_location(name)).collect::<Result<Vec<_>>>()?;
+    let reached = find_reached(table, &index, &listed)?;
 
     // Metadata has just been read. An index of unknown size has two possible places.
     let is_checked = |kind, size: Option<u64>| match kind {
         FileKind::Index => size.is_some(),
         _ => matches!(kind, FileKind::Data | FileKind::DataExtra | FileKind::ChangelogData),
     };
-    let candidates = census.candidates;
+    let candidates = index.candidates;
     let needed =
         candidates.files.iter().filter(|(id, file)| reached.by(*id).is_some() && is_checked(file.kind, file.size));
     let needed: Vec<_> = needed.collect();

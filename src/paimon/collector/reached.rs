@@ -3,14 +3,14 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    candidate_index::CandidateIndex,
     candidates::Id,
-    census::Census,
-    reach::{Files, Outline, manifests_of},
+    reach::{Files, RootManifests, manifests_of},
     scan::Hit,
 };
 use crate::{Result, paimon::Table};
 
-/// For each candidate, the position of the first outline that reaches it.
+/// For each candidate, the position of the first root that reaches it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Reached(Vec<u32>);
 
@@ -18,11 +18,11 @@ const NOBODY: u32 = u32::MAX;
 
 impl Reached {
     pub(crate) fn by(&self, candidate: Id) -> Option<usize> {
-        self.0.get(candidate as usize).filter(|outline| **outline != NOBODY).map(|outline| *outline as usize)
+        self.0.get(candidate as usize).filter(|first| **first != NOBODY).map(|first| *first as usize)
     }
 
-    pub(crate) fn mark(&mut self, candidate: Id, outline: usize) {
-        self.0.get_mut(candidate as usize).into_iter().for_each(|first| *first = (*first).min(outline as u32));
+    pub(crate) fn mark(&mut self, candidate: Id, position: usize) {
+        self.0.get_mut(candidate as usize).into_iter().for_each(|first| *first = (*first).min(position as u32));
     }
 }
 
@@ -44,46 +44,47 @@ impl Filter {
     }
 }
 
-pub(crate) fn tally(table: &Table, census: &Census, outlines: &[Outline]) -> Result<Reached> {
-    let mut reached = Reached(vec![NOBODY; census.candidates.files.len()]);
+pub(crate) fn find_reached(table: &Table, index: &CandidateIndex, roots: &[RootManifests]) -> Result<Reached> {
+    let mut reached = Reached(vec![NOBODY; index.candidates.files.len()]);
     let mut applied = HashSet::default();
-    for (position, outline) in outlines.iter().enumerate() {
-        outline.each_metadata_file(table, |directory, name, _, _| {
-            census.matches(directory, name).for_each(|candidate| reached.mark(candidate, position));
+    for (position, manifests) in roots.iter().enumerate() {
+        manifests.each_metadata_file(table, |directory, name, _, _| {
+            index.matches(directory, name).for_each(|candidate| reached.mark(candidate, position));
             Ok(())
         })?;
 
-        let reach = outline.reach;
-        let named = outline.tree().filter(|_| reach.files == Files::Named).map(|meta| (&*meta.name, Filter::Every));
+        let reach = manifests.reach;
+        let named = manifests.tree().filter(|_| reach.files == Files::Named).map(|meta| (&*meta.name, Filter::Every));
         let delta = |counts: bool, filter| {
-            manifests_of(&outline.delta).filter(move |_| counts).map(move |meta| (&*meta.name, filter))
+            manifests_of(&manifests.delta).filter(move |_| counts).map(move |meta| (&*meta.name, filter))
         };
-        let changelog = manifests_of(&outline.changelog).map(|meta| &*meta.name).chain(outline.index_manifest());
+        let changelog = manifests_of(&manifests.changelog).map(|meta| &*meta.name).chain(manifests.index_manifest());
         let sources = named
             .chain(delta(reach.files == Files::Added, Filter::Added))
             .chain(delta(reach.streamed_delta, Filter::NotCompacted))
             .chain(changelog.map(|name| (name, Filter::Every)));
         for (manifest, filter) in sources.filter(|source| applied.insert(*source)) {
-            let hits = census.hits(manifest).iter().filter(|hit| filter.admits(hit));
+            let hits = index.hits(manifest).iter().filter(|hit| filter.admits(hit));
             hits.for_each(|hit| reached.mark(hit.candidate, position));
         }
     }
-    mark_live(census, outlines, &mut reached);
+    mark_live(index, roots, &mut reached);
     Ok(reached)
 }
 
 /// A file is live in a root whose manifests add one of its identities more often than they delete it. Files that
 /// were added and deleted by the same manifests share the answer, so each such pattern is worked out once.
-fn mark_live(census: &Census, outlines: &[Outline], reached: &mut Reached) {
+fn mark_live(index: &CandidateIndex, roots: &[RootManifests], reached: &mut Reached) {
     let mut numbers = HashMap::<&str, usize>::default();
     let mut members: Vec<Vec<usize>> = Vec::new();
     let mut entries: Vec<(Id, u64, u32, bool)> = Vec::new();
-    for (position, outline) in outlines.iter().enumerate().filter(|(_, outline)| outline.reach.files == Files::Live) {
-        for manifest in outline.tree() {
+    for (position, manifests) in roots.iter().enumerate().filter(|(_, manifests)| manifests.reach.files == Files::Live)
+    {
+        for manifest in manifests.tree() {
             let number = *numbers.entry(&manifest.name).or_insert_with(|| {
                 let number = members.len();
                 members.push(Vec::new());
-                let hits = census.hits(&manifest.name).iter();
+                let hits = index.hits(&manifest.name).iter();
                 entries.extend(hits.map(|hit| (hit.candidate, hit.identity, number as u32, hit.added)));
                 number
             });

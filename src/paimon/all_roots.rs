@@ -39,14 +39,14 @@ impl Branch {
 }
 
 #[derive(Debug, Clone)]
-pub struct Survey {
+pub struct AllRoots {
     /// The table's own branch comes first.
     pub branches: Vec<Branch>,
 }
 
 type TagFiles = Vec<(Arc<str>, Vec<(String, FileInfo)>)>;
 
-impl Survey {
+impl AllRoots {
     /// A commit can move from a snapshot to a changelog, to a tag, to another tag and into a new branch. Listing in
     /// that order follows it, and a last listing that equals the first shows that no rename slipped between.
     pub async fn take(table: &Table) -> Result<Self> {

@@ -1,0 +1,269 @@
+//! One collection, from its plan to its report.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    candidate_index::CandidateIndex,
+    live::{LiveFiles, find_live},
+    pending::Record,
+    reach::{Reach, RootManifests},
+    reached::{Reached, find_reached},
+    removal::{Removal, RootSet},
+    shortcut,
+    sweep::FilesToDelete,
+    unpublish,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    clock::DAY_MILLIS,
+    error::reason,
+    invocation::Invocation,
+    paimon::{
+        Table,
+        all_roots::AllRoots,
+        roots::{Root, RootKind},
+        view::{self, Change},
+    },
+    report::{FileKind, FileRow, Report, sample},
+    storage::Location,
+};
+
+pub const STALE_PLAN: &str = reason::STALE_PLAN;
+
+/// The table changed under a plan before anything was written, so the procedure can simply start again.
+pub fn stale_plan(message: String) -> Error {
+    Error::new(ErrorKind::Aborted, STALE_PLAN, message)
+}
+
+/// What a collection did, or would do.
+#[derive(Default)]
+pub struct Collected {
+    pub report: Report,
+    /// The dying roots that this call removed.
+    pub removed: Vec<Root>,
+}
+
+/// Plans a collection and, unless this is a dry run, carries it out. It also finishes those that were interrupted.
+pub async fn collect(table: &Table, removal: Removal, call: &Invocation) -> Result<Collected> {
+    match Plan::new(table, removal, call).await? {
+        Ok(plan) if call.dry_run => plan.preview().await,
+        Ok(plan) => plan.apply(call).await,
+        Err(mut report) => {
+            view::update(table, Change::default(), call, &mut report).await?;
+            Ok(Collected { report, removed: Vec::new() })
+        }
+    }
+}
+
+/// The dry run, the stream of candidates and the input of the real run.
+struct Plan {
+    table: Table,
+    removal: Removal,
+    /// Interrupted collections that this one takes over.
+    records: Vec<Record>,
+    index: CandidateIndex,
+    /// The roots that go or went, and for each candidate the newest of them that reaches it.
+    removed: Vec<Root>,
+    reached: Reached,
+    /// Whether the candidates are known to be dead at the anchor, and the anchor's line to be unbroken.
+    narrow: bool,
+    live: LiveFiles,
+    report: Report,
+}
+
+impl Plan {
+    /// Reads all that the decision needs and writes nothing. The inner error is the report of having nothing to do.
+    async fn new(table: &Table, removal: Removal, call: &Invocation) -> Result<Result<Self, Report>> {
+        let (records, warnings) = Record::collections(table).await?;
+        let mut report = Report { warnings, ..Report::default() };
+        let is_idle = removal.dying.is_empty() && removal.attachments.is_empty();
+        if !records.is_empty() {
+            match Self::with_records(table, removal.clone(), records, call).await {
+                Ok(mut plan) => {
+                    plan.report.absorb(report);
+                    return Ok(Ok(plan));
+                }
+                // If the fault lies with this call's own roots, it shows again below.
+                Err(error) if matches!(error.kind, ErrorKind::DataLoss | ErrorKind::FailedPrecondition) => {
+                    report.warn(format!("an interrupted call cannot be finished: {error}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if is_idle {
+            return Ok(Err(report));
+        }
+        let mut plan = Self::with_records(table, removal, Vec::new(), call).await?;
+        plan.report.absorb(report);
+        Ok(Ok(plan))
+    }
+
+    async fn with_records(table: &Table, removal: Removal, records: Vec<Record>, call: &Invocation) -> Result<Self> {
+        let (control, mut report) = (&call.control, Report::default());
+        let all_roots = AllRoots::take(table).await?;
+        // A recorded root that is still published is living: its owner may be running, or may have changed its mind.
+        let published = RootSet::of(all_roots.roots());
+        let resumed: Vec<&Root> =
+            records.iter().flat_map(|record| &record.roots).filter(|root| !published.contains(root)).collect();
+        let with_reach = |root: &Root| {
+            let options = all_roots.branch(&root.branch).and_then(|branch| branch.options.as_ref());
+            (root.clone(), Reach { must_be_whole: false, ..Reach::of(root, options) })
+        };
+        let dying: Vec<_> = removal.dying.iter().rev().chain(resumed.iter().rev().copied()).map(with_reach).collect();
+
+        let routine = match &removal.anchor {
+            Some(end) if removal.routine && resumed.is_empty() => shortcut::gather(table, &dying, end, control).await?,
+            _ => None,
+        };
+        let narrow =
+            routine.is_some() && all_roots.branch(&table.branch).is_some_and(|branch| branch.has_earliest_hint);
+        let (mut index, roots, reached) = match routine {
+            Some(gathered) => gathered,
+            None => {
+                let roots = RootManifests::load_all(table, dying).await?;
+                let index = CandidateIndex::gather(table, &roots, &[], control).await?;
+                let reached = find_reached(table, &index, &roots)?;
+                (index, roots, reached)
+            }
+        };
+        if !resumed.is_empty() {
+            report.detail("resumed", format!("an interrupted call had withdrawn {}", sample(&resumed)));
+        } else if !index.missing.is_empty() && removal.dying.iter().any(|root| root.kind != RootKind::Changelog) {
+            let missing = sample(&index.missing);
+            report.warn(format!(
+                "metadata was already missing ({missing}), so files may have leaked; remove_orphan_files finds them"
+            ));
+        }
+
+        let choose = |all_roots: &AllRoots, index: &CandidateIndex| {
+            living(table, &removal.applied_to(all_roots), &removal, narrow, index)
+        };
+        let live = find_live(table, &mut index, Some(all_roots.clone()), choose, control).await?;
+        let removed = roots.into_iter().map(|manifests| manifests.root).collect();
+        let mut plan = Self { table: table.clone(), removal, records, index, removed, reached, narrow, live, report };
+        plan.files_to_delete().check_confined(table).await?;
+        let change = Change { dying: &plan.removal.dying, born: &plan.removal.born, frees_files: true };
+        view::prepare(table, change, call, &mut plan.report).await.map(drop)?;
+        Ok(plan)
+    }
+
+    fn files_to_delete(&self) -> FilesToDelete {
+        let reasons = self.removed.iter().map(|root| format!("last needed by {root}")).collect();
+        let reason = |candidate| self.reached.by(candidate).filter(|_| self.live.held.by(candidate).is_none());
+        FilesToDelete::new(self.index.candidates.clone(), reasons, reason)
+    }
+
+    async fn preview(mut self) -> Result<Collected> {
+        let mut to_delete = self.files_to_delete();
+        to_delete.measure(&self.table).await?;
+        let removed = std::mem::take(&mut self.removal.dying);
+        Ok(self.conclude(to_delete, removed))
+    }
+
+    async fn apply(mut self, call: &Invocation) -> Result<Collected> {
+        call.control.checkpoint()?;
+        let table = self.table.clone();
+        let record = match self.removal.dying.is_empty() {
+            true => None,
+            false => Some(Record::of_collection(&table, &self.removal.dying, call).await?),
+        };
+        let confirmed = async {
+            let confirmed = unpublish::confirm(&table, &self.removal, call).await?;
+            view::withdraw(&table, &self.removal.dying, call, &mut self.report).await.map(|()| confirmed)
+        };
+        let confirmed = match confirmed.await {
+            Ok(confirmed) => confirmed,
+            Err(error) => {
+                table.storage.delete_all(record, &Default::default()).await.complete()?;
+                return Err(error);
+            }
+        };
+        let swept = async {
+            unpublish::unpublish(&table, &self.removal, &confirmed, call).await?;
+            // Another call may have overwritten the first edit while the roots were still there.
+            view::withdraw(&table, &[], call, &mut self.report).await?;
+            self.sweep(record, call).await
+        };
+        let to_delete = swept.await.map_err(|error| match error.kind {
+            ErrorKind::Cancelled => error,
+            _ => error.advise("No living file was touched. Send the call again to finish the work"),
+        })?;
+        Ok(self.conclude(to_delete, confirmed.roots().cloned().collect()))
+    }
+
+    /// Checks every candidate again, the spared ones too: two sidecars may each have spared a file for the other.
+    async fn sweep(&mut self, own_record: Option<Location>, call: &Invocation) -> Result<FilesToDelete> {
+        let (table, removal, narrow) = (&self.table, &self.removal, self.narrow);
+        let choose = |all_roots: &AllRoots, index: &CandidateIndex| living(table, all_roots, removal, narrow, index);
+        self.live = find_live(table, &mut self.index, None, choose, &call.control).await?;
+        let mut to_delete = self.files_to_delete();
+        to_delete.check_confined(table).await?;
+        to_delete.measure(table).await?;
+        to_delete.delete(table, &call.control).await?;
+        if table.options().cleans_empty_directories()? {
+            to_delete.remove_empty_directories(table).await;
+        }
+
+        let (published, removed) = (RootSet::of(self.live.all_roots.roots()), RootSet::of(&self.removed));
+        let is_finished = |record: &&Record| {
+            let is_abandoned = call.now().saturating_sub(record.created) > DAY_MILLIS;
+            is_abandoned || record.roots.iter().all(|root| removed.contains(root) && !published.contains(root))
+        };
+        let finished: Vec<_> =
+            self.records.iter().filter(is_finished).map(|record| record.location.clone()).chain(own_record).collect();
+        table.storage.delete_all(finished, &call.control).await.complete()?;
+        Ok(to_delete)
+    }
+
+    fn conclude(mut self, to_delete: FilesToDelete, removed: Vec<Root>) -> Collected {
+        self.explain_spared();
+        let fate = self.removal.fate;
+        let roots = removed.iter().map(|root| root.file_row(fate));
+        let attachments = self.removal.attachments.iter().map(|(file, kind)| FileRow {
+            path: file.location.to_string(),
+            kind: *kind,
+            size_bytes: file.size,
+            reason: fate.to_owned(),
+        });
+        self.report.add_deleted(Arc::new(roots.chain(attachments).collect::<Vec<_>>()));
+        self.report.add_deleted(Arc::new(to_delete));
+        Collected { report: self.report, removed }
+    }
+
+    /// Names the tags and branches that keep data which would otherwise go.
+    fn explain_spared(&mut self) {
+        const NAMED: usize = 20;
+        let mut kept = BTreeMap::<usize, (u64, u64)>::new();
+        for (candidate, file) in self.index.candidates.files.iter() {
+            if let (FileKind::Data, Some(_), Some(holder)) =
+                (file.kind, self.reached.by(candidate), self.live.held.by(candidate))
+            {
+                let (files, bytes) = kept.entry(holder).or_default();
+                (*files, *bytes) = (*files + 1, bytes.saturating_add(file.size.unwrap_or_default()));
+            }
+        }
+        let holders = kept.into_iter().filter_map(|(holder, total)| Some((&self.live.living.get(holder)?.root, total)));
+        let pins = holders.filter(|(root, _)| root.kind == RootKind::Tag || root.branch != self.table.branch);
+        for (root, (files, bytes)) in pins.take(NAMED) {
+            self.report.detail("kept", format!("{root} still needs {files} data files ({bytes} bytes)"));
+        }
+    }
+}
+
+/// The roots of `all_roots`, with what to look at in each.
+fn living(
+    table: &Table,
+    all_roots: &AllRoots,
+    removal: &Removal,
+    narrow: bool,
+    index: &CandidateIndex,
+) -> Result<Vec<(Root, Reach)>> {
+    let had_snapshots = removal.anchor.as_ref().is_some_and(|anchor| anchor.kind == RootKind::Snapshot);
+    if had_snapshots && all_roots.branch(&table.branch).is_none_or(|branch| branch.snapshots.is_empty()) {
+        return Err(Error::conflict("the table's snapshots vanished during the call, as in the middle of a rollback"));
+    }
+    let end = removal.anchor.as_ref().filter(|_| narrow);
+    Ok(end
+        .and_then(|end| shortcut::narrow(table, all_roots, end, &removal.born, index))
+        .unwrap_or_else(|| Reach::of_all(all_roots)))
+}
