@@ -6,15 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     MAIN_BRANCH, Table,
-    collector::stale_plan,
     format::snapshot::Snapshot,
     reader::{missing_part, numbered},
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
+    error::reason,
     report::{FileKind, FileRow},
     storage::{FileInfo, Listing, Location},
 };
+
+/// The table changed under a plan before anything was written, so the procedure can simply start again.
+pub fn stale_plan(message: String) -> Error {
+    Error::new(ErrorKind::Aborted, reason::STALE_PLAN, message)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

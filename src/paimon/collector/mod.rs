@@ -21,11 +21,11 @@ mod sweep;
 mod unpublish;
 mod usage;
 
-pub use compat::Doom;
+pub use compat::{Doom, STALE_PLAN, stale_plan};
 pub use flaws::{Subject, flaws};
 pub use missing::{check_whole, missing_files};
 pub use pending::Hold;
-pub use plan::{Collected, STALE_PLAN, collect, stale_plan};
+pub use plan::{Collected, collect};
 pub(crate) use removal::Removal;
 pub use unpublish::move_hints;
 pub use usage::storage;

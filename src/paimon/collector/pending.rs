@@ -6,11 +6,14 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::stale_plan;
 use crate::{
     Error, ErrorKind, Result,
     invocation::Invocation,
-    paimon::{Table, records::SavedRoot, roots::Root},
+    paimon::{
+        Table,
+        records::SavedRoot,
+        roots::{Root, stale_plan},
+    },
     storage::Location,
 };
 

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     clock::DAY_MILLIS,
-    error::reason,
     invocation::Invocation,
     paimon::{
         Table,
@@ -27,13 +26,6 @@ use crate::{
     report::{FileKind, FileRow, Report, sample},
     storage::Location,
 };
-
-pub const STALE_PLAN: &str = reason::STALE_PLAN;
-
-/// The table changed under a plan before anything was written, so the procedure can simply start again.
-pub fn stale_plan(message: String) -> Error {
-    Error::new(ErrorKind::Aborted, STALE_PLAN, message)
-}
 
 /// What a collection did, or would do.
 #[derive(Default)]

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Removal, pending::check_not_held, stale_plan};
+use super::{Removal, pending::check_not_held};
 use crate::{
     Result,
     invocation::Invocation,
     paimon::{
         Table,
-        roots::{EARLIEST, LATEST, Root, RootKind, Series},
+        roots::{EARLIEST, LATEST, Root, RootKind, Series, stale_plan},
     },
 };
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use regex_lite::Regex;
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, Result,
     api::ClearConsumersRequest,

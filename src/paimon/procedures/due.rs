@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{clear_consumers::consumer_files, dispatch, tags::automatic::is_automatic};
+use super::{clear_consumers::consumer_files, dispatch::dispatch, tags::automatic::is_automatic};
 use crate::{
     Result,
     api::{

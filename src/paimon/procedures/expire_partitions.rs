@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    given,
+    arguments::given,
     partition_age::{STRATEGIES, Strategy},
 };
 use crate::{
@@ -17,7 +17,6 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::STALE_PLAN,
         commit::{self, Dropped, Outcome, Retries},
         format::partition_text::{self, Style},
         gate,
@@ -94,7 +93,7 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
         step.await.map_err(|error: Error| match expired.len() {
             0 => error,
             // Starting again would leave these out of the reply.
-            done if error.reason == STALE_PLAN => {
+            done if error.reason == reason::STALE_PLAN => {
                 Error::conflict(format!("{error}, after {done} partitions had been expired"))
             }
             done => error.advise(format!("{done} partitions had already been expired")),

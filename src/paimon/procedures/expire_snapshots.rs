@@ -4,7 +4,7 @@
 //! publishes each as a changelog, as a writer's own expiry does.
 
 use super::{
-    given,
+    arguments::given,
     limits::{End, Keep, Limits},
 };
 use crate::{
@@ -14,9 +14,9 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Removal, collect, move_hints, stale_plan},
+        collector::{Removal, collect, move_hints},
         format::options::Retention,
-        roots::{Root, RootKind, Series},
+        roots::{Root, RootKind, Series, stale_plan},
     },
     report::{Report, sample},
 };

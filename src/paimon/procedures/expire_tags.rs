@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use jiff::tz::TimeZone;
 
-use super::{given, tags};
+use super::{arguments::given, tags};
 use crate::{
     Result,
     api::ExpireTagsRequest,

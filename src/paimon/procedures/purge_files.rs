@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 use futures::TryStreamExt;
 
-use super::replanning;
+use super::replanning::replanning;
 use crate::{
     Error, Result,
     clock::DAY_MILLIS,

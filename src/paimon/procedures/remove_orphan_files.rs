@@ -2,7 +2,7 @@
 //!
 //! Unlike Java's, it stops if a living root has a part missing, since all that the part named would look orphaned.
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, Result,
     api::RemoveOrphanFilesRequest,

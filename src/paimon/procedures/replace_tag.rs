@@ -11,7 +11,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::stale_plan,
+        roots::stale_plan,
         view::{self, Change},
     },
     report::Report,

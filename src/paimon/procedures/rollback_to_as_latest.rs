@@ -12,14 +12,14 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Hold, check_whole, stale_plan},
+        collector::{Hold, check_whole},
         commit::{self, Outcome, Restore, Retries},
         format::{
             index_manifest::{self, DELETION_VECTORS},
             snapshot::RESTORE,
         },
         gate,
-        roots::{Root, RootKind},
+        roots::{Root, RootKind, stale_plan},
         view::Prepared,
     },
     report::Report,

@@ -1,6 +1,6 @@
 //! Finds the snapshot or tag that a call names.
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, Result,
     error::{did_you_mean, reason},

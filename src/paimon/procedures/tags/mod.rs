@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use sha2::{Digest, Sha256};
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, ErrorKind, Result,
     api::{Column, ColumnType, Row},
@@ -16,10 +16,10 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Hold, Removal, collect, stale_plan},
+        collector::{Hold, Removal, collect},
         format::snapshot::RESTORE,
         gate,
-        roots::{Root, RootKind, Series},
+        roots::{Root, RootKind, Series, stale_plan},
         state::State,
         view::{self, Change},
     },
