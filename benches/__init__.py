@@ -1,1 +1,1 @@
-"""Lakeside beside the JVM engines. docs/speed.md explains the method."""
+"""Lakeside beside the JVM engines. docs/reference/benchmarks.md explains the method."""

@@ -1,4 +1,4 @@
-# Flink, MinIO and Lakeside on one machine, for trying things out. docs/deployment.md has the commands.
+# Flink, MinIO and Lakeside on one machine, for trying things out. docs/operate/deployment.md has the commands.
 name: lakeside
 
 x-flink: &flink

@@ -66,7 +66,7 @@ def test_metrics_beyond_loopback_need_their_own_opt_out():
 
 
 def test_the_manual_lists_every_setting_of_the_config():
-    manual = (REPOSITORY / "docs" / "configuration.md").read_text()
+    manual = (REPOSITORY / "docs/reference/configuration.md").read_text()
     keys = re.findall(r"(?m)^#?([a-z_]+) = ", (DEPLOY / "lakeside.toml").read_text())
     assert len(keys) > 20
     assert [key for key in keys if f"{key}`" not in manual] == []

@@ -194,7 +194,7 @@ fn the_manuals_examples_run_as_printed() {
     let lake = Lake::new();
     let binaries = Path::new(env!("CARGO_BIN_EXE_lakeside")).parent().unwrap();
     let blocks: Vec<_> =
-        include_str!("../../docs/cli.md").split("```").filter_map(|text| text.strip_prefix("bash\n")).collect();
+        include_str!("../../docs/start/cli.md").split("```").filter_map(|text| text.strip_prefix("bash\n")).collect();
     assert!(blocks.len() >= 3);
     for block in blocks {
         let script = block.replace("/tmp/sample-lake", &lake.path);

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/clients.md, in order, in a copy of what they use."""
+"""Runs the commands of docs/start/clients.md, in order, in a copy of what they use."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from harness.lakeside import Server
 from harness.process import environment
 from harness.tools import tool
 
-BLOCKS = re.findall(r"```(bash|python)\n(.*?)```", (REPOSITORY / "docs" / "clients.md").read_text(), re.DOTALL)
+BLOCKS = re.findall(r"```(bash|python)\n(.*?)```", (REPOSITORY / "docs/start/clients.md").read_text(), re.DOTALL)
 EXAMPLE = "clients/python/expire_snapshots.py"
 
 

@@ -1,10 +1,10 @@
-"""Runs the SQL of docs/flink.md from top to bottom, on the Flink line that has both connectors."""
+"""Runs the SQL of docs/start/flink.md from top to bottom, on the Flink line that has both connectors."""
 
 import re
 
 from harness.cache import REPOSITORY
 
-PAGE = (REPOSITORY / "docs" / "flink.md").read_text()
+PAGE = (REPOSITORY / "docs/start/flink.md").read_text()
 
 
 def test_every_statement_does_what_the_page_says(flink_of, warehouse, sidecar):

@@ -12,7 +12,7 @@ from harness.lakeside import Server, call, run
 from iceberg.spark import delete_call
 from paimon.java_paimon import JavaPaimon
 
-PAGE = (REPOSITORY / "docs" / "workflows.md").read_text()
+PAGE = (REPOSITORY / "docs/iceberg/workflows.md").read_text()
 ONE_INPUT, TWO_INPUTS = re.findall(r"```yaml\n(version:.*?)```", PAGE, re.DOTALL)
 EVERYONE = [1, 2, 3, 4, 5]
 
@@ -141,7 +141,7 @@ def test_a_sidecar_streams_files_and_rows_and_takes_the_typed_request(spark, run
 
 
 def test_the_calls_of_the_delete_page_run(spark):
-    page = (REPOSITORY / "docs" / "iceberg-deletes.md").read_text()
+    page = (REPOSITORY / "docs/iceberg/deletes.md").read_text()
     statements = re.findall(r"```sql\n(CALL .*?)```", page, re.DOTALL)
     assert [call(spark.warehouse, statement, "--dry-run").rows[0][0] for statement in statements] == ["1", "2", "1"]
 

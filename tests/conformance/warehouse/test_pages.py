@@ -42,7 +42,7 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text())
 
 
-@pytest.mark.parametrize("page", ["maintain.md", "on-call.md"])
+@pytest.mark.parametrize("page", ["operate/maintain.md", "operate/troubleshooting.md"])
 def test_the_examples_run(page, tmp_path):
     (tmp_path / "lakeside").symlink_to(lakeside.binary())
     env = environment({"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)})
@@ -62,7 +62,7 @@ def test_a_run_meant_for_the_lake_above_is_refused(lake):
 
 
 def test_the_schedule_example_loads(tmp_path):
-    [config] = blocks("maintain.md", "toml")
+    [config] = blocks("operate/maintain.md", "toml")
     (tmp_path / "lakeside.toml").write_text(config)
     outcome = lakeside.run("serve", "--config", tmp_path / "lakeside.toml", "--check")
     assert outcome.status == 0, outcome.stderr
@@ -72,7 +72,7 @@ def test_the_schedule_example_loads(tmp_path):
 def test_the_support_table_of_paimon_is_true(lake, tmp_path, column, metastore):
     config = tmp_path / "lakeside.toml"
     config.write_text(f"[catalogs.lake]\nwarehouse = '{lake}'\nformat = 'paimon'\nmetastore = '{metastore}'")
-    paimon = (DOCS / "support.md").read_text().split("Whatever the metastore")[0]
+    paimon = (DOCS / "reference/limits.md").read_text().split("Whatever the metastore")[0]
     rows = [line.strip("| ").split(" | ") for line in paimon.splitlines() if line.startswith("| `")]
     claims = {name: row[1 + column] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
     declared = re.findall(r'(?m)^ +name: "(\w+)"', (REPOSITORY / "proto/lakeside/v1/lakeside.proto").read_text())
