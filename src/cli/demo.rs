@@ -24,6 +24,7 @@ use super::{
 };
 use crate::{
     Error, Result, call,
+    clock::{DAY_MILLIS, FixedClock},
     config::Config,
     engine::{Engine, Listing},
     error::reason,
@@ -73,12 +74,14 @@ impl DemoArgs {
         let folder = tempfile::Builder::new().prefix("lakeside-demo-").disable_cleanup(self.keep).tempdir();
         let folder = folder.map_err(unwritable)?;
         WAREHOUSE.extract(folder.path()).and_then(|()| leave_orphan(folder.path())).map_err(unwritable)?;
-        demo_iceberg::generate(folder.path()).await?;
+        // The clock is the samples' own, so that the tour is the same on any date.
+        let now = commit_time()? + DAY_MILLIS;
+        demo_iceberg::generate(folder.path(), now).await?;
 
         let mut config = Config::from_warehouses(&[folder.path().to_string_lossy()])?;
         config.server.listen = "127.0.0.1:0".to_owned();
         log.start(&config)?;
-        let server = Server::bind(Arc::new(Engine::new(&config)?), &config).await?;
+        let server = Server::bind(Arc::new(Engine::with(&config, Arc::new(FixedClock(now)), &[])?), &config).await?;
         let url = format!("http://{}", server.address()?);
         let stop = CancellationToken::new();
         let serving = tokio::spawn(server.run(stop.clone()));

@@ -8,7 +8,6 @@ use super::{backend::Backend, output::Format, terminal::print_line};
 use crate::{
     Error, Result, call,
     catalog::{Catalog, Catalogs, Table, TableName},
-    clock::{Clock, SystemClock},
     config::Config,
     error::reason,
     iceberg::{
@@ -21,11 +20,11 @@ use crate::{
 const DELETE: &str = "CALL sys.delete_from_dataset(table => 'crm.customers', inputs => 'requests=crm.requests',
   delete_where => 'target.state = \"AL\" OR EXISTS (SELECT 1 FROM requests WHERE customer_id = target.id)')";
 
-pub(crate) async fn generate(warehouse: &Path) -> Result<()> {
+pub(crate) async fn generate(warehouse: &Path, now: i64) -> Result<()> {
     let catalogs = Catalogs::new(&Config::from_warehouses(&[warehouse.to_string_lossy()])?, &[])?;
-    let (catalog, now) = (catalogs.get("")?, SystemClock.now());
+    let catalog = catalogs.get("")?;
     let columns = &[("state", "string"), ("id", "int"), ("email", "string")];
-    let customers = new_table(catalog, "customers", columns, true).await?;
+    let customers = new_table(catalog, "customers", columns, true, now).await?;
     for (state, ids) in [("AL", 1..3), ("CA", 3..103), ("NY", 103..203)] {
         let columns: Vec<ArrayRef> = vec![
             Arc::new(StringArray::from_iter_values(ids.clone().map(|_| state))),
@@ -34,7 +33,7 @@ pub(crate) async fn generate(warehouse: &Path) -> Result<()> {
         ];
         append(&customers, vec![Some(Value::Bytes(state.into()))], columns, now).await?;
     }
-    let requests = new_table(catalog, "requests", &[("customer_id", "int")], false).await?;
+    let requests = new_table(catalog, "requests", &[("customer_id", "int")], false, now).await?;
     append(&requests, Vec::new(), vec![Arc::new(Int32Array::from(vec![7, 42]))], now).await
 }
 
@@ -43,10 +42,11 @@ async fn new_table(
     name: &str,
     columns: &[(&str, &str)],
     partitioned: bool,
+    now: i64,
 ) -> Result<iceberg::Table> {
     let shape =
         Shape { format_version: 2, columns, partitioned, properties: &[("write.parquet.compression-codec", "zstd")] };
-    create(&catalog.storage, &catalog.warehouse.join("crm")?.child(name)?, &shape, SystemClock.now()).await?;
+    create(&catalog.storage, &catalog.warehouse.join("crm")?.child(name)?, &shape, now).await?;
     match catalog.table(&TableName::new("crm", name)?).await? {
         Table::Iceberg(table) => Ok(table),
         Table::Paimon(_) => Err(Error::internal("a sample table has the wrong format")),

@@ -4,11 +4,12 @@ use std::{fs, path::Path, sync::Arc};
 
 use lakeside::{
     Result, call,
-    clock::{DAY_MILLIS, FixedClock},
-    config::Config,
+    config::{Config, TableFormat},
     engine::Engine,
     report::FileKind,
 };
+
+use crate::support::{four_days_later, written};
 
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to.parent().unwrap()).unwrap();
@@ -16,7 +17,10 @@ fn copy(from: &Path, to: &Path) {
         Ok(entries) => {
             entries.map(|entry| entry.unwrap()).for_each(|entry| copy(&entry.path(), &to.join(entry.file_name())))
         }
-        Err(_) => fs::write(to, fs::read(from).unwrap()).unwrap(),
+        Err(_) => {
+            fs::write(to, fs::read(from).unwrap()).unwrap();
+            fs::File::open(to).unwrap().set_modified(written(TableFormat::Paimon)).unwrap();
+        }
     }
 }
 
@@ -28,7 +32,7 @@ async fn deleted_data(fixture: &str, (from, to): (&str, &str), statement: &str) 
     fs::create_dir_all(table.join(to).parent().unwrap()).unwrap();
     fs::rename(table.join(from), table.join(to)).unwrap();
     let config = Config::from_warehouses(&[warehouse.path().to_str().unwrap()])?;
-    let later = FixedClock(jiff::Timestamp::now().as_millisecond() + 2 * DAY_MILLIS);
+    let later = four_days_later(TableFormat::Paimon);
     let report = Engine::with(&config, Arc::new(later), &[])?.call(call::parse(statement)?, Default::default()).await?;
     Ok(report.deleted.iter().filter(|(kind, ..)| *kind == FileKind::Data).map(|(_, files, _)| files).sum())
 }

@@ -11,7 +11,6 @@ use lakeside::{
     ErrorKind, Result,
     api::Procedure,
     call,
-    clock::{DAY_MILLIS, FixedClock},
     config::{Config, TableFormat},
     engine::Engine,
     invocation::Control,
@@ -21,6 +20,7 @@ use lakeside::{
 use object_store::{ObjectStore, ObjectStoreExt, memory::InMemory, path::Path};
 
 use super::store::{Script, Scripted};
+use crate::support::four_days_later;
 
 /// Where Spark wrote the Iceberg fixtures, whose paths are absolute. Nothing on disk is touched.
 const WAREHOUSE: &str = "/tmp/lakeside-fixtures";
@@ -128,13 +128,13 @@ impl Sidecar {
         self.send(call::parse(&format!("CALL sys.{procedure}(table => 'test.{table}'{separator}{arguments})"))?).await
     }
 
-    /// Each call has an engine of its own, as after a restart. Its clock is four days ahead, so that every file is old.
+    /// Each call has an engine of its own, as after a restart.
     pub async fn send(&self, procedure: Procedure) -> Result<Report> {
         let mut config = Config { time_zone: Some("UTC".to_owned()), ..Config::from_warehouses(&[WAREHOUSE])? };
         config.catalogs.values_mut().for_each(|catalog| catalog.format = Some(self.0.lake.format));
         let store = self.0.clone();
         let layer: Layer = Arc::new(move |_| Arc::new(store.clone()));
-        let clock = FixedClock(jiff::Timestamp::now().as_millisecond() + 4 * DAY_MILLIS);
+        let clock = four_days_later(self.0.lake.format);
         let outcome = Engine::with(&config, Arc::new(clock), &[layer])?.call(procedure, Control::default()).await;
         outcome.inspect_err(|error| assert_ne!(error.kind, ErrorKind::Internal, "{error}"))
     }

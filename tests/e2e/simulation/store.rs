@@ -18,6 +18,7 @@ use super::{
     iceberg_oracle,
     lake::{Lake, relative},
 };
+use crate::support::written;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -115,6 +116,11 @@ impl Scripted {
         if is_lost { Err(injected()) } else { outcome }
     }
 
+    /// Every file is as old as the fixtures, whenever the test runs.
+    fn dated(&self, file: ObjectMeta) -> ObjectMeta {
+        ObjectMeta { last_modified: written(self.lake.format).into(), ..file }
+    }
+
     async fn remove(&self, key: Path) -> Result<Path> {
         // Like a disk, and unlike S3, it tells when a file was gone already.
         let found = self.lake.store.head(&key).await;
@@ -187,7 +193,8 @@ impl ObjectStore for Scripted {
 
     async fn get_opts(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
         let (breaks_off, is_head) = (self.admit(Request::Read).await?, options.head);
-        match self.lake.store.get_opts(key, options).await {
+        let found = self.lake.store.get_opts(key, options).await;
+        match found.map(|found| GetResult { meta: self.dated(found.meta), ..found }) {
             Ok(found) if breaks_off && !is_head => {
                 let (meta, range, attributes) = (found.meta.clone(), found.range.clone(), found.attributes.clone());
                 let bytes = found.bytes().await?;
@@ -219,7 +226,8 @@ impl ObjectStore for Scripted {
         let (this, prefix) = (self.clone(), prefix.cloned());
         let listed = async move {
             let breaks_off = this.admit(Request::Read).await?;
-            let mut files: Vec<_> = this.lake.store.list(prefix.as_ref()).collect().await;
+            let mut files: Vec<_> =
+                this.lake.store.list(prefix.as_ref()).map_ok(|file| this.dated(file)).collect().await;
             if breaks_off {
                 files.truncate(files.len() / 2);
                 files.push(Err(injected()));
@@ -230,7 +238,8 @@ impl ObjectStore for Scripted {
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.request(Request::Read, self.lake.store.list_with_delimiter(prefix)).await
+        let listed = self.request(Request::Read, self.lake.store.list_with_delimiter(prefix)).await?;
+        Ok(ListResult { objects: listed.objects.into_iter().map(|file| self.dated(file)).collect(), ..listed })
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {

@@ -1,9 +1,11 @@
 //! Copies of the fixtures, the binary, and sidecars on loopback.
 
+mod clock;
 mod lake;
 mod process;
 mod sidecar;
 
+pub use clock::{four_days_later, written};
 pub use lake::Lake;
 pub use process::{Outcome, Process, lakeside, run};
 pub use sidecar::{Hold, Sidecar, eventually, failure, statement};
