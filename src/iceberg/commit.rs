@@ -2,20 +2,10 @@
 
 use std::fmt::Debug;
 
-use ::iceberg::{TableRequirement, TableUpdate};
 use async_trait::async_trait;
 
-use super::Metadata;
+use super::{Change, Metadata};
 use crate::{Error, Result};
-
-/// One atomic change, in the terms of the REST specification.
-#[derive(Debug, Clone)]
-pub struct Change {
-    pub requirements: Vec<TableRequirement>,
-    pub updates: Vec<TableUpdate>,
-    /// Milliseconds since the epoch.
-    pub at: i64,
-}
 
 #[must_use]
 #[derive(Debug)]

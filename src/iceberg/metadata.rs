@@ -19,8 +19,10 @@ use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Change, MAIN_BRANCH};
+use super::Change;
 use crate::{Error, Result, error::reason};
+
+pub const MAIN_BRANCH: &str = "main";
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

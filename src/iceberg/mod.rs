@@ -3,6 +3,7 @@
 //! The `iceberg` crate supplies the types of the specification: metadata, schemas, transforms, updates and
 //! requirements. Files are read and written here, by field id and without losing what we do not understand.
 
+mod change;
 mod collector;
 mod commit;
 pub mod data;
@@ -28,12 +29,13 @@ mod usage;
 pub mod value;
 mod verify;
 
-pub use commit::{Change, CommitOutcome, TableCatalog};
+pub use change::Change;
+pub use commit::{CommitOutcome, TableCatalog};
 pub use due::{collects_garbage, due};
 pub use listings::{LISTINGS, list};
-pub use metadata::Metadata;
+pub use metadata::{MAIN_BRANCH, Metadata};
 pub use procedures::{delete_from_dataset, run};
-pub use table::{MAIN_BRANCH, Table};
+pub use table::Table;
 pub use verify::verify;
 
 use crate::Error;

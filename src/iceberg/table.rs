@@ -5,15 +5,13 @@ use std::sync::Arc;
 use ::iceberg::spec::{SchemaRef, SnapshotRef};
 use bytes::Bytes;
 
-use super::{Change, CommitOutcome, Metadata, TableCatalog};
+use super::{Change, CommitOutcome, MAIN_BRANCH, Metadata, TableCatalog};
 use crate::{
     Error, Result,
     error::{did_you_mean, reason},
     invocation::Invocation,
     storage::{Location, Storage},
 };
-
-pub const MAIN_BRANCH: &str = "main";
 
 #[derive(Debug, Clone)]
 pub struct Table {

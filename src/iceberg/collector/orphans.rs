@@ -6,9 +6,9 @@ use futures::TryStreamExt;
 
 use super::{
     candidates::{Candidate, Candidates},
-    check_collectable,
+    gate::{check_collectable, on_steady_table},
     living::Living,
-    neighbours, on_steady_table,
+    neighbours,
     sweep::{Bounds, Doomed, VERSION_HINT, is_table_metadata},
 };
 use crate::{

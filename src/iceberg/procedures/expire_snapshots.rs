@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{given, meaningless, older_than, whole_table};
+use super::arguments::{given, meaningless, older_than, whole_table};
 use crate::{
     Error, Result,
     api::ExpireSnapshotsRequest,

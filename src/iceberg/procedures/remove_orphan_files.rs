@@ -2,7 +2,7 @@
 //!
 //! It takes what Spark's procedure takes, and stops if the directory holds another table. It is safe to repeat.
 
-use super::{given, meaningless, older_than, whole_table};
+use super::arguments::{given, meaningless, older_than, whole_table};
 use crate::{
     Error, Result,
     api::RemoveOrphanFilesRequest,

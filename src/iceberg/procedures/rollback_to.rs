@@ -4,7 +4,7 @@
 
 use ::iceberg::{TableUpdate, spec::SnapshotReference};
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, Result,
     api::{RollbackToRequest, RollbackToTimestampRequest},

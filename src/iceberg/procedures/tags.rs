@@ -7,7 +7,7 @@ use ::iceberg::{
     spec::{SnapshotReference, SnapshotRetention},
 };
 
-use super::given;
+use super::arguments::given;
 use crate::{
     Error, ErrorKind, Result,
     api::{CreateTagRequest, DeleteTagRequest},

@@ -1,0 +1,171 @@
+//! Removes snapshots, then deletes what they reach and no remaining snapshot does.
+//!
+//! It plans, records the dying snapshots, commits, looks at the table again, and deletes in waves. So whatever is
+//! listed is readable at every moment, and repeating an interrupted call finishes it without a leak.
+
+use std::sync::Arc;
+
+use ::iceberg::TableUpdate;
+use foldhash::HashSet;
+
+use super::{
+    dying::{Dying, Record},
+    gate::{check_collectable, on_steady_table},
+    late_refs,
+    sweep::Doomed,
+    unneeded::{Verdict, unlisted},
+};
+use crate::{
+    Error, ErrorKind, Result,
+    clock::DAY_MILLIS,
+    iceberg::{
+        Change, Table,
+        publish::publish,
+        retention::{Expiry, Retention},
+    },
+    invocation::Invocation,
+    report::{Report, sample},
+    storage::Location,
+};
+
+/// The dry run, the stream of candidates and the input of the real run.
+struct Plan {
+    expiry: Expiry,
+    /// Newest first.
+    dying: Vec<Dying>,
+    /// Interrupted expiries that this one takes over.
+    records: Vec<(Location, Record)>,
+    verdict: Verdict,
+    report: Report,
+}
+
+/// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
+pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
+    let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
+    let is_idle = plan.dying.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
+    if !call.dry_run && !is_idle {
+        return plan.apply(&table, retention, call).await;
+    }
+    plan.report.absorb(plan.verdict.report);
+    plan.report.add_deleted(Arc::new(Doomed::new(plan.verdict.candidates)));
+    Ok((plan.expiry, plan.report))
+}
+
+impl Plan {
+    /// Reads all that the decision needs and writes nothing.
+    async fn new(table: Table, retention: &Retention, call: &Invocation) -> Result<Self> {
+        call.check_latest(table.head_id()?)?;
+        let expiry = retention.decide(&table.metadata)?;
+        let dying = expiry.snapshots.iter().rev().map(|id| Dying::of(&table.metadata, *id));
+        let dying = dying.collect::<Result<Vec<_>>>()?;
+        let after = table.metadata.apply(&change(&table, &expiry, call), table.metadata.file.clone())?;
+        let after = Table { metadata: Arc::new(after), ..table.clone() };
+
+        let mut report = Report::default();
+        let mut records = Record::read_all(&table, &mut report).await?;
+        let resumed: Vec<i64> =
+            unlisted(&table, &with_recorded(&[], &records)).iter().map(|one| one.snapshot_id).collect();
+        for id in retention.named.iter().filter(|id| !resumed.contains(id)) {
+            table.metadata.named_snapshot(*id)?;
+        }
+        let verdict = match Verdict::new(&after, &with_recorded(&dying, &records), call).await {
+            // If the fault lies with this call's own snapshots, it shows again.
+            Err(error)
+                if !records.is_empty() && matches!(error.kind, ErrorKind::DataLoss | ErrorKind::FailedPrecondition) =>
+            {
+                report.warn(format!("an interrupted call cannot be finished: {error}"));
+                records.clear();
+                Verdict::new(&after, &dying, call).await?
+            }
+            verdict => verdict?,
+        };
+        if !resumed.is_empty() && !records.is_empty() {
+            report.detail("resumed", format!("an interrupted call had expired {}", sample(resumed)));
+        }
+        Ok(Self { expiry, dying, records, verdict, report })
+    }
+
+    async fn apply(mut self, table: &Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
+        call.control.checkpoint()?;
+        let own_record = match self.dying.is_empty() {
+            true => None,
+            false => Some(Record::write(table, self.dying.clone(), call.now()).await?.0),
+        };
+        // Planning can take longer than a writer leaves between commits, so only the cheap decision is made again.
+        let planned: HashSet<i64> = self.expiry.snapshots.iter().copied().collect();
+        let decide = |table: &Table| {
+            check_collectable(table)?;
+            let mut expiry = retention.decide(&table.metadata)?;
+            expiry.snapshots.retain(|id| planned.contains(id));
+            Ok((change(table, &expiry, call), (expiry, table.metadata.file.clone())))
+        };
+        call.control.begin("committing", 0);
+        let (expiry, base) = match async { publish(table.reload().await?, call, decide).await }.await {
+            Ok(landed) => landed,
+            Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
+            Err(error) => {
+                // A record that stays is harmless: its snapshots are still listed.
+                table.storage.delete_all(own_record, &Default::default()).await;
+                return Err(error);
+            }
+        };
+
+        let snapshots = with_recorded(&self.dying, &self.records);
+        let unfinished = |error: Error| match error.kind {
+            ErrorKind::Cancelled => error,
+            _ => error.advise("No living file was touched. Send the call again to finish the work"),
+        };
+        let now = table.reload().await.map_err(unfinished)?;
+        if let Some(loss) = late_refs::dropped(&now, &base, &expiry).await.map_err(unfinished)? {
+            // Without the record, only orphan removal takes the files.
+            table.storage.delete_all(own_record, &Default::default()).await.complete()?;
+            return Err(loss);
+        }
+        let swept = async {
+            check_collectable(&now)?;
+            if let Some(id) = expiry.snapshots.iter().find(|id| now.metadata.snapshot_by_id(**id).is_some()) {
+                return Err(Error::conflict(format!("the catalog accepted the expiry, but still lists snapshot {id}")));
+            }
+            let verdict = self.verdict.again(&now, &snapshots, call).await?;
+            let mut doomed = Doomed::new(verdict.candidates);
+            doomed.delete(&now, &call.control).await?;
+
+            // The owner of a record whose snapshots are still listed may be running.
+            let is_finished = |(_, record): &(Location, Record)| {
+                call.now().saturating_sub(record.created_millis) > DAY_MILLIS
+                    || !record.snapshots.iter().any(|snapshot| snapshot.is_listed(&now.metadata))
+            };
+            let finished = self.records.into_iter().filter(is_finished).map(|(file, _)| file).chain(own_record);
+            let finished: Vec<Location> = finished.collect();
+            now.storage.delete_all(finished, &call.control).await.complete()?;
+            Ok((doomed, verdict.report))
+        };
+        let (doomed, findings) = swept.await.map_err(unfinished)?;
+        self.report.absorb(findings);
+        self.report.add_deleted(Arc::new(doomed));
+        Ok((expiry, self.report))
+    }
+}
+
+fn with_recorded(own: &[Dying], records: &[(Location, Record)]) -> Vec<Dying> {
+    own.iter().chain(records.iter().flat_map(|(_, record)| &record.snapshots)).cloned().collect()
+}
+
+/// Every ref must stay where it is: a catalog drops a ref that someone has just moved onto an expiring snapshot.
+fn change(table: &Table, expiry: &Expiry, call: &Invocation) -> Change {
+    let metadata = &table.metadata;
+    let mut updates: Vec<_> =
+        expiry.refs.iter().map(|name| TableUpdate::RemoveSnapshotRef { ref_name: name.clone() }).collect();
+    for snapshot_id in expiry.snapshots.iter().copied() {
+        if metadata.statistics_for_snapshot(snapshot_id).is_some() {
+            updates.push(TableUpdate::RemoveStatistics { snapshot_id });
+        }
+        if metadata.partition_statistics_for_snapshot(snapshot_id).is_some() {
+            updates.push(TableUpdate::RemovePartitionStatistics { snapshot_id });
+        }
+    }
+    if !expiry.snapshots.is_empty() {
+        updates.push(TableUpdate::RemoveSnapshots { snapshot_ids: expiry.snapshots.clone() });
+    }
+    table.change(metadata.refs.keys().map(String::as_str), updates, call.now())
+}

@@ -1,0 +1,33 @@
+//! The checks of arguments that several procedures share.
+
+use crate::{
+    Error, Result, clock,
+    iceberg::{MAIN_BRANCH, Table},
+    invocation::Invocation,
+};
+
+/// Flink users write an empty string for an argument that they mean to leave out.
+pub(super) fn given(argument: &Option<String>) -> Option<&str> {
+    argument.as_deref().filter(|text| !text.trim().is_empty())
+}
+
+pub(super) fn older_than(argument: &Option<String>, call: &Invocation) -> Result<Option<i64>> {
+    let parsed = given(argument).map(|text| clock::parse_local_time(text, &call.zone));
+    parsed.transpose().map_err(|error| error.at("older_than"))
+}
+
+pub(super) fn meaningless(argument: &str, is_given: bool) -> Result<()> {
+    match is_given {
+        true => Err(Error::invalid(format!("{argument} has no meaning for an Iceberg table; leave it out"))),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn whole_table(table: &Table, procedure: &str) -> Result<()> {
+    match table.branch == MAIN_BRANCH {
+        true => Ok(()),
+        false => {
+            Err(Error::invalid(format!("{procedure} covers every branch of an Iceberg table; name the table itself")))
+        }
+    }
+}
