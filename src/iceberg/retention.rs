@@ -23,6 +23,8 @@ pub(crate) struct Retention {
     pub max_ref_age: Option<i64>,
     /// These go whatever their age.
     pub named: Vec<i64>,
+    /// Nothing goes if a file that replaced one of theirs is lost.
+    pub checks_replacements: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,7 +142,16 @@ mod tests {
 
     fn before(cutoff: i64) -> Retention {
         let named = Vec::new();
-        Retention { now: 100, cutoff, retain_min: 1, retain_max: None, max_deletes: None, max_ref_age: None, named }
+        Retention {
+            now: 100,
+            cutoff,
+            retain_min: 1,
+            retain_max: None,
+            max_deletes: None,
+            max_ref_age: None,
+            named,
+            checks_replacements: true,
+        }
     }
 
     fn to(id: i64, kind: &str) -> Value {

@@ -12,6 +12,7 @@ use super::{
     dying::{Dying, Record},
     gate::{check_collectable, on_steady_table},
     late_refs,
+    replacements::Replacements,
     sweep::Doomed,
     unneeded::{Verdict, unlisted},
 };
@@ -68,17 +69,20 @@ impl Plan {
         for id in retention.named.iter().filter(|id| !resumed.contains(id)) {
             table.metadata.named_snapshot(*id)?;
         }
-        let verdict = match Verdict::new(&after, &with_recorded(&dying, &records), call).await {
+        let removed = expiry.snapshots.iter().chain(&resumed).copied();
+        let replacements = || retention.checks_replacements.then(|| Replacements::new(&table, removed.clone()));
+        let mut verdict = match Verdict::new(&after, &with_recorded(&dying, &records), replacements(), call).await {
             // If the fault lies with this call's own snapshots, it shows again.
             Err(error)
                 if !records.is_empty() && matches!(error.kind, ErrorKind::DataLoss | ErrorKind::FailedPrecondition) =>
             {
                 report.warn(format!("an interrupted call cannot be finished: {error}"));
                 records.clear();
-                Verdict::new(&after, &dying, call).await?
+                Verdict::new(&after, &dying, replacements(), call).await?
             }
             verdict => verdict?,
         };
+        verdict.check_replacements(&table, call).await?;
         if !resumed.is_empty() && !records.is_empty() {
             report.detail("resumed", format!("an interrupted call had expired {}", sample(resumed)));
         }

@@ -4,7 +4,7 @@ use ::iceberg::spec::SnapshotRef;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::candidates::Candidates;
+use super::{candidates::Candidates, replacements::Replacements};
 use crate::{
     Error, ErrorKind, Result,
     iceberg::{
@@ -22,6 +22,8 @@ pub(crate) struct Living {
     /// Each with a snapshot that lists it.
     manifests: HashMap<String, i64>,
     unread: Vec<ManifestFile>,
+    /// Is shown every live entry that is read.
+    pub(super) replacements: Option<Replacements>,
 }
 
 /// A manifest list's size and its manifests.
@@ -120,7 +122,10 @@ impl Living {
             control.checkpoint()?;
             control.advance(1);
             let (_, entries) = read.map_err(|error| unreadable(owner, error))?;
-            entries.iter().filter(|entry| entry.is_live()).for_each(|entry| candidates.spare(&entry.file.path));
+            for entry in entries.iter().filter(|entry| entry.is_live()) {
+                candidates.spare(&entry.file.path);
+                self.replacements.iter_mut().for_each(|replacements| replacements.note(entry));
+            }
         }
         Ok(())
     }

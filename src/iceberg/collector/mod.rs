@@ -8,8 +8,10 @@ mod late_refs;
 mod living;
 mod neighbours;
 pub(crate) mod orphans;
+mod replacements;
 mod sweep;
 mod unneeded;
 
 pub(crate) use expire::expire;
 pub(crate) use gate::check_collectable;
+pub(crate) use replacements::CHECK_REPLACEMENTS;

@@ -5,6 +5,7 @@ use super::{
     dying::{self, Dying},
     gate::on_steady_table,
     living::Living,
+    replacements::Replacements,
     sweep::check_confined,
 };
 use crate::{
@@ -25,11 +26,17 @@ pub(super) struct Verdict {
 
 impl Verdict {
     /// Those of `snapshots` that this version of the table still lists count as living.
-    pub(super) async fn new(table: &Table, snapshots: &[Dying], call: &Invocation) -> Result<Self> {
+    pub(super) async fn new(
+        table: &Table,
+        snapshots: &[Dying],
+        replacements: Option<Replacements>,
+        call: &Invocation,
+    ) -> Result<Self> {
         let (mourned, mut living, mut report) = (unlisted(table, snapshots), Living::default(), Report::default());
         if mourned.is_empty() {
             return Ok(Self { mourned, living, candidates: Candidates::default(), report });
         }
+        living.replacements = replacements;
         living.read_lists(table, &call.control).await?;
         let (candidates, damage) = dying::reach(table, mourned.clone(), &living, &call.control).await?;
         if !damage.is_empty() {
@@ -50,6 +57,13 @@ impl Verdict {
         Ok(self)
     }
 
+    pub(super) async fn check_replacements(&mut self, table: &Table, call: &Invocation) -> Result<()> {
+        match self.living.replacements.take() {
+            Some(replacements) => replacements.check(table, &self.candidates, &call.control).await,
+            None => Ok(()),
+        }
+    }
+
     /// Starts over if other snapshots went meanwhile: two sidecars may each have spared a file for the other.
     pub(super) async fn again(self, table: &Table, snapshots: &[Dying], call: &Invocation) -> Result<Self> {
         if self.mourned == unlisted(table, snapshots) && self.living.is_part_of(table) {
@@ -58,7 +72,7 @@ impl Verdict {
                 outcome => return outcome,
             }
         }
-        on_steady_table(table.clone(), |table| async move { Self::new(&table, snapshots, call).await }).await
+        on_steady_table(table.clone(), |table| async move { Self::new(&table, snapshots, None, call).await }).await
     }
 }
 

@@ -12,10 +12,11 @@ use crate::{
     error::reason,
     iceberg::{
         Metadata, Table,
-        collector::{check_collectable, expire},
+        collector::{CHECK_REPLACEMENTS, check_collectable, expire},
         retention::{Expiry, Keep, Retention},
     },
     invocation::Invocation,
+    paimon::format::options::Options,
     report::{Report, sample},
 };
 
@@ -25,7 +26,6 @@ const MINIMUM_BELOW_A_MAXIMUM: usize = 10;
 
 pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
     whole_table(&table, "expire_snapshots")?;
-    meaningless("options", given(&request.options).is_some())?;
     check_collectable(&table)?;
     let retention = retention(&table.metadata, request, call)?;
     let (expiry, collected) = expire(table.clone(), &retention, call).await?;
@@ -75,7 +75,17 @@ fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invoc
             .flat_map(|ids| ids.split(','))
             .map(named)
             .collect::<Result<_>>()?,
+        checks_replacements: checks_replacements(request)?,
     })
+}
+
+/// Every other key of `options` is one of Paimon's.
+fn checks_replacements(request: &ExpireSnapshotsRequest) -> Result<bool> {
+    let options = Options::parse(given(&request.options).unwrap_or_default())?;
+    for key in options.keys() {
+        meaningless(&format!("{key:?} in `options`"), key != CHECK_REPLACEMENTS)?;
+    }
+    Ok(options.flag(CHECK_REPLACEMENTS)?.unwrap_or(true))
 }
 
 fn explain(report: &mut Report, metadata: &Metadata, expiry: &Expiry) {
