@@ -11,6 +11,7 @@ mod observability;
 mod odd_names;
 mod operations;
 mod panics;
+mod released;
 mod replay;
 #[cfg(feature = "sql")]
 mod row_delete;

@@ -63,7 +63,7 @@ impl Lake {
         Self::new(TableFormat::Iceberg, name).filled_from(&fixtures().join("iceberg").join(name))
     }
 
-    fn filled_from(self, table: &std::path::Path) -> Self {
+    pub fn filled_from(self, table: &std::path::Path) -> Self {
         let mut paths = vec![table.to_owned()];
         while let Some(path) = paths.pop() {
             match std::fs::read_dir(&path) {

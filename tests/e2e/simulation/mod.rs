@@ -3,9 +3,9 @@
 mod faults;
 mod histories;
 mod holds;
-mod iceberg_oracle;
+pub mod iceberg_oracle;
 mod iceberg_replay;
-mod lake;
+pub mod lake;
 mod oracle;
 mod races;
 mod store;
