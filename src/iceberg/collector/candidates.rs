@@ -25,7 +25,7 @@ pub(crate) struct Candidates {
     pub out_of_reach: HashSet<String>,
     /// How many of `files` have each name.
     names: HashMap<Box<str>, usize>,
-    /// Living paths that have a candidate's name but not its location.
+    /// Live paths that have a candidate's name but not its location.
     namesakes: HashSet<String>,
 }
 
@@ -61,15 +61,15 @@ impl Candidates {
     }
 
     /// One file can have several paths: through a link, a second mount, or another name of its bucket. So a candidate
-    /// with the name of a living file stays unless the two are shown to differ. Returns those that stay.
+    /// with the name of a live file stays unless the two are shown to differ. Returns those that stay.
     pub(crate) async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
-        let mut living = HashMap::<String, Namesakes>::default();
+        let mut live = HashMap::<String, Namesakes>::default();
         for path in std::mem::take(&mut self.namesakes) {
             if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {
-                living.entry(name_of(&path).to_owned()).or_default().add(&path, storage).await?;
+                live.entry(name_of(&path).to_owned()).or_default().add(&path, storage).await?;
             }
         }
-        let is_alias = |file: &Location| living.get(file.name()).is_some_and(|namesakes| namesakes.may_include(file));
+        let is_alias = |file: &Location| live.get(file.name()).is_some_and(|namesakes| namesakes.may_include(file));
         let aliases: Vec<Location> = self.files.keys().filter(|file| is_alias(file)).cloned().collect();
         for alias in &aliases {
             self.files.remove(alias);
@@ -79,7 +79,7 @@ impl Candidates {
     }
 }
 
-/// The living files of one name.
+/// The live files of one name.
 #[derive(Default)]
 struct Namesakes {
     /// One of them cannot be found under its own path, so it may be any candidate.
@@ -127,8 +127,8 @@ mod tests {
             candidates.add(file, Candidate { kind: FileKind::Data, size: 1, snapshot_id: None });
         }
         std::os::unix::fs::symlink(format!("{root}/a"), format!("{root}/link")).unwrap();
-        for living in ["file://R//a/spelt", "R/link/linked", "hdfs://host/a/foreign", "R/moved/lost", "R/a/copied"] {
-            candidates.spare(&living.replacen('R', root, 1));
+        for live in ["file://R//a/spelt", "R/link/linked", "hdfs://host/a/foreign", "R/moved/lost", "R/a/copied"] {
+            candidates.spare(&live.replacen('R', root, 1));
         }
         assert_eq!(candidates.spare_aliases(&storage).await.unwrap().len(), 3);
         assert_eq!(candidates.files.keys().map(Location::to_string).collect::<Vec<_>>(), [format!("{root}/b/copied")]);

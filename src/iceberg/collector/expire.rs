@@ -1,6 +1,6 @@
 //! Removes snapshots, then deletes what they reach and no remaining snapshot does.
 //!
-//! It plans, records the dying snapshots, commits, looks at the table again, and deletes in waves. So whatever is
+//! It plans, records the expiring snapshots, commits, looks at the table again, and deletes in waves. So whatever is
 //! listed is readable at every moment, and repeating an interrupted call finishes it without a leak.
 
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use ::iceberg::TableUpdate;
 use foldhash::HashSet;
 
 use super::{
-    dying::{Dying, Record},
+    expiring::{Expiring, Record},
     gate::{check_collectable, on_steady_table},
     late_refs,
     replacements::Replacements,
-    sweep::Doomed,
-    unneeded::{Verdict, unlisted},
+    sweep::FilesToDelete,
+    unneeded::{Unneeded, unlisted},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -33,22 +33,22 @@ use crate::{
 struct Plan {
     expiry: Expiry,
     /// Newest first.
-    dying: Vec<Dying>,
+    expiring: Vec<Expiring>,
     /// Interrupted expiries that this one takes over.
     records: Vec<(Location, Record)>,
-    verdict: Verdict,
+    unneeded: Unneeded,
     report: Report,
 }
 
 /// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
 pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
     let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
-    let is_idle = plan.dying.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
+    let is_idle = plan.expiring.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
     if !call.dry_run && !is_idle {
         return plan.apply(&table, retention, call).await;
     }
-    plan.report.absorb(plan.verdict.report);
-    plan.report.add_deleted(Arc::new(Doomed::new(plan.verdict.candidates)));
+    plan.report.absorb(plan.unneeded.report);
+    plan.report.add_deleted(Arc::new(FilesToDelete::new(plan.unneeded.candidates)));
     Ok((plan.expiry, plan.report))
 }
 
@@ -57,8 +57,8 @@ impl Plan {
     async fn new(table: Table, retention: &Retention, call: &Invocation) -> Result<Self> {
         call.check_latest(table.head_id()?)?;
         let expiry = retention.decide(&table.metadata)?;
-        let dying = expiry.snapshots.iter().rev().map(|id| Dying::of(&table.metadata, *id));
-        let dying = dying.collect::<Result<Vec<_>>>()?;
+        let expiring = expiry.snapshots.iter().rev().map(|id| Expiring::of(&table.metadata, *id));
+        let expiring = expiring.collect::<Result<Vec<_>>>()?;
         let after = table.metadata.apply(&change(&table, &expiry, call), table.metadata.file.clone())?;
         let after = Table { metadata: Arc::new(after), ..table.clone() };
 
@@ -71,29 +71,30 @@ impl Plan {
         }
         let removed = expiry.snapshots.iter().chain(&resumed).copied();
         let replacements = || retention.checks_replacements.then(|| Replacements::new(&table, removed.clone()));
-        let mut verdict = match Verdict::new(&after, &with_recorded(&dying, &records), replacements(), call).await {
+        let mut unneeded = match Unneeded::new(&after, &with_recorded(&expiring, &records), replacements(), call).await
+        {
             // If the fault lies with this call's own snapshots, it shows again.
             Err(error)
                 if !records.is_empty() && matches!(error.kind, ErrorKind::DataLoss | ErrorKind::FailedPrecondition) =>
             {
                 report.warn(format!("an interrupted call cannot be finished: {error}"));
                 records.clear();
-                Verdict::new(&after, &dying, replacements(), call).await?
+                Unneeded::new(&after, &expiring, replacements(), call).await?
             }
-            verdict => verdict?,
+            unneeded => unneeded?,
         };
-        verdict.check_replacements(&table, call).await?;
+        unneeded.check_replacements(&table, call).await?;
         if !resumed.is_empty() && !records.is_empty() {
             report.detail("resumed", format!("an interrupted call had expired {}", sample(resumed)));
         }
-        Ok(Self { expiry, dying, records, verdict, report })
+        Ok(Self { expiry, expiring, records, unneeded, report })
     }
 
     async fn apply(mut self, table: &Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
         call.control.checkpoint()?;
-        let own_record = match self.dying.is_empty() {
+        let own_record = match self.expiring.is_empty() {
             true => None,
-            false => Some(Record::write(table, self.dying.clone(), call.now()).await?.0),
+            false => Some(Record::write(table, self.expiring.clone(), call.now()).await?.0),
         };
         // Planning can take longer than a writer leaves between commits, so only the cheap decision is made again.
         let planned: HashSet<i64> = self.expiry.snapshots.iter().copied().collect();
@@ -114,10 +115,10 @@ impl Plan {
             }
         };
 
-        let snapshots = with_recorded(&self.dying, &self.records);
+        let snapshots = with_recorded(&self.expiring, &self.records);
         let unfinished = |error: Error| match error.kind {
             ErrorKind::Cancelled => error,
-            _ => error.advise("No living file was touched. Send the call again to finish the work"),
+            _ => error.advise("No live file was touched. Send the call again to finish the work"),
         };
         let now = table.reload().await.map_err(unfinished)?;
         if let Some(loss) = late_refs::dropped(&now, &base, &expiry).await.map_err(unfinished)? {
@@ -130,9 +131,9 @@ impl Plan {
             if let Some(id) = expiry.snapshots.iter().find(|id| now.metadata.snapshot_by_id(**id).is_some()) {
                 return Err(Error::conflict(format!("the catalog accepted the expiry, but still lists snapshot {id}")));
             }
-            let verdict = self.verdict.again(&now, &snapshots, call).await?;
-            let mut doomed = Doomed::new(verdict.candidates);
-            doomed.delete(&now, &call.control).await?;
+            let unneeded = self.unneeded.again(&now, &snapshots, call).await?;
+            let mut to_delete = FilesToDelete::new(unneeded.candidates);
+            to_delete.delete(&now, &call.control).await?;
 
             // The owner of a record whose snapshots are still listed may be running.
             let is_finished = |(_, record): &(Location, Record)| {
@@ -142,16 +143,16 @@ impl Plan {
             let finished = self.records.into_iter().filter(is_finished).map(|(file, _)| file).chain(own_record);
             let finished: Vec<Location> = finished.collect();
             now.storage.delete_all(finished, &call.control).await.complete()?;
-            Ok((doomed, verdict.report))
+            Ok((to_delete, unneeded.report))
         };
-        let (doomed, findings) = swept.await.map_err(unfinished)?;
+        let (to_delete, findings) = swept.await.map_err(unfinished)?;
         self.report.absorb(findings);
-        self.report.add_deleted(Arc::new(doomed));
+        self.report.add_deleted(Arc::new(to_delete));
         Ok((expiry, self.report))
     }
 }
 
-fn with_recorded(own: &[Dying], records: &[(Location, Record)]) -> Vec<Dying> {
+fn with_recorded(own: &[Expiring], records: &[(Location, Record)]) -> Vec<Expiring> {
     own.iter().chain(records.iter().flat_map(|(_, record)| &record.snapshots)).cloned().collect()
 }
 

@@ -17,7 +17,7 @@ pub(crate) fn check_collectable(table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// A file of a living snapshot may be missing because someone else has expired that snapshot since we loaded the table.
+/// A file of a live snapshot may be missing because someone else has expired that snapshot since we loaded the table.
 pub(super) async fn on_steady_table<T, F>(mut table: Table, work: impl Fn(Table) -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,

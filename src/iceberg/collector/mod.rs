@@ -1,11 +1,11 @@
 //! Deletes the files of an Iceberg table that no snapshot needs: those of expired snapshots, and orphans.
 
 mod candidates;
-mod dying;
 mod expire;
+mod expiring;
 mod gate;
 mod late_refs;
-mod living;
+mod live;
 mod neighbours;
 pub(crate) mod orphans;
 mod replacements;

@@ -7,9 +7,9 @@ use futures::TryStreamExt;
 use super::{
     candidates::{Candidate, Candidates},
     gate::{check_collectable, on_steady_table},
-    living::Living,
+    live::LiveFiles,
     neighbours,
-    sweep::{Bounds, Doomed, VERSION_HINT, is_table_metadata},
+    sweep::{Bounds, FilesToDelete, VERSION_HINT, is_table_metadata},
 };
 use crate::{
     Result,
@@ -37,32 +37,32 @@ pub(crate) async fn remove_orphans(table: &Table, within: &Location, cutoff: i64
     files.retain(|file| file.modified < cutoff && file.location.is_inside(within) && may_be_orphan(&now, file));
 
     let files = &files;
-    let (mut candidates, mut report) = on_steady_table(now, |table| judge(table, files, call)).await?;
+    let (mut candidates, mut report) = on_steady_table(now, |table| find_unneeded(table, files, call)).await?;
     let mut bounds = Bounds::of([&table.location]);
     let linked: Vec<_> = candidates.files.extract_if(|file, _| !bounds.contain(file)).map(|(file, _)| file).collect();
     if !linked.is_empty() {
         report.warn(format!("these stay, because a link puts them outside the table: {}", sample(linked)));
     }
-    let mut doomed = Doomed::new(candidates);
+    let mut to_delete = FilesToDelete::new(candidates);
     if !call.dry_run {
-        doomed.delete(table, &call.control).await?;
+        to_delete.delete(table, &call.control).await?;
     }
-    report.add_deleted(Arc::new(doomed));
+    report.add_deleted(Arc::new(to_delete));
     Ok(report)
 }
 
-async fn judge(table: Table, files: &[FileInfo], call: &Invocation) -> Result<(Candidates, Report)> {
-    let (mut candidates, mut living, mut report) = (Candidates::default(), Living::default(), Report::default());
+async fn find_unneeded(table: Table, files: &[FileInfo], call: &Invocation) -> Result<(Candidates, Report)> {
+    let (mut candidates, mut live, mut report) = (Candidates::default(), LiveFiles::default(), Report::default());
     for file in files {
         let candidate = Candidate { kind: kind_of(&file.location), size: file.size, snapshot_id: None };
         candidates.add(file.location.clone(), candidate);
     }
-    living.spare(&table, &mut candidates, &mut report, &call.control).await?;
+    live.spare(&table, &mut candidates, &mut report, &call.control).await?;
     if !call.dry_run && !candidates.files.is_empty() {
         // The first look can take minutes, in which old files may have been added to the table.
         let now = table.reload().await?;
         check_collectable(&now)?;
-        living.spare(&now, &mut candidates, &mut report, &call.control).await?;
+        live.spare(&now, &mut candidates, &mut report, &call.control).await?;
     }
     Ok((candidates, report))
 }

@@ -59,7 +59,7 @@ pub(crate) fn check_confined(table: &Table, candidates: &Candidates) -> Result<(
 }
 
 /// By wave, then by location.
-pub(crate) struct Doomed(Vec<(Location, Candidate)>);
+pub(crate) struct FilesToDelete(Vec<(Location, Candidate)>);
 
 /// Hadoop keeps a checksum beside each local file, and deletes the two together.
 fn checksum_of(file: &Location) -> Option<Location> {
@@ -68,7 +68,7 @@ fn checksum_of(file: &Location) -> Option<Location> {
     file.parent()?.child(&name).ok()
 }
 
-impl Doomed {
+impl FilesToDelete {
     pub(crate) fn new(candidates: Candidates) -> Self {
         let mut files: Vec<_> = candidates.files.into_iter().collect();
         files.sort_by(|a, b| (a.1.kind.wave(), &a.0).cmp(&(b.1.kind.wave(), &b.0)));
@@ -98,7 +98,7 @@ impl Doomed {
     }
 }
 
-impl FileList for Doomed {
+impl FileList for FilesToDelete {
     fn count(&self) -> usize {
         self.0.len()
     }

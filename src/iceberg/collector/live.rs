@@ -17,7 +17,7 @@ use crate::{
 
 /// Lists and manifests never change, so a later look at the table reads only those that are new.
 #[derive(Default)]
-pub(crate) struct Living {
+pub(crate) struct LiveFiles {
     lists: HashSet<String>,
     /// Each with a snapshot that lists it.
     manifests: HashMap<String, i64>,
@@ -42,7 +42,7 @@ fn unreadable(snapshot_id: i64, error: Error) -> Error {
     }
 }
 
-impl Living {
+impl LiveFiles {
     /// Whether every snapshot seen so far is still there.
     pub(crate) fn is_part_of(&self, table: &Table) -> bool {
         let lists: HashSet<&str> = table.metadata.snapshots().map(|snapshot| snapshot.manifest_list()).collect();

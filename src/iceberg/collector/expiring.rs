@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     candidates::{Candidate, Candidates},
-    living::{Living, read_list},
+    live::{LiveFiles, read_list},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -22,14 +22,14 @@ const DIRECTORY: &str = "_lakeside/expiring";
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Dying {
+pub(crate) struct Expiring {
     pub snapshot_id: i64,
     manifest_list: String,
     /// Paths and sizes.
     statistics: Vec<(String, u64)>,
 }
 
-impl Dying {
+impl Expiring {
     pub(crate) fn of(metadata: &Metadata, snapshot_id: i64) -> Result<Self> {
         let table = metadata.statistics_for_snapshot(snapshot_id);
         let partitions = metadata.partition_statistics_for_snapshot(snapshot_id);
@@ -46,20 +46,20 @@ impl Dying {
     }
 }
 
-/// The files that the snapshots reach, other than through a living manifest, and why some could not be followed.
+/// The files that the snapshots reach, other than through a live manifest, and why some could not be followed.
 ///
 /// A file counts for the first snapshot that reaches it.
 pub(crate) async fn reach(
     table: &Table,
-    snapshots: Vec<Dying>,
-    living: &Living,
+    snapshots: Vec<Expiring>,
+    live: &LiveFiles,
     control: &Control,
 ) -> Result<(Candidates, Vec<Error>)> {
     let (mut candidates, mut damage) = (Candidates::default(), Vec::new());
     let (mut manifests, mut owners, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
     control.begin("reading expired snapshots", snapshots.len());
-    // A dying list that was cut can only leak files.
-    let read = |snapshot: Dying| async move { (read_list(table, &snapshot.manifest_list, 0).await, snapshot) };
+    // An expiring list that was cut can only leak files.
+    let read = |snapshot: Expiring| async move { (read_list(table, &snapshot.manifest_list, 0).await, snapshot) };
     let mut lists = stream::iter(snapshots).map(read).buffered(table.storage.concurrency(&table.location));
     while let Some((list, snapshot)) = lists.next().await {
         control.checkpoint()?;
@@ -71,7 +71,7 @@ pub(crate) async fn reach(
         let Some((size, listed)) = unless_damaged(list, &mut damage)? else { continue };
         candidates.add_path(&snapshot.manifest_list, Candidate { kind: FileKind::ManifestList, size, snapshot_id });
         for manifest in listed {
-            if !living.has_manifest(&manifest.manifest_path) && seen.insert(manifest.manifest_path.clone()) {
+            if !live.has_manifest(&manifest.manifest_path) && seen.insert(manifest.manifest_path.clone()) {
                 manifests.push(manifest);
                 owners.push(snapshot_id);
             }
@@ -109,11 +109,11 @@ pub(crate) struct Record {
     version: u32,
     table_uuid: String,
     pub created_millis: i64,
-    pub snapshots: Vec<Dying>,
+    pub snapshots: Vec<Expiring>,
 }
 
 impl Record {
-    pub(crate) async fn write(table: &Table, snapshots: Vec<Dying>, now: i64) -> Result<(Location, Self)> {
+    pub(crate) async fn write(table: &Table, snapshots: Vec<Expiring>, now: i64) -> Result<(Location, Self)> {
         let table_uuid = table.metadata.uuid().to_string();
         let record = Self { version: VERSION, table_uuid, created_millis: now, snapshots };
         let file = table.location.join(DIRECTORY)?.child(&format!("{}.json", uuid::Uuid::new_v4()))?;
