@@ -7,7 +7,8 @@ use std::{
 
 use super::{
     Affected, Plan,
-    plan::{evaluate, matching_rows},
+    filter::{evaluate, matching_rows},
+    plan::Erasure,
     workers::reading_cost,
 };
 use crate::{
@@ -19,14 +20,6 @@ use crate::{
         scan::{Listed, Pruning},
     },
 };
-
-#[derive(Debug, Default)]
-pub struct Erasure {
-    /// The equality delete files that hold the key of an erased row. They leave the table.
-    pub equality_deletes: Vec<Listed>,
-    /// The snapshots that physically hold a matching row or its key, oldest first.
-    pub snapshots: Vec<i64>,
-}
 
 struct Search<'a> {
     plan: &'a Plan,

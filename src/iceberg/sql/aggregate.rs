@@ -19,11 +19,11 @@ use datafusion::{
 
 use super::{
     binder::Binder,
-    cast::{is_atomic, type_name},
     compare::{comparable, decimal_type},
-    invalid, refuse,
+    error::{invalid, refuse},
     scope::Scope,
     typed::Typed,
+    types::{is_atomic, type_name},
 };
 use crate::Result;
 

@@ -14,12 +14,11 @@ use arrow::{
 use datafusion::common::ScalarValue;
 
 use super::{
-    bad_value,
     binder::Binder,
-    cast::type_name,
     compare::{as_decimal, common_type, decimal_type, operand_type},
-    refuse,
+    error::{bad_value, refuse},
     typed::Typed,
+    types::type_name,
 };
 use crate::Result;
 

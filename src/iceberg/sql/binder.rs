@@ -13,14 +13,16 @@ use datafusion::{
     logical_expr::{LogicalPlan, LogicalPlanBuilder},
 };
 use jiff::tz::TimeZone;
+use sqlparser::ast::Query;
 
 use super::{
-    invalid,
+    error::invalid,
+    field::as_spark_reads,
     lookup::Subquery,
-    nested::as_spark_reads,
-    renamed,
-    scope::{Named, same_name},
+    physical::renamed,
+    scope::{Named, Scope},
     source::Source,
+    syntax::same_name,
     typed::Typed,
 };
 use crate::{
@@ -41,6 +43,9 @@ pub(crate) struct Relation {
     pub correlated: Vec<Typed>,
 }
 
+/// Translates a query, given the scope around it.
+type BindQuery = fn(&Binder, &Query, Option<&Scope>) -> Result<Relation>;
+
 pub(crate) struct Binder {
     pub zone: TimeZone,
     /// Milliseconds since the epoch.
@@ -52,10 +57,11 @@ pub(crate) struct Binder {
     /// Every column of every plan has a name of its own, so DataFusion never resolves one.
     pub column_types: RefCell<HashMap<String, DataType>>,
     depth: Cell<usize>,
+    bind_query: BindQuery,
 }
 
 impl Binder {
-    pub(crate) fn new(call: &Invocation, now: i64) -> Self {
+    pub(crate) fn new(call: &Invocation, now: i64, bind_query: BindQuery) -> Self {
         Self {
             zone: call.zone.clone(),
             now,
@@ -64,7 +70,13 @@ impl Binder {
             subqueries: RefCell::default(),
             column_types: RefCell::default(),
             depth: Cell::default(),
+            bind_query,
         }
+    }
+
+    /// A query that stands inside an expression or in FROM.
+    pub(crate) fn inner_query(&self, query: &Query, outer: Option<&Scope>) -> Result<Relation> {
+        (self.bind_query)(self, query, outer)
     }
 
     pub(crate) fn deeper<T>(&self, bind: impl FnOnce() -> Result<T>) -> Result<T> {

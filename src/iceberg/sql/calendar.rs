@@ -6,7 +6,7 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
-use super::bad_value;
+use super::error::bad_value;
 use crate::{Result, clock::parse_zone};
 
 pub(crate) const SECOND: i64 = 1_000_000;

@@ -14,12 +14,11 @@ use datafusion::{
 
 use super::{
     binder::Binder,
-    cast::{instant, is_atomic, is_time, type_name},
-    expression::{Position, all_of, any_of, negation},
-    invalid,
+    error::{invalid, refuse},
     literal::digit_count,
-    refuse,
+    logic::{Position, all_of, any_of, negation},
     typed::{Typed, value_of},
+    types::{instant, is_atomic, is_time, type_name},
 };
 use crate::{
     Result,
@@ -131,6 +130,14 @@ impl Binder {
         let mut result = result.known_as(condition);
         result.equality = (operator == Operator::Eq).then(|| Box::new((left, right)));
         Ok(result)
+    }
+
+    pub(crate) fn boolean(&self, value: Typed) -> Result<Typed> {
+        match (&value.kind, value.field) {
+            (DataType::Boolean, Some(_)) => self.compare(&value, Operator::Eq, &Typed::constant(true)),
+            (DataType::Boolean | DataType::Null, _) => self.cast(&value, &DataType::Boolean),
+            (other, _) => Err(invalid(format!("a condition must be a BOOLEAN, not {}", type_name(other)))),
+        }
     }
 
     pub(crate) fn between(&self, value: &Typed, low: &Typed, high: &Typed) -> Result<Typed> {

@@ -1,10 +1,7 @@
-//! The forms of expression that are allowed, and three-valued logic.
+//! The forms of expression that are allowed.
 
 use arrow::datatypes::DataType;
-use datafusion::{
-    logical_expr::{Case, Operator},
-    prelude::{Expr, lit},
-};
+use datafusion::logical_expr::Operator;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CastKind, Expr as Sql, Subscript, TrimWhereField, UnaryOperator, Value,
 };
@@ -12,85 +9,18 @@ use sqlparser::ast::{
 use super::{
     arithmetic::{Arithmetic, negative},
     binder::Binder,
-    cast::{declared_type, is_time, type_name},
     compare::{is_not_null, is_null},
-    invalid,
+    error::{invalid, refuse},
+    field::struct_field,
     literal::{literal, number},
-    nested::struct_field,
-    refuse,
+    logic::{Position, chain, negated_if, negation},
     scope::Scope,
     syntax::{name_of, operands},
     time::part_named,
     typed::Typed,
+    types::{declared_type, is_time},
 };
-use crate::{Result, iceberg::prune::Condition};
-
-/// What is asked of a predicate. Under a WHERE, AND, OR and NOT, only one of its three results matters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Position {
-    /// Whether it is true. NULL may be given as false.
-    Kept,
-    /// Whether it is false. NULL may be given as true.
-    Negated,
-    Value,
-}
-
-impl Position {
-    pub(crate) fn flipped_if(self, negated: bool) -> Self {
-        match self {
-            Self::Kept if negated => Self::Negated,
-            Self::Negated if negated => Self::Kept,
-            same => same,
-        }
-    }
-}
-
-pub(crate) fn negation(value: &Typed) -> Result<Typed> {
-    let not = Typed::derived(Expr::Not(Box::new(value.expr.clone())), DataType::Boolean, &[value])?;
-    Ok(not.known_as(Some(value.condition.clone().negated())))
-}
-
-fn negated_if(negated: bool, value: Typed) -> Result<Typed> {
-    if negated { negation(&value) } else { Ok(value) }
-}
-
-pub(crate) fn all_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
-    chain(parts, position, true)
-}
-
-pub(crate) fn any_of(parts: Vec<Typed>, position: Position) -> Result<Typed> {
-    chain(parts, position, false)
-}
-
-fn chain(parts: Vec<Typed>, position: Position, is_and: bool) -> Result<Typed> {
-    fn balanced(parts: &[Typed], is_and: bool) -> Expr {
-        match parts.split_at(parts.len() / 2) {
-            (_, []) => lit(is_and),
-            ([], [only]) => only.expr.clone(),
-            (left, right) if is_and => balanced(left, is_and).and(balanced(right, is_and)),
-            (left, right) => balanced(left, is_and).or(balanced(right, is_and)),
-        }
-    }
-    if let [only] = parts.as_slice() {
-        return Ok(only.clone());
-    }
-    // As in `n <> 0 AND 1 / n > 2`, a part that can fail is evaluated only on the rows that are still undecided.
-    let expr = if position != Position::Value && parts.iter().skip(1).any(|part| part.fallible) {
-        let decides = match (is_and, position) {
-            (true, Position::Kept) => Expr::is_not_true,
-            (true, _) => Expr::is_false,
-            (false, Position::Kept) => Expr::is_true,
-            (false, _) => Expr::is_not_false,
-        };
-        let branches = parts.iter().map(|part| (Box::new(decides(part.expr.clone())), Box::new(lit(!is_and))));
-        Expr::Case(Case::new(None, branches.collect(), Some(Box::new(lit(is_and)))))
-    } else {
-        balanced(&parts, is_and)
-    };
-    let conditions = parts.iter().map(|part| part.condition.clone()).collect();
-    let condition = if is_and { Condition::And(conditions) } else { Condition::Or(conditions) };
-    Ok(Typed::derived(expr, DataType::Boolean, &parts.iter().collect::<Vec<_>>())?.known_as(Some(condition)))
-}
+use crate::Result;
 
 impl Binder {
     pub(crate) fn predicate(&self, sql: &Sql, scope: &Scope, position: Position) -> Result<Typed> {
@@ -104,18 +34,13 @@ impl Binder {
                 chain(parts.collect::<Result<_>>()?, position, *op == BinaryOperator::And)
             }
             Sql::InSubquery { expr, subquery, negated } => {
-                negated_if(*negated, self.in_subquery(expr, subquery, scope, position.flipped_if(*negated))?)
+                let parts =
+                    if let Sql::Tuple(parts) = &**expr { parts.as_slice() } else { std::slice::from_ref(&**expr) };
+                let sought = parts.iter().map(|part| self.value(part, scope)).collect::<Result<_>>()?;
+                negated_if(*negated, self.in_subquery(sought, subquery, scope, position.flipped_if(*negated))?)
             }
             other => self.boolean(self.value(other, scope)?),
         })
-    }
-
-    pub(crate) fn boolean(&self, value: Typed) -> Result<Typed> {
-        match (&value.kind, value.field) {
-            (DataType::Boolean, Some(_)) => self.compare(&value, Operator::Eq, &Typed::constant(true)),
-            (DataType::Boolean | DataType::Null, _) => self.cast(&value, &DataType::Boolean),
-            (other, _) => Err(invalid(format!("a condition must be a BOOLEAN, not {}", type_name(other)))),
-        }
     }
 
     pub(crate) fn value(&self, sql: &Sql, scope: &Scope) -> Result<Typed> {
@@ -136,7 +61,7 @@ impl Binder {
                 other => negative(&value(other)?),
             },
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right, scope),
-            Sql::Function(function) => self.function(function, scope),
+            Sql::Function(function) => self.function(function, scope, |sql, scope| self.value(sql, scope)),
             Sql::Exists { subquery, negated } => negated_if(*negated, self.exists(subquery, scope)?),
             Sql::Subquery(query) => self.scalar_subquery(query),
             Sql::Case { operand, conditions, else_result, .. } => {
@@ -280,20 +205,6 @@ impl Binder {
             }
             _ => refuse(format!("`{access}`")),
         })
-    }
-
-    pub(crate) fn case(&self, branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>) -> Result<Typed> {
-        let (whens, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
-        results.push(otherwise.map_or_else(|| Typed::null(&DataType::Null), Ok)?);
-        let whens: Vec<Typed> = whens.into_iter().map(|when| self.boolean(when)).collect::<Result<_>>()?;
-        let (kind, results) = self.unify(&results)?;
-        if kind == DataType::Null {
-            return Typed::null(&kind);
-        }
-        let boxed = |value: &Typed| Box::new(value.expr.clone());
-        let pairs = whens.iter().zip(&results).map(|(when, result)| (boxed(when), boxed(result)));
-        let expr = Expr::Case(Case::new(None, pairs.collect(), results.last().map(boxed)));
-        Typed::derived(expr, kind, &whens.iter().chain(&results).collect::<Vec<_>>())
     }
 }
 

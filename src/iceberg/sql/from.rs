@@ -7,10 +7,10 @@ use sqlparser::ast::{
 
 use super::{
     binder::{Binder, Relation},
-    expression::Position,
-    invalid, refuse,
-    scope::{Named, Scope, only_match, qualified, same_name},
-    syntax::{name_of, operands, simple_name},
+    error::{invalid, refuse},
+    logic::Position,
+    scope::{Named, Scope, qualified},
+    syntax::{name_of, only_match, operands, same_name, simple_name},
     typed::Typed,
 };
 use crate::Result;
@@ -50,7 +50,7 @@ impl Binder {
                 aliased(self.view(name)?, Some(name), alias.as_ref())
             }
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
-                aliased(self.query(subquery, None)?, None, alias.as_ref())
+                aliased(self.inner_query(subquery, None)?, None, alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias: None } => {
                 self.deeper(|| self.from(std::slice::from_ref(table_with_joins)))

@@ -7,26 +7,35 @@ use arrow::{
     compute::{is_not_null as present, kernels::zip::zip},
     datatypes::{DataType, Float64Type},
 };
-use datafusion::logical_expr::Operator;
-use sqlparser::ast::{DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
+use datafusion::{
+    logical_expr::{Case, Operator},
+    prelude::Expr,
+};
+use sqlparser::ast::{DuplicateTreatment, Expr as Sql, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::{
     aggregate::AGGREGATES,
     arithmetic::{Arithmetic, absolute},
     binder::Binder,
-    cast::{WALL_CLOCK, instant},
     compare::{is_not_null, is_null},
+    error::refuse,
     nested::size,
-    refuse,
     scope::Scope,
     syntax::simple_name,
     time::part_named,
     typed::Typed,
+    types::{WALL_CLOCK, instant},
 };
 use crate::Result;
 
 impl Binder {
-    pub(crate) fn function(&self, call: &Function, scope: &Scope) -> Result<Typed> {
+    /// `value` translates an argument.
+    pub(crate) fn function(
+        &self,
+        call: &Function,
+        scope: &Scope,
+        value: impl Fn(&Sql, &Scope) -> Result<Typed>,
+    ) -> Result<Typed> {
         let Function { name, uses_odbc_syntax, parameters, args, filter, null_treatment, over, within_group } = call;
         let refused = || refuse(format!("`{call}`"));
         let decorated = *uses_odbc_syntax || filter.is_some() || null_treatment.is_some() || over.is_some();
@@ -48,9 +57,7 @@ impl Binder {
         let mut arguments = Vec::new();
         for argument in listed {
             arguments.push(match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(sql)) => {
-                    self.value(sql, of_one_row.as_ref().unwrap_or(scope))?
-                }
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(sql)) => value(sql, of_one_row.as_ref().unwrap_or(scope))?,
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if name == "count" && !distinct => Typed::constant(1),
                 _ => return refused(),
             });
@@ -129,6 +136,20 @@ impl Binder {
             let nans = array.as_primitive::<Float64Type>().iter().map(|value| Some(value.is_some_and(f64::is_nan)));
             Ok(Arc::new(nans.collect::<BooleanArray>()))
         })
+    }
+
+    pub(crate) fn case(&self, branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>) -> Result<Typed> {
+        let (whens, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+        results.push(otherwise.map_or_else(|| Typed::null(&DataType::Null), Ok)?);
+        let whens: Vec<Typed> = whens.into_iter().map(|when| self.boolean(when)).collect::<Result<_>>()?;
+        let (kind, results) = self.unify(&results)?;
+        if kind == DataType::Null {
+            return Typed::null(&kind);
+        }
+        let boxed = |value: &Typed| Box::new(value.expr.clone());
+        let pairs = whens.iter().zip(&results).map(|(when, result)| (boxed(when), boxed(result)));
+        let expr = Expr::Case(Case::new(None, pairs.collect(), results.last().map(boxed)));
+        Typed::derived(expr, kind, &whens.iter().chain(&results).collect::<Vec<_>>())
     }
 
     pub(crate) fn coalesce(&self, values: &[Typed]) -> Result<Typed> {

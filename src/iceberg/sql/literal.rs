@@ -3,7 +3,10 @@
 use datafusion::common::ScalarValue;
 use sqlparser::ast::Value;
 
-use super::{invalid, refuse, typed::Typed};
+use super::{
+    error::{invalid, refuse},
+    typed::Typed,
+};
 use crate::Result;
 
 pub(crate) fn literal(value: &Value) -> Result<Typed> {

@@ -30,7 +30,7 @@ use datafusion::{
 };
 use futures::TryStreamExt;
 
-use super::{bad_value, evaluate, typed::value_of};
+use super::{error::bad_value, physical::evaluate, typed::value_of};
 use crate::{Error, Result, iceberg::value::Value, invocation::Control};
 
 /// With more keys than this, files are no longer pruned by them.

@@ -1,66 +1,26 @@
-//! Iceberg's values as Spark sees them, and what lies inside structs, arrays and maps.
+//! What lies inside arrays and maps.
 
 use std::sync::Arc;
 
 use ::iceberg::{
     arrow::type_to_arrow_type,
-    spec::{NestedField, PrimitiveType, Type},
+    spec::{NestedField, Type},
 };
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, StringArray, UInt32Array},
-    compute::{cast, is_null, kernels::cmp, nullif, take},
+    array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, UInt32Array},
+    compute::{kernels::cmp, take},
     datatypes::{DataType, Int64Type},
 };
 
 use super::{
-    bad_value,
     binder::Binder,
-    cast::type_name,
     compare::common_type,
-    invalid, refuse,
-    scope::{only_match, same_name},
+    error::{bad_value, invalid, refuse},
+    field::{as_spark_reads, struct_field},
     typed::Typed,
+    types::type_name,
 };
-use crate::{Result, error::did_you_mean};
-
-/// Spark has no UUID or fixed type: it reads them as STRING and BINARY.
-pub(crate) fn as_spark_reads(mut stored: Typed, field: &NestedField, of_target: bool) -> Result<Typed> {
-    match &*field.field_type {
-        Type::Primitive(PrimitiveType::Uuid) => Typed::call("uuid_text", [&stored], DataType::Utf8, |[array]| {
-            let text = |bytes| uuid::Uuid::from_slice(bytes).ok().map(|uuid| uuid.to_string());
-            Ok(Arc::new(array.as_fixed_size_binary().iter().map(|bytes| text(bytes?)).collect::<StringArray>()))
-        }),
-        Type::Primitive(PrimitiveType::Fixed(_)) => {
-            Typed::call("to_binary", [&stored], DataType::LargeBinary, |[array]| {
-                Ok(cast(array, &DataType::LargeBinary)?)
-            })
-        }
-        kind => {
-            stored.field = of_target.then_some(field.id);
-            stored.nested = kind.is_nested().then(|| kind.clone());
-            Ok(stored)
-        }
-    }
-}
-
-pub(crate) fn struct_field(value: &Typed, name: &str) -> Result<Typed> {
-    let Some(Type::Struct(inner)) = &value.nested else {
-        return match value.nested {
-            Some(_) => refuse(format!("`.{name}` on {}", type_name(&value.kind))),
-            None => Err(invalid(format!("{} has no field `{name}`", type_name(&value.kind)))),
-        };
-    };
-    let matching = inner.fields().iter().enumerate().filter(|(_, field)| same_name(&field.name, name));
-    let Some((position, field)) = only_match(matching, name)? else {
-        let advice = did_you_mean(name, inner.fields().iter().map(|field| field.name.as_str()));
-        return Err(invalid(format!("the struct has no field `{name}`{advice}")));
-    };
-    let stored =
-        Typed::call(format!("field_{position}"), [value], type_to_arrow_type(&field.field_type)?, move |[array]| {
-            Ok(nullif(array.as_struct().column(position), &is_null(array)?)?)
-        })?;
-    as_spark_reads(stored, field, value.field.is_some())
-}
+use crate::Result;
 
 /// The positions of each row's elements among all elements. `None` for a NULL row.
 fn spans(array: &ArrayRef) -> impl Iterator<Item = Option<std::ops::Range<u32>>> {

@@ -8,7 +8,11 @@ use arrow::{
     datatypes::DataType,
 };
 
-use super::{bad_value, binder::Binder, invalid, refuse, typed::Typed};
+use super::{
+    binder::Binder,
+    error::{bad_value, invalid, refuse},
+    typed::Typed,
+};
 use crate::{Result, iceberg::prune::Condition};
 
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";

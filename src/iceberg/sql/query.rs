@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashSet};
 
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use sqlparser::ast::{
     BinaryOperator, Distinct, Expr as Sql, GroupByExpr, Query, Select, SelectFlavor, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, Value, Values, WildcardAdditionalOptions,
@@ -12,11 +12,11 @@ use super::{
     aggregate::as_key,
     binder::{Binder, Relation},
     compare::common_type,
-    expression::{Position, all_of},
+    error::{invalid, refuse},
     from::aliased,
-    invalid, refuse,
-    scope::{Named, Scope, qualified, same_name},
-    syntax::{name_of, operands, simple_name},
+    logic::{Position, filtered},
+    scope::{Named, Scope, qualified},
+    syntax::{name_of, operands, same_name, simple_name},
     typed::Typed,
 };
 use crate::Result;
@@ -228,17 +228,6 @@ impl Binder {
         }
         Ok(key)
     }
-}
-
-pub(crate) fn filtered(plan: LogicalPlan, conjuncts: Vec<Typed>) -> Result<LogicalPlan> {
-    // The conjuncts that cannot fail also stand alone, so that the optimizer can join by them.
-    let safe: Vec<Typed> = conjuncts.iter().filter(|part| !part.fallible).cloned().collect();
-    let guarded = (safe.len() < conjuncts.len()).then_some(conjuncts);
-    let mut builder = LogicalPlanBuilder::new(plan);
-    for parts in [safe].into_iter().chain(guarded).filter(|parts| !parts.is_empty()) {
-        builder = builder.filter(all_of(parts, Position::Kept)?.expr)?;
-    }
-    Ok(builder.build()?)
 }
 
 /// Spark names a column after what it selects, also through a cast.

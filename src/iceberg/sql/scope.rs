@@ -4,7 +4,11 @@ use std::cell::RefCell;
 
 use datafusion::prelude::Expr;
 
-use super::{invalid, nested::struct_field, typed::Typed};
+use super::{
+    field::struct_field,
+    syntax::{only_match, same_name},
+    typed::Typed,
+};
 use crate::{
     Error, ErrorKind, Result,
     error::{did_you_mean, reason},
@@ -40,17 +44,6 @@ pub(crate) struct Scope<'a> {
     pub outer: Option<&'a Scope<'a>>,
     /// Where aggregates are allowed, those found so far, each under its alias.
     pub aggregates: Option<RefCell<Vec<Expr>>>,
-}
-
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.to_lowercase() == b.to_lowercase()
-}
-
-pub(crate) fn only_match<T>(mut matching: impl Iterator<Item = T>, name: &str) -> Result<Option<T>> {
-    match (matching.next(), matching.next()) {
-        (_, Some(_)) => Err(invalid(format!("the name `{name}` is ambiguous: several columns have it, in some case"))),
-        (only, None) => Ok(only),
-    }
 }
 
 impl Scope<'_> {

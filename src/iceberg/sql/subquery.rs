@@ -9,20 +9,18 @@ use std::{
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::logical_expr::{LogicalPlan, Operator};
-use sqlparser::ast::{Expr as Sql, LimitClause, Query};
+use sqlparser::ast::{LimitClause, Query};
 
 use super::{
     binder::{Binder, Relation},
-    cast::{is_atomic, type_name},
     compare::is_null,
-    expression::{Position, all_of, any_of},
-    invalid,
+    error::{invalid, refuse},
+    logic::{Position, all_of, any_of, filtered},
     lookup::{Residual, Subquery},
-    physical,
-    query::filtered,
-    refuse,
+    physical::physical,
     scope::{Named, Scope},
     typed::Typed,
+    types::{is_atomic, type_name},
 };
 use crate::{Result, iceberg::prune::Condition};
 
@@ -34,12 +32,17 @@ impl Binder {
             matches!(clause, LimitClause::LimitOffset { limit: Some(limit), offset: None, limit_by }
                 if limit_by.is_empty() && limit.to_string().parse::<u32>().is_ok_and(|rows| rows > 0))
         });
-        self.has_row(&self.query(&query, Some(scope))?, Vec::new())
+        self.has_row(&self.inner_query(&query, Some(scope))?, Vec::new())
     }
 
-    pub(crate) fn in_subquery(&self, sought: &Sql, query: &Query, scope: &Scope, position: Position) -> Result<Typed> {
-        let rows = self.query(query, Some(scope))?;
-        let sought = if let Sql::Tuple(parts) = sought { parts.as_slice() } else { std::slice::from_ref(sought) };
+    pub(crate) fn in_subquery(
+        &self,
+        sought: Vec<Typed>,
+        query: &Query,
+        scope: &Scope,
+        position: Position,
+    ) -> Result<Typed> {
+        let rows = self.inner_query(query, Some(scope))?;
         if sought.len() != rows.columns.len() {
             return Err(invalid(format!(
                 "IN compares {} value(s) with {} column(s)",
@@ -48,8 +51,7 @@ impl Binder {
             )));
         }
         let (mut equalities, mut sides) = (Vec::new(), Vec::new());
-        for (sql, column) in sought.iter().zip(&rows.columns) {
-            let value = self.value(sql, scope)?;
+        for (value, column) in sought.into_iter().zip(&rows.columns) {
             equalities.push(self.compare(&value, Operator::Eq, &column.value)?);
             sides.extend([value, column.value.clone()]);
         }
@@ -69,7 +71,7 @@ impl Binder {
     }
 
     pub(crate) fn scalar_subquery(&self, query: &Query) -> Result<Typed> {
-        let rows = self.query(query, None)?;
+        let rows = self.inner_query(query, None)?;
         let [column] = rows.columns.as_slice() else {
             return Err(invalid("a subquery that stands for a value must have one column"));
         };

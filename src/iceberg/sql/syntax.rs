@@ -8,7 +8,7 @@ use sqlparser::{
     tokenizer::{Span, Token, TokenWithSpan, Tokenizer},
 };
 
-use super::{invalid, refuse};
+use super::error::{invalid, refuse};
 use crate::Result;
 
 /// Bounds the depth of a chain of operators, which the parser's own limit does not count. Lists of values are free.
@@ -149,6 +149,17 @@ pub(crate) fn name_of(identifier: &Ident) -> Result<&str> {
         Some(_) => {
             Err(invalid(format!("{identifier} is a string, and a name was expected; quote names with backticks")))
         }
+    }
+}
+
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.to_lowercase() == b.to_lowercase()
+}
+
+pub(crate) fn only_match<T>(mut matching: impl Iterator<Item = T>, name: &str) -> Result<Option<T>> {
+    match (matching.next(), matching.next()) {
+        (_, Some(_)) => Err(invalid(format!("the name `{name}` is ambiguous: several columns have it, in some case"))),
+        (only, None) => Ok(only),
     }
 }
 

@@ -8,7 +8,12 @@ use arrow::{
     datatypes::{DataType, Int32Type},
 };
 
-use super::{binder::Binder, cast::type_name, invalid, refuse, typed::Typed};
+use super::{
+    binder::Binder,
+    error::{invalid, refuse},
+    typed::Typed,
+    types::type_name,
+};
 use crate::{Result, iceberg::prune::Condition};
 
 fn texts(array: &ArrayRef) -> impl Iterator<Item = Option<&str>> {

@@ -12,12 +12,12 @@ use jiff::{Span, civil::DateTime, tz::TimeZone};
 use sqlparser::ast::{Expr, Interval, Value};
 
 use super::{
-    bad_value,
     binder::Binder,
     calendar::{self, DAY, SECOND},
-    cast::{Micros, from_wall_clocks, instant, is_time, type_name, wall_clocks},
-    invalid, refuse,
+    cast::{Micros, from_wall_clocks, wall_clocks},
+    error::{bad_value, invalid, refuse},
     typed::Typed,
+    types::{instant, is_time, type_name},
 };
 use crate::Result;
 

@@ -18,7 +18,7 @@ use datafusion::{
     prelude::Expr,
 };
 
-use super::{invalid, physical};
+use super::{error::invalid, physical::physical};
 use crate::{
     Error, Result,
     iceberg::{prune::Condition, value::Value},

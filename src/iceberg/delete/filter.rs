@@ -1,0 +1,69 @@
+//! A compiled filter, and the rows of a file that it matches.
+
+use ::iceberg::spec::NestedFieldRef;
+use arrow::{
+    array::{BooleanArray, RecordBatch},
+    compute::filter_record_batch,
+};
+use async_trait::async_trait;
+use futures::TryStreamExt;
+
+use crate::{
+    Result,
+    iceberg::{
+        data::{Positions, Reader, mask_of},
+        manifest::ContentFile,
+        prune::Condition,
+        scan::ScanFile,
+    },
+};
+
+/// A compiled filter.
+#[async_trait]
+pub trait RowFilter: Send + Sync {
+    /// The top-level columns that it reads, in the order in which `matches` takes them.
+    fn columns(&self) -> &[NestedFieldRef];
+
+    fn condition(&self) -> &Condition;
+
+    fn explain(&self) -> Vec<String>;
+
+    /// Must come before `matches`.
+    async fn run_subqueries(&self) -> Result<()>;
+
+    /// Where the filter is true. The result has no NULLs.
+    fn matches(&self, rows: &RecordBatch) -> Result<BooleanArray>;
+}
+
+/// The rows in a file that match, visible or not.
+pub(super) async fn matching_rows(reader: &Reader, filter: &dyn RowFilter, file: &ScanFile) -> Result<Positions> {
+    if !file.wholly_matches {
+        return evaluate(reader, filter, file.file(), &Positions::new()).await;
+    }
+    let mut all = Positions::new();
+    all.insert_range(0..file.file().rows);
+    Ok(all)
+}
+
+pub(super) async fn evaluate(
+    reader: &Reader,
+    filter: &dyn RowFilter,
+    file: &ContentFile,
+    skipped: &Positions,
+) -> Result<Positions> {
+    let (mut matching, mut start) = (Positions::new(), 0);
+    let mut batches = reader.read(file, filter.columns());
+    while let Some(batch) = batches.try_next().await? {
+        if skipped.is_empty() {
+            matching.extend(filter.matches(&batch)?.values().set_indices().map(|row| start + row as u64));
+        } else {
+            let visible = mask_of(skipped, start, batch.num_rows(), false);
+            let matches = filter.matches(&filter_record_batch(&batch, &visible)?)?;
+            let rows = visible.values().set_indices().zip(matches.values());
+            matching.extend(rows.filter(|(_, matches)| *matches).map(|(row, _)| start + row as u64));
+        }
+        start += batch.num_rows() as u64;
+    }
+    matching.optimize();
+    Ok(matching)
+}

@@ -1,0 +1,48 @@
+//! The ways in which SQL is refused or fails, and errors on their way through DataFusion.
+
+use std::fmt::Display;
+
+use datafusion::error::DataFusionError;
+
+use crate::{Error, ErrorKind, Result, error::reason};
+
+pub(super) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, reason::INVALID_SQL, message)
+}
+
+/// For SQL that Spark may accept, but whose result we cannot promise to be Spark's.
+pub(super) fn refuse<T>(what: impl Display) -> Result<T> {
+    const SHOWN: usize = 200;
+    let what: String = what.to_string().chars().take(SHOWN).collect();
+    let message = format!("{what} is not supported, as its result could differ from Spark's");
+    Err(Error::new(ErrorKind::InvalidArgument, reason::UNSUPPORTED_SQL, message))
+}
+
+/// For a row on which Spark, in ANSI mode, fails too.
+pub(super) fn bad_value(message: impl Display) -> Error {
+    Error::new(ErrorKind::InvalidArgument, reason::BAD_VALUE, format!("the SQL cannot be evaluated: {message}"))
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        match error.find_root() {
+            DataFusionError::ResourcesExhausted(_) => Self::new(
+                ErrorKind::ResourceExhausted,
+                reason::MEMORY_LIMIT,
+                "the steps and subqueries need more memory than is allowed; narrow them, or raise the catalog's \
+                 delete_memory_mb",
+            ),
+            other => Self::internal(other.strip_backtrace()),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
