@@ -81,7 +81,7 @@ impl CallArgs {
             return self.output.rows(backend.candidates(procedure, self.matching_rows).await?).await;
         }
         let reply = backend.call(procedure).await?;
-        super::maintain::verdict(&reply).and(self.output.reply(&reply))
+        super::maintain::check_not_failed(&reply).and(self.output.reply(&reply))
     }
 
     fn read_statement(&self) -> Result<String> {

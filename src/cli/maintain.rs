@@ -92,12 +92,12 @@ impl MaintainArgs {
             Format::Json => self.output.reply(&reply),
             Format::Table => print_briefly(&reply),
         };
-        verdict(&reply).and(printed)
+        check_not_failed(&reply).and(printed)
     }
 }
 
 /// Fails if the call went through, but found or left something wrong.
-pub(crate) fn verdict(reply: &CallReply) -> Result<()> {
+pub(crate) fn check_not_failed(reply: &CallReply) -> Result<()> {
     let failure = reply.details.iter().find(|detail| detail.name == FAILED);
     failure.map_or(Ok(()), |detail| Err(Error::precondition(reason::FAILED, detail.value.clone())))
 }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{
     logging::LogArgs,
-    maintain::verdict,
+    maintain::check_not_failed,
     output::{Format, result_rows, warn},
     target::Target,
     terminal::print_line,
@@ -44,14 +44,14 @@ impl VerifyArgs {
         if self.files {
             let mut files = backend.candidates(request, false).await?;
             let reply = files.preview.take().unwrap_or_default();
-            return verdict(&reply).and(self.output.rows(files).await);
+            return check_not_failed(&reply).and(self.output.rows(files).await);
         }
         let reply = backend.call(request).await?;
         let printed = match self.output {
             Format::Json => self.output.reply(&reply),
             Format::Table => print_findings(&reply),
         };
-        verdict(&reply).and(printed)
+        check_not_failed(&reply).and(printed)
     }
 }
 

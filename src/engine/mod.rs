@@ -46,7 +46,7 @@ use crate::{
 use maintain::Schedules;
 use metrics::Metrics;
 use operations::Registration;
-use panics::contained;
+use panics::catch_panic;
 use queue::{Queues, Turn};
 use replay::RecentIds;
 
@@ -176,7 +176,7 @@ impl Engine {
                 .await
                 .map_err(|error| error.at(&name))
         };
-        let rows = contained(rows).await.map_err(|error| self.secrets.scrub(error));
+        let rows = catch_panic(rows).await.map_err(|error| self.secrets.scrub(error));
         registration.finish(rows.as_ref().map(drop).map_err(Clone::clone));
         rows
     }
@@ -217,9 +217,9 @@ impl Engine {
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Report> {
-        let Some(id) = call.request_id() else { return contained(self.run_on_tables(call)).await };
+        let Some(id) = call.request_id() else { return catch_panic(self.run_on_tables(call)).await };
         let is_new = self.recent_ids.claim(&id, call)?;
-        let outcome = contained(self.run_on_tables(call)).await;
+        let outcome = catch_panic(self.run_on_tables(call)).await;
         // A corrected call may use the id again, unless the table holds a record of it.
         if is_new && outcome.is_err() {
             self.recent_ids.release(&id);

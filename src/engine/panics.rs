@@ -7,7 +7,7 @@ use futures::FutureExt;
 use crate::{Error, Result};
 
 /// To a table a panic is a crash, which every procedure can recover from. The engine's own locks ignore poisoning.
-pub(crate) fn contained<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+pub(crate) fn catch_panic<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
     AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|outcome| {
         outcome.unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

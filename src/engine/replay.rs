@@ -75,14 +75,14 @@ impl RecentIds {
 }
 
 /// One table's record of a call that has a request id.
-pub(super) struct Ledger<'a> {
+pub(super) struct RequestRecord<'a> {
     file: RecordFile<'a>,
     envelope: Envelope,
     fingerprint: String,
     invocation: &'a Invocation,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> RequestRecord<'a> {
     pub(crate) fn new(call: &'a Call<'_>, table: &Table) -> Result<Self> {
         let envelope = call.procedure.envelope();
         let file = RecordFile::new(&call.catalog.storage, table.location(), &envelope.request_id)?;
@@ -100,13 +100,14 @@ impl<'a> Ledger<'a> {
     /// The work is done, so a result that cannot be recorded only gets a warning.
     pub(crate) async fn finish(&self, report: &mut Report) {
         let reply = json::to_json("CallReply", &report.reply(false));
-        if let Err(error) = async { self.file.replace(&self.record(State::Finished { reply: reply? })).await }.await {
+        if let Err(error) = async { self.file.replace(&self.with_state(State::Finished { reply: reply? })).await }.await
+        {
             report.warn(format!("the call is done, but its request id will not return this result again: {error}"));
         }
         self.prune().await;
     }
 
-    fn record(&self, state: State) -> Record {
+    fn with_state(&self, state: State) -> Record {
         Record {
             version: records::VERSION,
             request_id: self.envelope.request_id.clone(),
@@ -126,11 +127,11 @@ impl<'a> Ledger<'a> {
 impl Engine {
     /// The caller holds the table's turn, so a retry sees how the attempt before it ended.
     pub(super) async fn run_once(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
-        let ledger = Ledger::new(call, &table)?;
-        let (file, request_id) = (&ledger.file, &ledger.envelope.request_id);
+        let record = RequestRecord::new(call, &table)?;
+        let (file, request_id) = (&record.file, &record.envelope.request_id);
 
         let mut announced = None;
-        match ledger.earlier().await? {
+        match record.earlier().await? {
             Some(State::Finished { reply }) => {
                 call.replayed.store(true, Ordering::Relaxed);
                 return restore(reply);
@@ -144,7 +145,7 @@ impl Engine {
             // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
             None => {
                 let head = dispatch::head(&table).await?;
-                if file.create(&ledger.record(State::Started { head: head.clone() })).await? == Creation::Taken {
+                if file.create(&record.with_state(State::Started { head: head.clone() })).await? == Creation::Taken {
                     return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
                 }
                 announced = Some(head);
@@ -158,13 +159,13 @@ impl Engine {
                     Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
                         file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
                     }
-                    Some(_) => ledger.prune().await,
+                    Some(_) => record.prune().await,
                     None => {}
                 }
                 return Err(error);
             }
         };
-        ledger.finish(&mut report).await;
+        record.finish(&mut report).await;
         Ok(report)
     }
 }

@@ -29,9 +29,9 @@ struct Token {
 
 /// Checks a request's token and attaches its [`Caller`].
 #[derive(Clone)]
-pub(crate) struct Gate(Arc<[Token]>);
+pub(crate) struct Authenticator(Arc<[Token]>);
 
-impl Gate {
+impl Authenticator {
     pub(crate) fn new(config: &ServerConfig) -> Result<Self> {
         let mut tokens: Vec<Token> = Vec::new();
         for (name, settings) in &config.tokens {
@@ -60,7 +60,7 @@ impl Gate {
     }
 }
 
-impl Interceptor for Gate {
+impl Interceptor for Authenticator {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let address = request.remote_addr();
         let (name, access) = self.identify(header(&request, "authorization")).inspect_err(|error| {
@@ -173,16 +173,19 @@ mod tests {
 
     #[test]
     fn a_token_is_read_only_unless_set_otherwise_and_must_match_whole() {
-        let gate = Gate::new(&with_token("0123456789abcdef\n")).unwrap();
-        assert_eq!(gate.identify(Some("bearer 0123456789abcdef")).unwrap(), ("viewer".to_owned(), Access::ReadOnly));
+        let authenticator = Authenticator::new(&with_token("0123456789abcdef\n")).unwrap();
+        assert_eq!(
+            authenticator.identify(Some("bearer 0123456789abcdef")).unwrap(),
+            ("viewer".to_owned(), Access::ReadOnly)
+        );
         for wrong in [None, Some("Bearer "), Some("Bearer 0123456789abcde"), Some("Basic 0123456789abcdef")] {
-            assert_eq!(gate.identify(wrong).unwrap_err().kind, ErrorKind::Unauthenticated);
+            assert_eq!(authenticator.identify(wrong).unwrap_err().kind, ErrorKind::Unauthenticated);
         }
     }
 
     #[test]
     fn a_weak_token_is_refused_without_being_shown() {
-        let error = Gate::new(&with_token("hunter2")).err().unwrap();
+        let error = Authenticator::new(&with_token("hunter2")).err().unwrap();
         assert!(error.message.contains("server.tokens.viewer") && !error.message.contains("hunter2"));
     }
 }

@@ -32,7 +32,7 @@ use crate::{
     engine::{Engine, Secrets},
     error::{reason, with_causes},
 };
-use auth::Gate;
+use auth::Authenticator;
 use flight::Flight;
 use grpc::Grpc;
 use tickets::Tickets;
@@ -134,7 +134,7 @@ impl Server {
 
 /// Every service but health, which probes must reach without a token.
 fn guarded_routes(engine: &Arc<Engine>, tickets: &Arc<Tickets>, config: &Config) -> Result<Routes> {
-    let gate = Gate::new(&config.server)?;
+    let authenticator = Authenticator::new(&config.server)?;
     let limit = config.limits.max_message_bytes;
     let grpc = Grpc(engine.clone());
     let flight = Flight { engine: engine.clone(), tickets: tickets.clone(), secrets: Secrets::of(config) };
@@ -147,11 +147,11 @@ fn guarded_routes(engine: &Arc<Engine>, tickets: &Arc<Tickets>, config: &Config)
     let procedures = LakesideServer::new(grpc.clone()).max_decoding_message_size(limit);
     let operations = OperationsServer::new(grpc).max_decoding_message_size(limit);
     let flight = FlightServiceServer::new(flight).max_decoding_message_size(limit);
-    Ok(Routes::new(InterceptedService::new(procedures, gate.clone()))
-        .add_service(InterceptedService::new(operations, gate.clone()))
-        .add_service(InterceptedService::new(flight, gate.clone()))
-        .add_service(InterceptedService::new(reflection().build_v1().map_err(broken)?, gate.clone()))
-        .add_service(InterceptedService::new(reflection().build_v1alpha().map_err(broken)?, gate)))
+    Ok(Routes::new(InterceptedService::new(procedures, authenticator.clone()))
+        .add_service(InterceptedService::new(operations, authenticator.clone()))
+        .add_service(InterceptedService::new(flight, authenticator.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1().map_err(broken)?, authenticator.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha().map_err(broken)?, authenticator)))
 }
 
 async fn report_health(health: &HealthReporter, status: ServingStatus) {

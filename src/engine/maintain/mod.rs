@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, sync::atomic::Ordering, time::Duration};
 use futures::{StreamExt, stream};
 
 use self::{
-    outcome::{COLUMNS, Share},
+    outcome::{COLUMNS, TableResult},
     selection::Pattern,
 };
 use super::{Call, Engine, guards, listing::existing_tables};
@@ -101,28 +101,28 @@ impl Engine {
         // After a cancellation the tables under way still reach a safe step, so no future is dropped.
         let rules = &rules;
         let work = tables.into_iter().map(|(name, format)| async move {
-            let share = self.maintain_table(call, rules, name, format).await;
+            let result = self.maintain_table(call, rules, name, format).await;
             control.advance(1);
-            share
+            result
         });
         let work: Vec<_> = work.collect();
-        let mut shares: Vec<Share> = stream::iter(work).buffer_unordered(rules.parallelism).collect().await;
-        shares.sort_by(|a, b| a.name.cmp(&b.name));
-        call.replayed.store(!shares.is_empty() && shares.iter().all(|share| share.replayed), Ordering::Relaxed);
+        let mut results: Vec<TableResult> = stream::iter(work).buffer_unordered(rules.parallelism).collect().await;
+        results.sort_by(|a, b| a.name.cmp(&b.name));
+        call.replayed.store(!results.is_empty() && results.iter().all(|result| result.replayed), Ordering::Relaxed);
 
-        let (all, done) = (shares.len(), shares.iter().filter(|share| !share.failed).count());
+        let (all, done) = (results.len(), results.iter().filter(|result| !result.failed).count());
         if done < all {
             control.checkpoint().map_err(|error| error.advise(format!("{done} of {all} tables were done")))?;
         }
         report.set_columns(&COLUMNS);
         report.detail("tables", all);
         if done < all {
-            let failed = shares.iter().filter(|share| share.failed).map(|share| &share.name);
+            let failed = results.iter().filter(|result| result.failed).map(|result| &result.name);
             report.detail(FAILED, format!("{} of {all} tables failed: {}", all - done, sample(failed)));
         }
-        for mut share in shares {
-            report.rows.append(&mut share.report.rows);
-            report.absorb(share.report);
+        for mut result in results {
+            report.rows.append(&mut result.report.rows);
+            report.absorb(result.report);
         }
         Ok(report)
     }

@@ -33,7 +33,7 @@ pub(crate) const COLUMNS: [(&str, bool); 14] = [
 ];
 
 /// One table's part of the result.
-pub(crate) struct Share {
+pub(crate) struct TableResult {
     pub name: TableName,
     pub failed: bool,
     /// It comes from the table's record of this request id.
@@ -98,8 +98,8 @@ impl Outcome {
     }
 
     /// A dry run previews each step on the table as it is, so it misses what one step would make due for the next.
-    fn unseen(&self) -> Vec<String> {
-        let mut unseen = Vec::new();
+    fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
         for (branch, step, _) in &self.ran {
             let consequence = match step {
                 Step::Partitions => "dropping the partitions commits a snapshot, so more snapshots and files may go",
@@ -109,16 +109,16 @@ impl Outcome {
                 }
                 _ => continue,
             };
-            unseen.push(on_branch(&TableName { branch: branch.clone(), ..self.name.clone() }, consequence));
+            caveats.push(on_branch(&TableName { branch: branch.clone(), ..self.name.clone() }, consequence));
         }
         let freeing = self.ran.iter().filter(|(_, step, _)| ![Step::Consumers, Step::Orphans].contains(step));
         if freeing.count() + usize::from(self.sought_orphans) > 1 {
-            unseen.push("files that only several steps together set free are not counted".to_owned());
+            caveats.push("files that only several steps together set free are not counted".to_owned());
         }
-        unseen
+        caveats
     }
 
-    pub(crate) fn into_share(self, dry_run: bool) -> Share {
+    pub(crate) fn into_result(self, dry_run: bool) -> TableResult {
         let mut report = Report::default();
         let mut counts = BTreeMap::from([(Step::Tags, self.expired_refs)]);
         self.ran.iter().for_each(|(_, step, count)| *counts.entry(*step).or_default() += count);
@@ -128,8 +128,8 @@ impl Outcome {
             (_, _, true) => "due",
             _ => "maintained",
         };
-        let unseen = if dry_run { self.unseen() } else { Vec::new() };
-        if !unseen.is_empty() {
+        let caveats = if dry_run { self.caveats() } else { Vec::new() };
+        if !caveats.is_empty() {
             report
                 .warn("a dry run cannot apply one step before the next: rows with a note show the least that would go");
         }
@@ -139,10 +139,10 @@ impl Outcome {
             [&self.name.qualified(), format_name(self.format), status].map(|text| text.to_owned().into()).into();
         cells.extend(Step::ALL.map(|step| number(counts.get(&step).copied().unwrap_or_default())));
         cells.extend([number(self.total.deleted.files()), number(self.total.deleted.bytes())]);
-        cells.extend([text(&self.held_by), text(&unseen), text(&self.errors)]);
+        cells.extend([text(&self.held_by), text(&caveats), text(&self.errors)]);
         report.rows.push(Row { cells });
         report.absorb(self.total);
-        Share { name: self.name, failed: !self.errors.is_empty(), replayed: false, report }
+        TableResult { name: self.name, failed: !self.errors.is_empty(), replayed: false, report }
     }
 }
 

@@ -1,4 +1,4 @@
-//! One table's share of a run: for each branch and step, ask what is due and call the procedure for it.
+//! One table's part of a run: for each branch and step, ask what is due and call the procedure for it.
 
 use std::{task::Poll, time::Instant};
 
@@ -6,7 +6,7 @@ use futures::poll;
 
 use super::{
     Rules,
-    outcome::{Outcome, Share, branch_name, on_branch},
+    outcome::{Outcome, TableResult, branch_name, on_branch},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -16,9 +16,9 @@ use crate::{
     config::TableFormat,
     engine::{
         Call, Caller, Engine, audit, guards,
-        panics::contained,
+        panics::catch_panic,
         records::State,
-        replay::{Ledger, restore},
+        replay::{RequestRecord, restore},
     },
     error::reason,
     iceberg,
@@ -34,7 +34,7 @@ impl Engine {
         rules: &Rules,
         name: TableName,
         format: TableFormat,
-    ) -> Share {
+    ) -> TableResult {
         let invocation = Invocation {
             // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
             context: CallContext {
@@ -46,32 +46,33 @@ impl Engine {
             ..run.invocation.clone()
         };
         let call = Call { invocation, replayed: Default::default(), ..*run };
-        let mut visit = Visit { engine: self, call, rules, outcome: Outcome::new(name, format), has_waited: false };
-        let ledger = match contained(visit.once(run)).await {
-            Ok(Visited::Earlier(report)) => {
-                return Share { name: visit.outcome.name, failed: false, replayed: true, report: *report };
+        let mut table_run =
+            TableRun { engine: self, call, rules, outcome: Outcome::new(name, format), has_waited: false };
+        let record = match catch_panic(table_run.once(run)).await {
+            Ok(Attempt::Earlier(report)) => {
+                return TableResult { name: table_run.outcome.name, failed: false, replayed: true, report: *report };
             }
-            Ok(Visited::Now(ledger)) => ledger,
+            Ok(Attempt::Now(record)) => record,
             Err(error) => {
-                visit.fail(error);
+                table_run.fail(error);
                 None
             }
         };
-        let mut share = visit.outcome.into_share(run.invocation.dry_run);
-        if let Some(ledger) = ledger.filter(|_| !share.failed) {
-            ledger.finish(&mut share.report).await;
+        let mut result = table_run.outcome.into_result(run.invocation.dry_run);
+        if let Some(record) = record.filter(|_| !result.failed) {
+            record.finish(&mut result.report).await;
         }
-        share
+        result
     }
 }
 
-enum Visited<'a> {
+enum Attempt<'a> {
     /// By an attempt with the same request id, which recorded this.
     Earlier(Box<Report>),
-    Now(Option<Box<Ledger<'a>>>),
+    Now(Option<Box<RequestRecord<'a>>>),
 }
 
-struct Visit<'a> {
+struct TableRun<'a> {
     engine: &'a Engine,
     call: Call<'a>,
     rules: &'a Rules,
@@ -80,30 +81,30 @@ struct Visit<'a> {
     has_waited: bool,
 }
 
-impl Visit<'_> {
+impl TableRun<'_> {
     fn fail(&mut self, error: Error) {
         self.outcome.errors.push(self.engine.secrets.scrub(error).message);
     }
 
-    async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Visited<'r>> {
+    async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Attempt<'r>> {
         self.call.invocation.control.checkpoint()?;
         let table = self.call.open(&self.outcome.name).await?;
         guards::check_member(run.catalog, table.location(), &run.invocation.context)?;
-        let ledger = run.request_id().map(|_| Ledger::new(run, &table).map(Box::new)).transpose()?;
-        if let Some(ledger) = &ledger
-            && let Some(State::Finished { reply }) = ledger.earlier().await?
+        let record = run.request_id().map(|_| RequestRecord::new(run, &table).map(Box::new)).transpose()?;
+        if let Some(record) = &record
+            && let Some(State::Finished { reply }) = record.earlier().await?
         {
-            return Ok(Visited::Earlier(Box::new(restore(reply)?)));
+            return Ok(Attempt::Earlier(Box::new(restore(reply)?)));
         }
         // No step may have checked this, and a table that is not ours to write gets no record.
-        let is_foreign = match (&ledger, &table) {
+        let is_foreign = match (&record, &table) {
             (Some(_), Table::Iceberg(table)) => {
                 table.check_writable().await.is_err_and(|error| error.kind != ErrorKind::Unavailable)
             }
             _ => false,
         };
         self.table(table).await?;
-        Ok(Visited::Now(ledger.filter(|_| !is_foreign)))
+        Ok(Attempt::Now(record.filter(|_| !is_foreign)))
     }
 
     async fn table(&mut self, table: Table) -> Result<()> {
@@ -196,7 +197,7 @@ impl Visit<'_> {
         let (Self { engine, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
         let outcome = match self.check_permission(&envelope) {
-            Ok(()) => contained(engine.run_in_turn(&call, branch)).await,
+            Ok(()) => catch_panic(engine.run_in_turn(&call, branch)).await,
             Err(refusal) => Err(refusal),
         };
         let outcome = outcome.map_err(|error| engine.secrets.scrub(error));
