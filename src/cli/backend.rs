@@ -2,35 +2,20 @@
 
 use std::{pin::pin, sync::Arc};
 
-use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, stream::BoxStream};
 
-use super::{progress, remote::Remote, signals, terminal};
+use super::{progress, remote::Remote, rows::Rows, signals, terminal};
 use crate::{
     Error, ErrorKind, Result,
     api::{CallReply, Operation, Procedure},
     engine::{Caller, Engine, Listing},
     error::reason,
-    report::{Batches, Dataset, file_dataset},
+    report::file_dataset,
 };
 
 pub(crate) enum Backend {
     Local(Arc<Engine>),
     Remote(Remote),
-}
-
-/// A listing, or a call's candidates.
-pub(crate) struct Rows {
-    pub schema: SchemaRef,
-    pub batches: Batches,
-    /// For candidates, the reply of the dry run that found them.
-    pub preview: Option<CallReply>,
-}
-
-impl From<Dataset> for Rows {
-    fn from(dataset: Dataset) -> Self {
-        Self { batches: dataset.batches(), schema: dataset.schema, preview: None }
-    }
 }
 
 impl Backend {
@@ -47,7 +32,7 @@ impl Backend {
             biased;
             reply = &mut call => return reply,
             () = stop.cancelled() => {}
-            never = progress::follow(self, &id) => match never {},
+            never = progress::follow(self.watch(&id)) => match never {},
         }
         terminal::note("stopping at the next safe step; a second signal stops at once");
         // If a sidecar cannot be asked, closing the connection stops the call all the same.

@@ -7,7 +7,7 @@ use arrow::{
 use futures::TryStreamExt;
 use indicatif::HumanBytes;
 
-use super::{backend::Rows, terminal::print_line};
+use super::{rows::Rows, terminal::print_line};
 use crate::{Error, Result};
 
 const WIDTH: u128 = 32;

@@ -14,11 +14,12 @@ use include_dir::{Dir, include_dir};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    backend::{Backend, Rows},
+    backend::Backend,
     demo_iceberg,
     logging::LogArgs,
     output::{Format, headline},
     remote::{Credentials, Remote},
+    rows::Rows,
     signals,
     terminal::{print, print_line},
 };

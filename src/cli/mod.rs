@@ -13,6 +13,7 @@ mod output;
 mod procedures;
 mod progress;
 mod remote;
+mod rows;
 mod run;
 mod serve;
 mod signals;

@@ -11,7 +11,7 @@ use indicatif::HumanBytes;
 use serde_json::{Map, Value, json};
 
 use super::{
-    backend::Rows,
+    rows::Rows,
     terminal::{note, print, print_line, printable},
 };
 use crate::{

@@ -6,19 +6,20 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::{backend::Backend, terminal::printable};
+use super::terminal::printable;
+use crate::{Result, api::Operation};
 
 /// A call that is quicker than this shows no bar.
 const DELAY: Duration = Duration::from_millis(300);
 
 /// Draws on standard error, if that is a terminal, until dropped.
-pub(crate) async fn follow(backend: &Backend, operation_id: &str) -> Infallible {
+pub(crate) async fn follow(watch: impl Future<Output = Result<BoxStream<'static, Result<Operation>>>>) -> Infallible {
     if stderr().is_terminal() {
         tokio::time::sleep(DELAY).await;
-        if let Ok(mut states) = backend.watch(operation_id).await {
+        if let Ok(mut states) = watch.await {
             let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
             bar.enable_steady_tick(DELAY);
             while let Some(Ok(operation)) = states.next().await {

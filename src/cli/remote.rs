@@ -15,7 +15,7 @@ use tonic::{
 };
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::backend::Rows;
+use super::rows::Rows;
 use crate::{
     Error, ErrorKind, Result,
     api::{

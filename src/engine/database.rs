@@ -1,6 +1,6 @@
 //! `remove_orphan_files` for `database.*`.
 
-use super::{Call, Engine, guards, listing::existing_tables};
+use super::{call::Call, guards, runner::Runner, tables::existing_tables};
 use crate::{
     Error, Result,
     api::{RemoveOrphanFilesRequest, cell::Value},
@@ -8,63 +8,62 @@ use crate::{
     report::{Report, sample},
 };
 
-impl Engine {
-    /// Previews every table before changing any, so that one damaged table stops the call while nothing is done.
-    pub(super) async fn run_on_database(
-        &self,
-        call: &Call<'_>,
-        request: &RemoveOrphanFilesRequest,
-        database: &str,
-    ) -> Result<Report> {
-        if request.expected_snapshot_id.is_some() {
-            return Err(Error::invalid(format!("expected_snapshot_id belongs to one table, not to {database}.*")));
-        }
-        let mut total = Report::default();
-        let mut tables = Vec::new();
-        for (name, _, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
-            guards::check_member(call.catalog, &location, &call.invocation.context)?;
-            tables.push(name);
-        }
-        if !request.dry_run {
-            for name in &tables {
-                let preview = self.run_on_member(call, request, name, true).await;
-                preview.map_err(|error| error.advise("No table was changed"))?;
-            }
-        }
-        let mut sums = [0_u64; 2];
-        for (position, name) in tables.iter().enumerate() {
-            let mut report = match self.run_on_member(call, request, name, request.dry_run).await {
-                Ok(report) => report,
-                Err(error) if request.dry_run => return Err(error),
-                Err(error) => return Err(error.advise(account(&tables, position))),
-            };
-            for (sum, figure) in sums.iter_mut().zip(figures(&report)?) {
-                *sum = sum.saturating_add(figure);
-            }
-            report.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
-            report.details.iter_mut().for_each(|detail| detail.value = format!("{name}: {}", detail.value));
-            total.absorb(report);
-        }
-        total.detail("tables", tables.len());
-        total.set_texts("result", sums.map(|sum| sum.to_string()));
-        Ok(total)
+/// Previews every table before changing any, so that one damaged table stops the call while nothing is done.
+pub(super) async fn run(
+    runner: &Runner,
+    call: &Call<'_>,
+    request: &RemoveOrphanFilesRequest,
+    database: &str,
+) -> Result<Report> {
+    if request.expected_snapshot_id.is_some() {
+        return Err(Error::invalid(format!("expected_snapshot_id belongs to one table, not to {database}.*")));
     }
+    let mut total = Report::default();
+    let mut tables = Vec::new();
+    for (name, _, location) in existing_tables(call.catalog, Some(database.trim_matches('`'))).await? {
+        guards::check_member(call.catalog, &location, &call.invocation.context)?;
+        tables.push(name);
+    }
+    if !request.dry_run {
+        for name in &tables {
+            let preview = run_on_member(runner, call, request, name, true).await;
+            preview.map_err(|error| error.advise("No table was changed"))?;
+        }
+    }
+    let mut sums = [0_u64; 2];
+    for (position, name) in tables.iter().enumerate() {
+        let mut report = match run_on_member(runner, call, request, name, request.dry_run).await {
+            Ok(report) => report,
+            Err(error) if request.dry_run => return Err(error),
+            Err(error) => return Err(error.advise(account(&tables, position))),
+        };
+        for (sum, figure) in sums.iter_mut().zip(figures(&report)?) {
+            *sum = sum.saturating_add(figure);
+        }
+        report.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
+        report.details.iter_mut().for_each(|detail| detail.value = format!("{name}: {}", detail.value));
+        total.absorb(report);
+    }
+    total.detail("tables", tables.len());
+    total.set_texts("result", sums.map(|sum| sum.to_string()));
+    Ok(total)
+}
 
-    async fn run_on_member(
-        &self,
-        call: &Call<'_>,
-        request: &RemoveOrphanFilesRequest,
-        name: &TableName,
-        dry_run: bool,
-    ) -> Result<Report> {
-        let mut invocation = call.invocation.clone();
-        invocation.control.checkpoint()?;
-        invocation.dry_run = dry_run;
-        invocation.context.expected_location.clear();
-        let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
-        self.run_on_table(&Call { procedure: &procedure, invocation, replayed: call.replayed.clone(), ..*call }, name)
-            .await
-    }
+async fn run_on_member(
+    runner: &Runner,
+    call: &Call<'_>,
+    request: &RemoveOrphanFilesRequest,
+    name: &TableName,
+    dry_run: bool,
+) -> Result<Report> {
+    let mut invocation = call.invocation.clone();
+    invocation.control.checkpoint()?;
+    invocation.dry_run = dry_run;
+    invocation.context.expected_location.clear();
+    let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
+    runner
+        .run_on_table(&Call { procedure: &procedure, invocation, replayed: call.replayed.clone(), ..*call }, name)
+        .await
 }
 
 /// The two result rows: files, then bytes.

@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 
-use super::{Engine, SCHEDULE, dispatch, guards::format_name};
+use super::{Engine, SCHEDULE, dispatch, guards::format_name, tables::existing_tables};
 use crate::{
     Error, Result,
     catalog::{Catalog, TableName},
-    config::{Metastore, TableFormat},
-    error::{did_you_mean, reason},
+    config::TableFormat,
+    error::did_you_mean,
     report::Dataset,
     storage::Location,
 };
@@ -81,18 +81,18 @@ impl Listing {
 impl Engine {
     /// Times are wall clocks of the named zone. An empty name means the configured one.
     pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Dataset> {
-        let _slot = self.operations.slot()?;
+        let _slot = self.operations().slot()?;
         let listed = match listing {
-            Listing::Tables { catalog, database } => table_dataset(self.catalogs.get(catalog)?, database).await,
+            Listing::Tables { catalog, database } => table_dataset(self.runner.catalogs.get(catalog)?, database).await,
             Listing::Schedule { catalog } => self.list_schedule(catalog, time_zone),
             Listing::Table { catalog, table, name } => self.list_table(catalog, table, name, time_zone).await,
         };
-        listed.map_err(|error| self.secrets.scrub(error))
+        listed.map_err(|error| self.runner.secrets.scrub(error))
     }
 
     async fn list_table(&self, catalog: &str, name: &TableName, listing: &str, time_zone: &str) -> Result<Dataset> {
         let zone = self.zone(time_zone)?;
-        let table = self.catalogs.get(catalog)?.table(name).await?;
+        let table = self.runner.catalogs.get(catalog)?.table(name).await?;
         let known = dispatch::listings(table.format());
         if !known.contains(&listing) {
             let nearest = did_you_mean(listing, known.iter().copied());
@@ -102,14 +102,24 @@ impl Engine {
         dispatch::list(table, listing, &zone).await.map_err(|error| error.at(name))
     }
 
+    /// The last result for each table of each schedule. An empty catalog name means every catalog.
+    fn list_schedule(&self, catalog: &str, time_zone: &str) -> Result<Dataset> {
+        if !catalog.is_empty() {
+            self.runner.catalogs.get(catalog)?;
+        }
+        self.schedules.dataset(catalog, &self.zone(time_zone)?)
+    }
+
     /// Every listing of every table, or of the tables in databases of one name.
     pub async fn listings(&self, database: Option<&str>) -> Result<Vec<Listing>> {
-        let _slot = self.operations.slot()?;
-        let several = self.catalogs.iter().count() > 1;
+        let _slot = self.operations().slot()?;
+        let several = self.runner.catalogs.iter().count() > 1;
         let mut listings = Vec::new();
-        for catalog in self.catalogs.iter() {
+        for catalog in self.runner.catalogs.iter() {
             let prefix = if several { catalog.name.as_str() } else { "" };
-            for (table, format, _) in catalog.tables(database).await.map_err(|error| self.secrets.scrub(error))? {
+            for (table, format, _) in
+                catalog.tables(database).await.map_err(|error| self.runner.secrets.scrub(error))?
+            {
                 listings.extend(dispatch::listings(format).iter().map(|name| Listing::Table {
                     catalog: prefix.to_owned(),
                     table: table.clone(),
@@ -132,27 +142,4 @@ async fn table_dataset(catalog: &Catalog, database: &Option<String>) -> Result<D
         ("format", column(|(_, format, _)| format_name(*format).to_owned())),
         ("location", column(|(.., location)| location.to_string())),
     ])?))
-}
-
-/// Like [`Catalog::tables`], but a misspelt database or warehouse is an error, not an empty answer.
-pub(super) async fn existing_tables(
-    catalog: &Catalog,
-    database: Option<&str>,
-) -> Result<Vec<(TableName, TableFormat, Location)>> {
-    let tables = catalog.tables(database).await?;
-    if !tables.is_empty() || catalog.config.metastore != Metastore::Filesystem {
-        return Ok(tables);
-    }
-    let warehouse = &catalog.warehouse;
-    if warehouse.is_local() && !tokio::fs::try_exists(warehouse.to_string()).await.unwrap_or(true) {
-        return Err(Error::not_found(reason::WAREHOUSE_NOT_FOUND, format!("the warehouse {warehouse} does not exist")));
-    }
-    let Some(database) = database else { return Ok(tables) };
-    let directories = catalog.storage.list(warehouse).await?.directories;
-    let names = || directories.iter().map(|directory| directory.name().strip_suffix(".db").unwrap_or(directory.name()));
-    if names().any(|name| name == database) {
-        return Ok(tables);
-    }
-    let message = format!("database {database} does not exist in {warehouse}{}", did_you_mean(database, names()));
-    Err(Error::not_found(reason::DATABASE_NOT_FOUND, message))
 }

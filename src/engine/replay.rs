@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    Call, Engine, dispatch, json,
+    call::Call,
+    dispatch, json,
     records::{self, Head, Record, RecordFile, State},
 };
 use crate::{
@@ -124,50 +125,56 @@ impl<'a> RequestRecord<'a> {
     }
 }
 
-impl Engine {
-    /// The caller holds the table's turn, so a retry sees how the attempt before it ended.
-    pub(super) async fn run_once(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
-        let record = RequestRecord::new(call, &table)?;
-        let (file, request_id) = (&record.file, &record.envelope.request_id);
+/// The caller holds the table's turn, so a retry sees how the attempt before it ended.
+pub(super) async fn run_once<F>(
+    call: &Call<'_>,
+    name: &TableName,
+    table: Table,
+    apply: impl FnOnce(Table) -> F,
+) -> Result<Report>
+where
+    F: Future<Output = Result<Report>>,
+{
+    let record = RequestRecord::new(call, &table)?;
+    let (file, request_id) = (&record.file, &record.envelope.request_id);
 
-        let mut announced = None;
-        match record.earlier().await? {
-            Some(State::Finished { reply }) => {
-                call.replayed.store(true, Ordering::Relaxed);
-                return restore(reply);
-            }
-            Some(State::Started { head }) => {
-                if !dispatch::head(&table).await?.has_no_commit_since(&head) {
-                    return Err(outcome_unknown(request_id));
-                }
-            }
-            None if is_safe_to_repeat(call.procedure) => {}
-            // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
-            None => {
-                let head = dispatch::head(&table).await?;
-                if file.create(&record.with_state(State::Started { head: head.clone() })).await? == Creation::Taken {
-                    return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
-                }
-                announced = Some(head);
+    let mut announced = None;
+    match record.earlier().await? {
+        Some(State::Finished { reply }) => {
+            call.replayed.store(true, Ordering::Relaxed);
+            return restore(reply);
+        }
+        Some(State::Started { head }) => {
+            if !dispatch::head(&table).await?.has_no_commit_since(&head) {
+                return Err(outcome_unknown(request_id));
             }
         }
-
-        let mut report = match self.apply(call, name, table).await {
-            Ok(report) => report,
-            Err(error) => {
-                match announced {
-                    Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
-                        file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
-                    }
-                    Some(_) => record.prune().await,
-                    None => {}
-                }
-                return Err(error);
+        None if is_safe_to_repeat(call.procedure) => {}
+        // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
+        None => {
+            let head = dispatch::head(&table).await?;
+            if file.create(&record.with_state(State::Started { head: head.clone() })).await? == Creation::Taken {
+                return Err(Error::conflict(format!("another process is running the request {request_id:?}")));
             }
-        };
-        record.finish(&mut report).await;
-        Ok(report)
+            announced = Some(head);
+        }
     }
+
+    let mut report = match apply(table).await {
+        Ok(report) => report,
+        Err(error) => {
+            match announced {
+                Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
+                    file.remove().await.unwrap_or_else(|error| tracing::warn!("a request's record stays: {error}"));
+                }
+                Some(_) => record.prune().await,
+                None => {}
+            }
+            return Err(error);
+        }
+    };
+    record.finish(&mut report).await;
+    Ok(report)
 }
 
 /// A later step of a call can be refused after an earlier one has committed.

@@ -4,10 +4,12 @@ mod auth;
 mod flight;
 mod grpc;
 mod metrics;
+mod protocol;
 mod status;
 mod tickets;
 
 pub use auth::read_text;
+pub use protocol::{FLIGHT_COMMAND_TYPE, OPERATION_ID_HEADER, TIME_ZONE_HEADER};
 
 use std::{
     net::SocketAddr,
@@ -36,13 +38,6 @@ use auth::Authenticator;
 use flight::Flight;
 use grpc::Grpc;
 use tickets::Tickets;
-
-/// Lets a client choose the id under which its call can be watched and cancelled.
-pub const OPERATION_ID_HEADER: &str = "lakeside-operation-id";
-/// The zone of the times in a listing.
-pub const TIME_ZONE_HEADER: &str = "lakeside-time-zone";
-/// The message that a typed Flight command wraps in an `Any`.
-pub const FLIGHT_COMMAND_TYPE: &str = "lakeside.v1.FlightCommand";
 
 /// The names that the health service knows. The empty one is the whole server.
 const HEALTH_NAMES: [&str; 3] = ["", lakeside_server::SERVICE_NAME, "arrow.flight.protocol.FlightService"];

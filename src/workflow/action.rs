@@ -1,13 +1,13 @@
 //! Flare's actions, as requests.
 
 use super::{
+    context::{Context, target},
     history,
-    job::Context,
-    yaml::{Mapping, Node},
+    yaml::Node,
 };
 use crate::{
     Result,
-    api::{CallContext, DeleteFromDatasetRequest, DeleteInput, Procedure},
+    api::{DeleteFromDatasetRequest, DeleteInput, Procedure},
     catalog::Address,
     error::did_you_mean,
 };
@@ -53,20 +53,6 @@ impl Action {
             other => other.preview(),
         }
     }
-}
-
-/// The input that an action works on.
-pub(super) fn target<'a>(action: &Mapping<'_>, job: &'a Context) -> Result<(&'a Address, CallContext)> {
-    let node = action.required("input")?;
-    let name = node.text()?;
-    let Some((_, address)) = job.inputs.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
-        let advice = did_you_mean(name, job.inputs.iter().map(|(known, _)| known.as_str()));
-        return Err(node.error(format!("the job has no input `{name}`{advice}")));
-    };
-    Ok((
-        address,
-        CallContext { catalog: address.catalog.clone(), time_zone: job.time_zone.clone(), ..CallContext::default() },
-    ))
 }
 
 fn delete(node: &Node, job: &Context) -> Result<Procedure> {

@@ -1,8 +1,7 @@
 //! Flare's actions `expire_snapshots` and `remove_orphans`, as requests.
 
 use super::{
-    action::target,
-    job::Context,
+    context::{Context, target},
     yaml::{Mapping, Node},
 };
 use crate::{

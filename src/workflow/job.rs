@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::{
-    Action, read_text,
+    Action,
+    context::Context,
+    file::read_text,
     yaml::{Mapping, Node},
 };
 use crate::{Result, api::DeleteStep, catalog::Address, clock};
@@ -47,15 +49,6 @@ pub struct Job {
     /// Its `logLevel` is INFO or finer.
     pub verbose: bool,
     pub actions: Vec<Action>,
-}
-
-/// What the actions of one job share.
-pub(super) struct Context {
-    pub inputs: Vec<(String, Address)>,
-    pub steps: Vec<DeleteStep>,
-    pub explain: bool,
-    /// Empty unless the job sets Spark's.
-    pub time_zone: String,
 }
 
 impl Job {

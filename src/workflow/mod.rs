@@ -3,21 +3,22 @@
 //! A key is used, or known not to matter, or refused. None is passed over.
 
 mod action;
+mod context;
+mod file;
 mod history;
 mod job;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 pub use action::Action;
 pub use job::Job;
 
-use crate::{Error, Result, error::did_you_mean};
+use crate::{Result, error::did_you_mean};
+use file::read_text;
 use yaml::Node;
-
-const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, PartialEq)]
 pub struct Workflow {
@@ -53,16 +54,6 @@ impl Workflow {
             jobs: in_dependency_order(jobs)?,
             warnings: workflow.get("schedule").map(|_| once.to_owned()).into_iter().collect(),
         })
-    }
-}
-
-fn read_text(file: &Path) -> Result<String> {
-    let text = File::open(file).and_then(|file| std::io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
-    match text.map_err(|error| Error::invalid(format!("cannot read it as UTF-8 text: {error}")))? {
-        text if text.len() as u64 > MAX_FILE_BYTES => {
-            Err(Error::invalid(format!("it is larger than {MAX_FILE_BYTES} bytes")))
-        }
-        text => Ok(text.trim_start_matches('\u{feff}').to_owned()),
     }
 }
 

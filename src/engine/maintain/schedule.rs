@@ -1,4 +1,4 @@
-//! Calls `maintain` at the configured intervals, and remembers how each table fared.
+//! The configured schedules, and how each table fared in their last runs.
 
 use std::{
     sync::{
@@ -10,19 +10,17 @@ use std::{
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
 use jiff::tz::TimeZone;
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
-use super::{Rules, outcome::COLUMNS};
+use super::{outcome::COLUMNS, rules::Rules};
 use crate::{
     Error, ErrorKind, Result,
     api::{CallContext, Cell, MaintainRequest, Procedure, Row, cell::Value},
     catalog::Catalogs,
     clock,
     config::{Config, ScheduleConfig},
-    engine::{Caller, Engine, guards},
+    engine::{Caller, guards},
     error::reason,
-    report::{Dataset, FAILED},
+    report::{Dataset, FAILED, Report},
 };
 
 /// The name of the listing of the last results.
@@ -30,18 +28,17 @@ pub const SCHEDULE: &str = "schedule";
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
-const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(crate) struct Schedules {
     all: Vec<Schedule>,
     started: AtomicBool,
 }
 
-struct Schedule {
-    name: String,
+pub(crate) struct Schedule {
+    pub name: String,
     catalog: String,
-    every: Duration,
-    request: MaintainRequest,
+    pub every: Duration,
+    pub request: MaintainRequest,
     last: Mutex<Last>,
 }
 
@@ -61,7 +58,16 @@ impl Schedules {
         Ok(Self { all: config.schedules.iter().map(schedule).collect::<Result<_>>()?, started: false.into() })
     }
 
-    fn dataset(&self, catalog: &str, zone: &TimeZone) -> Result<Dataset> {
+    pub(crate) fn all(&self) -> &[Schedule] {
+        &self.all
+    }
+
+    /// From now on their results can be listed.
+    pub(crate) fn start(&self) {
+        self.started.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn dataset(&self, catalog: &str, zone: &TimeZone) -> Result<Dataset> {
         if !self.started.load(Ordering::Relaxed) {
             let message = "only a running sidecar has results of a schedule; ask one with --server";
             return Err(Error::precondition(reason::NOT_A_SIDECAR, message));
@@ -121,11 +127,9 @@ impl Schedule {
         Ok(Self { name: name.to_owned(), catalog: catalog.name.clone(), every, request, last: Mutex::default() })
     }
 
-    /// Returns whether the run could not start, for a reason that may soon pass.
-    async fn run(&self, engine: &Arc<Engine>) -> bool {
-        let caller = Caller { name: format!("schedule:{}", self.name), ..Caller::local() };
-        let outcome = engine.call_detached(caller, self.request.clone().into()).await;
-        let (ended, mut last) = (engine.clock.now(), self.last.lock().unwrap_or_else(PoisonError::into_inner));
+    /// Keeps the result of a run. Returns whether it could not start, for a reason that may soon pass.
+    pub(crate) fn record(&self, outcome: Result<Report>, ended: i64) -> bool {
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         match outcome {
             Ok(report) => {
                 let failures = report.details.iter().filter(|detail| detail.name == FAILED).map(|detail| &detail.value);
@@ -145,34 +149,5 @@ impl Schedule {
                 matches!(error.kind, ErrorKind::Unavailable | ErrorKind::ResourceExhausted)
             }
         }
-    }
-}
-
-impl Engine {
-    /// The last result for each table of each schedule. An empty catalog name means every catalog.
-    pub(in crate::engine) fn list_schedule(&self, catalog: &str, time_zone: &str) -> Result<Dataset> {
-        if !catalog.is_empty() {
-            self.catalogs.get(catalog)?;
-        }
-        self.schedules.dataset(catalog, &self.zone(time_zone)?)
-    }
-
-    /// Runs every schedule now and then at its interval, until `stop`. There is one run at a time, the most overdue
-    /// first, and one that is late is not made up for.
-    pub fn start_schedules(self: &Arc<Self>, stop: CancellationToken) {
-        self.schedules.started.store(true, Ordering::Relaxed);
-        let engine = self.clone();
-        tokio::spawn(async move {
-            let mut agenda: Vec<_> = engine.schedules.all.iter().map(|schedule| (Instant::now(), schedule)).collect();
-            while let Some((next, schedule)) = agenda.iter_mut().min_by_key(|(next, _)| *next) {
-                if stop.run_until_cancelled(tokio::time::sleep_until(*next)).await.is_none() {
-                    return;
-                }
-                *next = Instant::now() + schedule.every;
-                if schedule.run(&engine).await {
-                    *next = (*next).min(Instant::now() + RETRY_AFTER);
-                }
-            }
-        });
     }
 }

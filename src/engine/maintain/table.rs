@@ -5,8 +5,8 @@ use std::{task::Poll, time::Instant};
 use futures::poll;
 
 use super::{
-    Rules,
     outcome::{Outcome, TableResult, branch_name, on_branch},
+    rules::Rules,
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -15,10 +15,13 @@ use crate::{
     clock,
     config::TableFormat,
     engine::{
-        Call, Caller, Engine, audit, guards,
+        Caller, audit,
+        call::Call,
+        guards,
         panics::catch_panic,
         records::State,
         replay::{RequestRecord, restore},
+        runner::Runner,
     },
     error::reason,
     iceberg,
@@ -27,43 +30,36 @@ use crate::{
     report::{Due, Report, Step},
 };
 
-impl Engine {
-    pub(super) async fn maintain_table(
-        &self,
-        run: &Call<'_>,
-        rules: &Rules,
-        name: TableName,
-        format: TableFormat,
-    ) -> TableResult {
-        let invocation = Invocation {
-            // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
-            context: CallContext {
-                flink_1_18: false,
-                expected_location: String::new(),
-                ..run.invocation.context.clone()
-            },
-            control: Control { cancel: run.invocation.control.cancel.clone(), ..Control::default() },
-            ..run.invocation.clone()
-        };
-        let call = Call { invocation, replayed: Default::default(), ..*run };
-        let mut table_run =
-            TableRun { engine: self, call, rules, outcome: Outcome::new(name, format), has_waited: false };
-        let record = match catch_panic(table_run.once(run)).await {
-            Ok(Attempt::Earlier(report)) => {
-                return TableResult { name: table_run.outcome.name, failed: false, replayed: true, report: *report };
-            }
-            Ok(Attempt::Now(record)) => record,
-            Err(error) => {
-                table_run.fail(error);
-                None
-            }
-        };
-        let mut result = table_run.outcome.into_result(run.invocation.dry_run);
-        if let Some(record) = record.filter(|_| !result.failed) {
-            record.finish(&mut result.report).await;
+pub(super) async fn maintain_table(
+    runner: &Runner,
+    run: &Call<'_>,
+    rules: &Rules,
+    name: TableName,
+    format: TableFormat,
+) -> TableResult {
+    let invocation = Invocation {
+        // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
+        context: CallContext { flink_1_18: false, expected_location: String::new(), ..run.invocation.context.clone() },
+        control: Control { cancel: run.invocation.control.cancel.clone(), ..Control::default() },
+        ..run.invocation.clone()
+    };
+    let call = Call { invocation, replayed: Default::default(), ..*run };
+    let mut table_run = TableRun { runner, call, rules, outcome: Outcome::new(name, format), has_waited: false };
+    let record = match catch_panic(table_run.once(run)).await {
+        Ok(Attempt::Earlier(report)) => {
+            return TableResult { name: table_run.outcome.name, failed: false, replayed: true, report: *report };
         }
-        result
+        Ok(Attempt::Now(record)) => record,
+        Err(error) => {
+            table_run.fail(error);
+            None
+        }
+    };
+    let mut result = table_run.outcome.into_result(run.invocation.dry_run);
+    if let Some(record) = record.filter(|_| !result.failed) {
+        record.finish(&mut result.report).await;
     }
+    result
 }
 
 enum Attempt<'a> {
@@ -73,7 +69,7 @@ enum Attempt<'a> {
 }
 
 struct TableRun<'a> {
-    engine: &'a Engine,
+    runner: &'a Runner,
     call: Call<'a>,
     rules: &'a Rules,
     outcome: Outcome,
@@ -83,7 +79,7 @@ struct TableRun<'a> {
 
 impl TableRun<'_> {
     fn fail(&mut self, error: Error) {
-        self.outcome.errors.push(self.engine.secrets.scrub(error).message);
+        self.outcome.errors.push(self.runner.secrets.scrub(error).message);
     }
 
     async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Attempt<'r>> {
@@ -159,7 +155,7 @@ impl TableRun<'_> {
         let (invocation, text) = (&self.call.invocation, branch.to_string());
         invocation.control.checkpoint()?;
         // What was due before a wait, such as the tags beyond a limit, may no longer be due after it.
-        let mut waiting = Box::pin(self.engine.turn(&self.call, branch));
+        let mut waiting = Box::pin(self.runner.turn(&self.call, branch));
         let _turn = match poll!(&mut waiting) {
             Poll::Ready(turn) => turn?,
             Poll::Pending => {
@@ -194,15 +190,15 @@ impl TableRun<'_> {
 
     /// As if the caller had sent it, but within the run's own place among the running calls.
     async fn call(&self, branch: &TableName, procedure: &Procedure) -> Result<Report> {
-        let (Self { engine, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
+        let (Self { runner, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
         let outcome = match self.check_permission(&envelope) {
-            Ok(()) => catch_panic(engine.run_in_turn(&call, branch)).await,
+            Ok(()) => catch_panic(runner.run_in_turn(&call, branch)).await,
             Err(refusal) => Err(refusal),
         };
-        let outcome = outcome.map_err(|error| engine.secrets.scrub(error));
+        let outcome = outcome.map_err(|error| runner.secrets.scrub(error));
         audit::record(run.caller, &run.catalog.name, procedure, &outcome, false, started.elapsed());
-        engine.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
+        runner.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
         outcome
     }
 

@@ -1,0 +1,34 @@
+//! What the engine knows of one call while it runs.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use super::{Caller, guards, row_delete};
+use crate::{
+    Result,
+    api::Procedure,
+    catalog::{Catalog, Table, TableName},
+    invocation::Invocation,
+};
+
+/// A call that was admitted.
+pub(super) struct Call<'a> {
+    pub caller: &'a Caller,
+    pub catalog: &'a Catalog,
+    pub procedure: &'a Procedure,
+    pub invocation: Invocation,
+    /// Set when the answer came from the record of an earlier attempt.
+    pub replayed: Arc<AtomicBool>,
+}
+
+impl Call<'_> {
+    /// A dry run does nothing that could be done twice, so its id only names it.
+    pub(super) fn request_id(&self) -> Option<String> {
+        Some(self.procedure.envelope().request_id).filter(|id| !id.is_empty() && !self.invocation.dry_run)
+    }
+
+    pub(super) async fn open(&self, name: &TableName) -> Result<Table> {
+        let table = row_delete::access(self.catalog, self.procedure)?.table(name).await?;
+        guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
+        Ok(table)
+    }
+}

@@ -1,0 +1,111 @@
+//! One run: choose the tables, maintain several at a time, and gather their rows.
+
+use std::{collections::BTreeSet, sync::atomic::Ordering};
+
+use futures::{StreamExt, stream};
+
+use super::{
+    outcome::{COLUMNS, TableResult},
+    rules::Rules,
+    selection::Pattern,
+    table::maintain_table,
+};
+use crate::{
+    Error, Result,
+    api::MaintainRequest,
+    catalog::TableName,
+    config::TableFormat,
+    engine::{call::Call, guards, runner::Runner, tables::existing_tables},
+    error::{did_you_mean, reason},
+    report::{FAILED, Report, sample},
+};
+
+pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &MaintainRequest) -> Result<Report> {
+    let (rules, control, mut report) = (Rules::of(request)?, &call.invocation.control, Report::default());
+    // A retry waits for the attempt before it, and then finds its records in the tables that it finished.
+    let _turn = match call.request_id() {
+        Some(id) => Some(runner.queues.turn(format!("request {id}"), control).await?),
+        None => None,
+    };
+    let tables = select(call, &rules, &mut report).await?;
+    control.begin("maintaining tables", tables.len());
+    // After a cancellation the tables under way still reach a safe step, so no future is dropped.
+    let rules = &rules;
+    let work = tables.into_iter().map(|(name, format)| async move {
+        let result = maintain_table(runner, call, rules, name, format).await;
+        control.advance(1);
+        result
+    });
+    let work: Vec<_> = work.collect();
+    let mut results: Vec<TableResult> = stream::iter(work).buffer_unordered(rules.parallelism).collect().await;
+    results.sort_by(|a, b| a.name.cmp(&b.name));
+    call.replayed.store(!results.is_empty() && results.iter().all(|result| result.replayed), Ordering::Relaxed);
+
+    let (all, done) = (results.len(), results.iter().filter(|result| !result.failed).count());
+    if done < all {
+        control.checkpoint().map_err(|error| error.advise(format!("{done} of {all} tables were done")))?;
+    }
+    report.set_columns(&COLUMNS);
+    report.detail("tables", all);
+    if done < all {
+        let failed = results.iter().filter(|result| result.failed).map(|result| &result.name);
+        report.detail(FAILED, format!("{} of {all} tables failed: {}", all - done, sample(failed)));
+    }
+    for mut result in results {
+        report.rows.append(&mut result.report.rows);
+        report.absorb(result.report);
+    }
+    Ok(report)
+}
+
+async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<(TableName, TableFormat)>> {
+    let mut databases: BTreeSet<_> = rules.patterns.iter().map(|pattern| pattern.database.clone()).collect();
+    if databases.contains(&None) {
+        databases.retain(Option::is_none);
+    }
+    let mut tables = Vec::new();
+    for database in databases {
+        match call.catalog.registered_names(database.as_deref()).await? {
+            Some(names) => tables.extend(names.into_iter().map(|name| (name, TableFormat::Iceberg, None))),
+            None => {
+                let found = existing_tables(call.catalog, database.as_deref()).await?.into_iter();
+                tables.extend(found.map(|(name, format, location)| (name, format, Some(location))));
+            }
+        }
+    }
+    tables.sort_by(|a, b| a.0.cmp(&b.0));
+    // A name that is a table of each format is one row, which fails when it is opened.
+    tables.dedup_by(|a, b| a.0 == b.0);
+
+    let unmatched = |pattern: &&Pattern| !tables.iter().any(|(name, ..)| pattern.matches(name));
+    let no_match = |what: &str, pattern: &Pattern| {
+        let names: Vec<String> = tables.iter().map(|(name, ..)| name.qualified()).collect();
+        let advice = match pattern.has_wildcard() {
+            true => "; `lakeside list tables` shows those there are".to_owned(),
+            false => did_you_mean(&pattern.text, names.iter().map(String::as_str)),
+        };
+        let message =
+            format!("the {what} {:?} matches no table of catalog {}{advice}", pattern.text, call.catalog.name);
+        Error::not_found(reason::NO_TABLE_MATCHES, message)
+    };
+    if let Some(pattern) = rules.patterns.iter().find(unmatched) {
+        return Err(no_match("pattern", pattern));
+    }
+    // A misspelt name would leave unprotected the very table that it was meant to protect.
+    for exclusion in rules.exclusions.iter().filter(unmatched) {
+        if !exclusion.has_wildcard() {
+            return Err(no_match("exclusion", exclusion).at("among the databases of this run"));
+        }
+        report.warn(format!("the exclusion {:?} matches no table of this run", exclusion.text));
+    }
+
+    let any = |patterns: &[Pattern], name: &TableName| patterns.iter().any(|pattern| pattern.matches(name));
+    tables.retain(|(name, ..)| any(&rules.patterns, name) && !any(&rules.exclusions, name));
+    if tables.is_empty() {
+        return Err(Error::not_found(reason::NO_TABLE_MATCHES, "every table that matches is also excluded"));
+    }
+    tables.retain(|(name, ..)| rules.shard.is_none_or(|shard| shard.has(name)));
+    let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());
+    locations.try_for_each(|location| guards::check_member(call.catalog, location, &call.invocation.context))?;
+    Ok(tables.into_iter().map(|(name, format, _)| (name, format)).collect())
+}
