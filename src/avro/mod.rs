@@ -5,11 +5,14 @@
 mod codec;
 mod container;
 mod cursor;
+mod malformed;
+mod names;
 mod shape;
 mod vet;
 
 pub use codec::Codec;
 pub use container::{Block, Container, Encoding, Windowed};
-pub use cursor::{Cursor, Malformed};
+pub use cursor::Cursor;
+pub use malformed::Malformed;
 pub use shape::{Field, Shape, select};
 pub use vet::vet;

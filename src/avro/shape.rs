@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Malformed, vet::check_names};
+use super::{Malformed, names::check_names};
 
 /// Named types can refer to each other, so a short schema could expand without bound.
 const MAX_NODES: usize = 1024;

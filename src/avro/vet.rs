@@ -2,39 +2,13 @@
 //!
 //! That library allocates whatever a length claims, inflates a block without bound, and panics on a bad name.
 
-use serde_json::Value;
-
-use super::{Container, Malformed};
+use super::Container;
 use crate::Result;
 
 /// Passes over every record within our own limits, so each length is known to have its bytes behind it.
 pub fn vet(file: &[u8]) -> Result<()> {
     let file = Container::open(file)?;
     file.each_record(|cursor| Ok(cursor.skip(&file.encoding.shape)?)).map(drop)
-}
-
-/// Checks the name and the aliases of every type in a schema. A field may have any name.
-pub(super) fn check_names(schema: &Value) -> Result<(), Malformed> {
-    match schema {
-        Value::Array(parts) => parts.iter().try_for_each(check_names),
-        Value::Object(parts) => {
-            if matches!(schema["type"].as_str(), Some("record" | "enum" | "fixed")) {
-                let aliases = schema["aliases"].as_array().into_iter().flatten();
-                if !aliases.chain([&schema["name"]]).all(|name| name.as_str().is_some_and(is_name)) {
-                    return Err(Malformed("a type in its Avro schema has no valid name"));
-                }
-            }
-            parts.values().try_for_each(check_names)
-        }
-        _ => Ok(()),
-    }
-}
-
-fn is_name(dotted: &str) -> bool {
-    dotted.split('.').all(|part| {
-        part.starts_with(|first: char| !first.is_ascii_digit())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    })
 }
 
 #[cfg(test)]

@@ -7,43 +7,22 @@ mod paimon_view;
 mod registry;
 mod rest;
 mod sql;
+mod table;
 mod warehouse;
 
 pub use address::{Acl, Address};
 pub use name::TableName;
+pub use table::Table;
 pub use warehouse::Catalog;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Error, Result,
-    config::{Config, DEFAULT_CATALOG, TableFormat},
+    config::{Config, DEFAULT_CATALOG},
     error::reason,
-    iceberg, paimon,
-    storage::{Layer, Location},
+    storage::Layer,
 };
-
-#[derive(Debug, Clone)]
-pub enum Table {
-    Paimon(paimon::Table),
-    Iceberg(iceberg::Table),
-}
-
-impl Table {
-    pub fn location(&self) -> &Location {
-        match self {
-            Self::Paimon(table) => &table.location,
-            Self::Iceberg(table) => &table.location,
-        }
-    }
-
-    pub fn format(&self) -> TableFormat {
-        match self {
-            Self::Paimon(_) => TableFormat::Paimon,
-            Self::Iceberg(_) => TableFormat::Iceberg,
-        }
-    }
-}
 
 /// Every configured catalog.
 #[derive(Debug)]

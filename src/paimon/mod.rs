@@ -1,6 +1,7 @@
 //! Apache Paimon tables.
 
 mod all_roots;
+mod cache;
 pub mod collector;
 pub mod commit;
 mod compat;

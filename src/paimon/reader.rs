@@ -6,11 +6,11 @@ use std::{
 };
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use super::cache::ManifestList;
 use super::{
     Table,
     format::{
@@ -36,36 +36,8 @@ const DECODE_INLINE_BYTES: usize = 64 << 10;
 static MANIFEST_BUDGET: Semaphore = Semaphore::const_new(MANIFEST_BUDGET_KIB as usize);
 static DECODERS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
 
-#[derive(Debug, Default)]
-pub struct ManifestList {
-    pub size: u64,
-    pub manifests: Vec<Arc<ManifestMeta>>,
-}
-
-/// Lists never change, so they are kept by name. Roots do, so they are kept by ETag, and nothing is kept by id.
-#[derive(Debug, Default)]
-pub(super) struct Cache {
-    roots: Mutex<HashMap<Location, (String, Arc<Snapshot>)>>,
-    lists: Mutex<HashMap<String, Arc<ManifestList>>>,
-    /// Consecutive lists repeat each other's entries.
-    entries: Mutex<HashSet<Arc<ManifestMeta>>>,
-    /// Files of a commit that is not written yet, which a plan can already read.
-    drafts: Mutex<HashMap<String, Bytes>>,
-}
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The files called `<prefix><number>`, by number.
-pub(super) fn numbered(files: Vec<FileInfo>, prefix: &str) -> Vec<(i64, FileInfo)> {
-    let id = |file: &FileInfo| {
-        let digits = file.location.name().strip_prefix(prefix)?;
-        digits.parse::<i64>().ok().filter(|id| (0..i64::MAX).contains(id) && id.to_string() == digits)
-    };
-    let mut files: Vec<_> = files.into_iter().filter_map(|file| Some((id(&file)?, file))).collect();
-    files.sort_by_key(|(id, _)| *id);
-    files
 }
 
 /// The error for a file that a published root needs.

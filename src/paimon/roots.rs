@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     MAIN_BRANCH, Table,
-    format::snapshot::Snapshot,
-    reader::{missing_part, numbered},
+    format::{file_names::numbered, snapshot::Snapshot},
+    reader::missing_part,
 };
 use crate::{
     Error, ErrorKind, Result,

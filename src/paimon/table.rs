@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use jiff::tz::TimeZone;
 
 use super::{
-    format::{layout::Layout, options::Options, schema::Schema},
-    reader::{Cache, numbered},
+    cache::Cache,
+    format::{file_names::numbered, layout::Layout, options::Options, schema::Schema},
 };
 use crate::{
     Error, Result,

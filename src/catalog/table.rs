@@ -1,0 +1,25 @@
+//! An open table of either format.
+
+use crate::{config::TableFormat, iceberg, paimon, storage::Location};
+
+#[derive(Debug, Clone)]
+pub enum Table {
+    Paimon(paimon::Table),
+    Iceberg(iceberg::Table),
+}
+
+impl Table {
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Paimon(table) => &table.location,
+            Self::Iceberg(table) => &table.location,
+        }
+    }
+
+    pub fn format(&self) -> TableFormat {
+        match self {
+            Self::Paimon(_) => TableFormat::Paimon,
+            Self::Iceberg(_) => TableFormat::Iceberg,
+        }
+    }
+}
