@@ -88,10 +88,10 @@ impl Catalog {
     /// A folder that cannot be looked into counts as a table, so that it fails alone, when it is opened.
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
-        let mut tables = self.paimon_tables(database).await?;
+        let mut tables = self.tables_in_warehouse(TableFormat::Paimon, database).await?;
         tables.extend(match &self.registry {
             Some(registry) => registry::tables(registry.as_ref(), database).await?,
-            None => self.iceberg_tables(database).await?,
+            None => self.tables_in_warehouse(TableFormat::Iceberg, database).await?,
         });
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
@@ -113,35 +113,8 @@ impl Catalog {
         if !self.holds(TableFormat::Paimon) {
             return Ok(None);
         }
-        let location = self.warehouse.child(&format!("{}.db", name.database))?.child(&name.table)?;
+        let location = self.database_directory(TableFormat::Paimon, &name.database)?.child(&name.table)?;
         paimon::Table::open(&self.storage, &self.paimon_policy, name.qualified(), location, name.branch.as_deref())
-            .await
-    }
-
-    async fn paimon_tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
-        if !self.holds(TableFormat::Paimon) {
-            return Ok(Vec::new());
-        }
-        let databases = match database {
-            Some(name) => vec![self.warehouse.child(&format!("{name}.db"))?],
-            None => self.storage.list(&self.warehouse).await?.directories,
-        };
-        let mut candidates = Vec::new();
-        for directory in &databases {
-            let Some(database) = directory.name().strip_suffix(".db") else { continue };
-            for location in self.storage.list(directory).await?.directories {
-                if let Ok(name @ TableName { branch: None, .. }) = TableName::new(database, location.name()) {
-                    candidates.push((name, TableFormat::Paimon, location));
-                }
-            }
-        }
-        stream::iter(candidates)
-            .map(|table| async move {
-                Ok(paimon::Table::exists(&self.storage, &table.2).await.unwrap_or(true).then_some(table))
-            })
-            .buffer_unordered(self.storage.concurrency(&self.warehouse))
-            .try_filter_map(|table| async { Ok(table) })
-            .try_collect()
             .await
     }
 
@@ -156,7 +129,7 @@ impl Catalog {
                 (Location::parse(metadata.location())?, metadata, Arc::new(catalog))
             }
             None => {
-                let location = self.warehouse.child(&name.database)?.child(&name.table)?;
+                let location = self.database_directory(TableFormat::Iceberg, &name.database)?.child(&name.table)?;
                 let catalog = HadoopTable::new(&self.storage, location.clone(), self.config.metastore);
                 let Some(metadata) = catalog.find().await? else { return Ok(None) };
                 (location, metadata, Arc::new(catalog))
@@ -173,32 +146,54 @@ impl Catalog {
         }))
     }
 
-    async fn iceberg_tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
-        if !self.holds(TableFormat::Iceberg) {
+    fn database_directory(&self, format: TableFormat, database: &str) -> Result<Location> {
+        match format {
+            TableFormat::Paimon => self.warehouse.child(&format!("{database}.db")),
+            TableFormat::Iceberg => self.warehouse.child(database),
+        }
+    }
+
+    async fn tables_in_warehouse(
+        &self,
+        format: TableFormat,
+        database: Option<&str>,
+    ) -> Result<Vec<(TableName, TableFormat, Location)>> {
+        if !self.holds(format) {
             return Ok(Vec::new());
         }
         let databases = match database {
-            Some(name) => vec![self.warehouse.child(name)?],
+            Some(name) => vec![self.database_directory(format, name)?],
             None => self.storage.list(&self.warehouse).await?.directories,
         };
         let mut candidates = Vec::new();
-        // The metadata inside a Paimon table's directory is its Iceberg view, not a table of its own.
-        for directory in databases.iter().filter(|directory| !directory.name().ends_with(".db")) {
+        for directory in &databases {
+            let database = match (format, directory.name().strip_suffix(".db")) {
+                (TableFormat::Paimon, Some(database)) => database,
+                (TableFormat::Iceberg, None) => directory.name(),
+                // The metadata inside a Paimon table's directory is its Iceberg view, not a table of its own.
+                _ => continue,
+            };
             for location in self.storage.list(directory).await?.directories {
-                if let Ok(name @ TableName { branch: None, .. }) = TableName::new(directory.name(), location.name()) {
-                    candidates.push((name, TableFormat::Iceberg, location));
+                if let Ok(name @ TableName { branch: None, .. }) = TableName::new(database, location.name()) {
+                    candidates.push((name, format, location));
                 }
             }
         }
         stream::iter(candidates)
-            .map(|table| async move {
-                let exists = HadoopTable::new(&self.storage, table.2.clone(), self.config.metastore).exists().await;
-                Ok(exists.unwrap_or(true).then_some(table))
-            })
+            .map(|table| async move { Ok(self.is_table(format, &table.2).await.unwrap_or(true).then_some(table)) })
             .buffer_unordered(self.storage.concurrency(&self.warehouse))
             .try_filter_map(|table| async { Ok(table) })
             .try_collect()
             .await
+    }
+
+    async fn is_table(&self, format: TableFormat, location: &Location) -> Result<bool> {
+        match format {
+            TableFormat::Paimon => paimon::Table::exists(&self.storage, location).await,
+            TableFormat::Iceberg => {
+                HadoopTable::new(&self.storage, location.clone(), self.config.metastore).exists().await
+            }
+        }
     }
 
     async fn no_such_table(&self, name: &TableName) -> Error {
