@@ -1,6 +1,7 @@
 package dev.lakeside.flink.catalog;
 
 import dev.lakeside.flink.client.Settings;
+import dev.lakeside.flink.procedure.GuardedProcedure;
 import dev.lakeside.flink.procedure.Procedures;
 import dev.lakeside.flink.procedure.Signature;
 import dev.lakeside.flink.procedure.Tables;
@@ -97,7 +98,7 @@ final class LakesideCatalog implements InvocationHandler {
             return procedures.dryRun(ours.orElseThrow(() -> new ProcedureNotExistException("lakeside", path)));
         }
         try {
-            return wrapped.getProcedure(path);
+            return GuardedProcedure.around(path.getObjectName(), wrapped.getProcedure(path));
         } catch (UnsupportedOperationException hasNone) {
             throw new ProcedureNotExistException("lakeside", path);
         }

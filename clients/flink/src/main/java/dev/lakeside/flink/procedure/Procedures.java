@@ -25,13 +25,14 @@ public final class Procedures {
     /** The procedure as Paimon has it. */
     public Procedure real(Signature signature) {
         List<Column> columns = signature.columns(ProcedureClasses.FLINK_1_18);
-        return ProcedureClasses.create(signature, columns, request -> Results.rows(send(request), columns));
+        List<String> flags = ProcedureClasses.FLINK_1_18 ? List.of() : DryRunNames.missingFrom(signature.spellings());
+        return ProcedureClasses.create(signature, flags, columns, request -> Results.rows(send(request), columns));
     }
 
     /** The same arguments, but it changes nothing and returns the whole report. */
     public Procedure dryRun(Signature signature) {
         return ProcedureClasses.create(
-                signature, Results.REPORT_COLUMNS, request -> Results.report(send(request.asDryRun())));
+                signature, List.of(), Results.REPORT_COLUMNS, request -> Results.report(send(request.asDryRun())));
     }
 
     private CallReply send(Request request) {

@@ -1,7 +1,9 @@
 package dev.lakeside.flink.procedure;
 
 import java.util.List;
+import java.util.Optional;
 import java.util.function.Function;
+import org.apache.flink.table.api.ValidationException;
 import org.apache.flink.table.procedures.Procedure;
 import org.apache.flink.types.Row;
 
@@ -9,21 +11,28 @@ import org.apache.flink.types.Row;
 public abstract class RemoteProcedure implements Procedure {
     private Signature signature;
     private List<List<Argument>> forms;
+    private List<String> flags;
     private Function<Request, Row[]> action;
 
-    final Procedure bind(Signature signature, List<List<Argument>> forms, Function<Request, Row[]> action) {
+    final Procedure bind(
+            Signature signature, List<List<Argument>> forms, List<String> flags, Function<Request, Row[]> action) {
         this.signature = signature;
         this.forms = forms;
+        this.flags = flags;
         this.action = action;
         return this;
     }
 
-    /** {@code parameters} are those of the {@code call} method of one form: Flink's context, then the arguments. */
+    /** {@code parameters} are those of the {@code call} method of one form: Flink's context, arguments, flags. */
     protected final Row[] run(int form, Object[] parameters) {
         Request request = new Request(signature);
         List<Argument> arguments = forms.get(form);
         for (int i = 0; i < arguments.size(); i++) {
             request.with(arguments.get(i), parameters[i + 1]);
+        }
+        Optional<String> asked = DryRunNames.askedFor(flags, parameters);
+        if (asked.isPresent() && !request.isDryRun()) {
+            throw new ValidationException(DryRunNames.misspelt(signature.name(), asked.get()));
         }
         return action.apply(request);
     }

@@ -41,8 +41,12 @@ public final class Request {
     }
 
     Request asDryRun() {
-        values.put(field("dry_run"), true);
+        values.put(field(DryRunNames.PROPER), true);
         return this;
+    }
+
+    boolean isDryRun() {
+        return Boolean.TRUE.equals(values.get(field(DryRunNames.PROPER)));
     }
 
     String table() {
@@ -57,7 +61,7 @@ public final class Request {
     }
 
     CallReply send(Sidecar sidecar, CallContext context) {
-        if (Boolean.TRUE.equals(values.get(field("dry_run")))) {
+        if (isDryRun()) {
             return sidecar.read(method(), build(context));
         }
         Object id = values.compute(field("request_id"),

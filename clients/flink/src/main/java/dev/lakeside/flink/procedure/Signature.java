@@ -90,7 +90,12 @@ public final class Signature {
     Argument argument(String name) {
         return arguments.stream().filter(argument -> argument.name.equals(name.strip())).findFirst()
                 .orElseThrow(() -> new ValidationException(name() + " has no argument '" + name + "', only: "
-                        + arguments.stream().map(argument -> argument.name).collect(Collectors.joining(", ")) + "."));
+                        + String.join(", ", spellings()) + "."));
+    }
+
+    /** Every name that sets an argument. */
+    List<String> spellings() {
+        return arguments.stream().map(argument -> argument.name).collect(Collectors.toList());
     }
 
     boolean isRequired(FieldDescriptor field) {
