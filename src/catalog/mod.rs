@@ -1,6 +1,7 @@
 //! From a name to a table.
 
 mod address;
+mod connect;
 mod hadoop;
 mod name;
 mod paimon_view;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Table, TableName,
+    Table, TableName, connect,
     hadoop::HadoopTable,
     name::check_part,
     registry::{self, RegisteredTable, Registry},
@@ -35,7 +35,7 @@ pub struct Catalog {
 impl Catalog {
     pub(super) fn new(name: &str, config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
         let storage = Storage::new(config, layers)?;
-        let registry = registry::configured(name, config, &storage)?;
+        let registry = connect::configured(name, config, &storage)?;
         let warehouse = match config.warehouse.as_str() {
             // A REST server may know its warehouses by name.
             text if registry.is_some() => Location::parse(text).or_else(|_| Location::parse("/"))?,

@@ -12,7 +12,7 @@ mod upload;
 
 pub use delete::Deletion;
 pub use location::{Backend, Location, StoreId};
-pub use observe::{Observer, observe};
+pub use observe::{Layer, Observer, observe};
 pub use upload::Upload;
 
 use std::{
@@ -30,9 +30,6 @@ use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
 use cloud::CloudSettings;
 
 const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
-
-/// Wraps every store of a catalog, to count, limit or fail its requests.
-pub type Layer = Arc<dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FileInfo {

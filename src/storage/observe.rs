@@ -15,7 +15,8 @@ use object_store::{
 };
 use tokio::time::Instant;
 
-use super::Layer;
+/// Wraps every store of a catalog, to count, limit or fail its requests.
+pub type Layer = Arc<dyn Fn(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> + Send + Sync>;
 
 /// A bulk delete, a listing of many pages and a multipart upload are one request each.
 #[async_trait]

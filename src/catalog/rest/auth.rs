@@ -6,7 +6,7 @@ use reqwest::{Url, header::HeaderValue};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::http::{exchange, plain_url};
+use super::exchange::{exchange, plain_url};
 use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
 
 pub(crate) enum Auth {

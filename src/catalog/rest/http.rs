@@ -4,26 +4,21 @@ use std::{fmt, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::{
-    RequestBuilder, StatusCode, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, RETRY_AFTER},
+    RequestBuilder, StatusCode,
+    header::{AUTHORIZATION, HeaderMap, HeaderName},
 };
 use serde_json::Value;
 
-use super::auth::{Auth, secret_header};
-use crate::{
-    Error, ErrorKind, Result,
-    catalog::registry::unreachable,
-    config::CatalogConfig,
-    error::{reason, with_causes},
+use super::{
+    auth::{Auth, secret_header},
+    exchange::{FIRST_WAIT, Failure, exchange, misspoke, plain_url},
 };
+use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::with_causes};
 
 const RETRIES: usize = 4;
-const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// The specification's own code for a token that has expired.
-const AUTHENTICATION_TIMEOUT: u16 = 419;
 
 pub(crate) struct Client {
     /// Without a slash at its end.
@@ -37,27 +32,6 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("base", &self.base).finish_non_exhaustive()
     }
-}
-
-pub(crate) struct Failure {
-    pub error: Error,
-    pub status: Option<StatusCode>,
-    /// The server may have acted on the request, or may yet.
-    pub in_doubt: bool,
-    retry_after: Option<Duration>,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { error, status: None, in_doubt: false, retry_after: None }
-    }
-}
-
-/// A URL that errors may show, so one without credentials.
-pub(crate) fn plain_url(key: &str, text: &str) -> Result<Url> {
-    let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    url.filter(|url| url.username().is_empty() && url.password().is_none() && url.query().is_none())
-        .ok_or_else(|| Error::invalid(format!("`{key}` must be an http or https URL without a user or a query")))
 }
 
 impl Client {
@@ -139,49 +113,4 @@ impl Client {
         }
         Err(failure)
     }
-}
-
-fn misspoke(peer: &str, how: impl fmt::Display) -> Error {
-    Error::precondition(
-        reason::CATALOG_PROTOCOL,
-        format!("the answer of {peer} does not follow the specification: {how}"),
-    )
-}
-
-/// One request and its JSON reply.
-pub(crate) async fn exchange(peer: &str, request: RequestBuilder) -> Result<Value, Failure> {
-    let broken = |error: reqwest::Error| Failure {
-        in_doubt: !error.is_connect(),
-        ..unreachable(peer, with_causes(&error.without_url())).into()
-    };
-    let response = request.send().await.map_err(broken)?;
-    let status = response.status();
-    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(wait_of);
-    let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(broken)?);
-    if status.is_success() {
-        return body.map_err(|error| Failure { in_doubt: true, ..misspoke(peer, error).into() });
-    }
-
-    let said = |pointer: &&str| Some(format!(": {}", body.as_ref().ok()?.pointer(pointer)?.as_str()?));
-    let said = ["/error/message", "/error_description", "/error", "/message"].iter().find_map(said).unwrap_or_default();
-    let (kind, reason) = match status.as_u16() {
-        401 | AUTHENTICATION_TIMEOUT => (ErrorKind::Unauthenticated, reason::CATALOG_UNAUTHENTICATED),
-        403 => (ErrorKind::PermissionDenied, reason::CATALOG_DENIED),
-        404 => (ErrorKind::NotFound, reason::CATALOG_NOT_FOUND),
-        408 | 429 | 500 | 502..=599 => (ErrorKind::Unavailable, reason::CATALOG_UNAVAILABLE),
-        _ => (ErrorKind::FailedPrecondition, reason::CATALOG_REFUSED),
-    };
-    Err(Failure {
-        error: Error::new(kind, reason, format!("{peer} answered {status}{said}")),
-        status: Some(status),
-        in_doubt: !status.is_client_error() || status == StatusCode::REQUEST_TIMEOUT,
-        retry_after,
-    })
-}
-
-/// `Retry-After` is a number of seconds or a date.
-fn wait_of(header: &str) -> Duration {
-    let until =
-        || jiff::fmt::rfc2822::parse(header).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
-    header.trim().parse().map(Duration::from_secs).ok().or_else(until).unwrap_or(FIRST_WAIT)
 }

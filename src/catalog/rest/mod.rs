@@ -1,6 +1,7 @@
 //! Iceberg's REST catalog: its routes, and what each status code means for each.
 
 mod auth;
+mod exchange;
 mod http;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::http::{Client, Failure};
+use self::{exchange::Failure, http::Client};
 use super::{
     TableName,
     registry::{Registry, escaped, listed_name, no_such_database},
