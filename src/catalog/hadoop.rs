@@ -96,7 +96,7 @@ impl HadoopTable {
     }
 
     async fn write_hint(&self, version: u64) -> Result<()> {
-        if self.directory.is_local() {
+        if self.directory.capabilities().checksum_files {
             self.storage.delete(&self.file(HINT_CHECKSUM)?).await?;
         }
         self.storage.put(&self.file(HINT)?, version.to_string()).await?;
@@ -200,8 +200,8 @@ fn is_foreign(name: &str) -> bool {
 }
 
 fn same_directory(a: &Location, b: &Location) -> bool {
-    let resolved = |location: &Location| std::fs::canonicalize(location.to_string()).ok();
-    a == b || (a.is_local() && b.is_local() && resolved(a).is_some_and(|path| Some(path) == resolved(b)))
+    let resolved = |location: &Location| location.disk_path()?.canonicalize().ok();
+    a == b || resolved(a).is_some_and(|path| Some(path) == resolved(b))
 }
 
 #[cfg(test)]

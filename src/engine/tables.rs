@@ -18,7 +18,9 @@ pub(super) async fn existing_tables(
         return Ok(tables);
     }
     let warehouse = &catalog.warehouse;
-    if warehouse.is_local() && !tokio::fs::try_exists(warehouse.to_string()).await.unwrap_or(true) {
+    if let Some(path) = warehouse.disk_path()
+        && !tokio::fs::try_exists(path).await.unwrap_or(true)
+    {
         return Err(Error::not_found(reason::WAREHOUSE_NOT_FOUND, format!("the warehouse {warehouse} does not exist")));
     }
     let Some(database) = database else { return Ok(tables) };

@@ -167,7 +167,8 @@ impl Table {
     ) -> Result<Option<T>> {
         let closed = |_| Error::internal("a semaphore was closed");
         let location = self.manifest_location(name)?;
-        let held = size.unwrap_or_default().min(if location.is_local() { WINDOW_BYTES as u64 } else { u64::MAX });
+        let held =
+            size.unwrap_or_default().min(if location.capabilities().mounted { WINDOW_BYTES as u64 } else { u64::MAX });
         let kib = (held >> 10).min(u64::from(MANIFEST_BUDGET_KIB / 2)) as u32;
         let _room = MANIFEST_BUDGET.acquire_many(kib).await.map_err(closed)?;
         let draft = lock(&self.cache.drafts).get(name).cloned();

@@ -98,15 +98,13 @@ impl Storage {
 
     /// Removes a directory if it is empty, and says whether it did. Object stores have none to remove.
     pub async fn remove_empty_directory(&self, directory: &Location) -> bool {
-        directory.is_local() && tokio::fs::remove_dir(disk::file_path(directory.key())).await.is_ok()
+        let Some(path) = directory.disk_path() else { return false };
+        tokio::fs::remove_dir(path).await.is_ok()
     }
 
     /// Makes the deletes in a directory survive a power cut, before something that depends on them.
     pub async fn sync_directory(&self, directory: &Location) -> Result<()> {
-        if !directory.is_local() {
-            return Ok(());
-        }
-        let path = disk::file_path(directory.key());
+        let Some(path) = directory.disk_path() else { return Ok(()) };
         match tokio::task::spawn_blocking(move || disk::sync(&path)).await? {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                 Err(failure(object_store::Error::Generic { store: "disk", source: error.into() }, "sync", directory))

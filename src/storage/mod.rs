@@ -1,5 +1,6 @@
 //! Files on a disk, S3, GCS or Azure, through `object_store`.
 
+mod capabilities;
 mod cloud;
 mod delete;
 mod disk;
@@ -124,7 +125,7 @@ impl Storage {
 
     /// How many reads are worth having under way: a disk is bound by the cores, a cloud by latency.
     pub fn concurrency(&self, location: &Location) -> usize {
-        if location.is_local() { (8 * cores()).min(self.max_requests) } else { self.max_requests }
+        if location.capabilities().mounted { (8 * cores()).min(self.max_requests) } else { self.max_requests }
     }
 
     /// A whole file, or `None` if there is none.
@@ -219,7 +220,9 @@ impl Storage {
         let bytes: Bytes = bytes.into();
         match self.store(location)?.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
             Ok(_) => Ok(Creation::Created),
-            Err(object_store::Error::AlreadyExists { .. }) if location.is_local() => Ok(Creation::Taken),
+            Err(object_store::Error::AlreadyExists { .. }) if !location.capabilities().late_writes => {
+                Ok(Creation::Taken)
+            }
             Err(error @ (object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. })) => {
                 match self.read(location).await {
                     Ok(Some(found)) => Ok(if found == bytes { Creation::Created } else { Creation::Taken }),

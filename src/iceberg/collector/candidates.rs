@@ -89,14 +89,14 @@ struct Namesakes {
 }
 
 fn inode(file: &Location) -> Option<(u64, u64)> {
-    std::fs::metadata(file.to_string()).ok().map(|found| (found.dev(), found.ino()))
+    file.disk_path()?.metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl Namesakes {
     async fn add(&mut self, path: &str, storage: &Storage) -> Result<()> {
         match Location::parse(path) {
             Ok(file) if !self.has_lost_one && storage.head(&file).await?.is_some() => {
-                self.inodes.extend(file.is_local().then(|| inode(&file)).flatten());
+                self.inodes.extend(inode(&file));
                 self.stores.insert(file.store().clone());
             }
             _ => self.has_lost_one = true,
@@ -107,7 +107,7 @@ impl Namesakes {
     fn may_include(&self, file: &Location) -> bool {
         self.has_lost_one
             || self.stores.iter().any(|store| store != file.store())
-            || (file.is_local() && inode(file).is_none_or(|inode| self.inodes.contains(&inode)))
+            || (file.capabilities().mounted && inode(file).is_none_or(|inode| self.inodes.contains(&inode)))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
 
 /// Where a local directory really is. A link inside a table can lead anywhere.
 fn resolved(directory: &Location) -> Location {
-    let real = directory.is_local().then(|| std::fs::canonicalize(directory.to_string()).ok()).flatten();
+    let real = directory.disk_path().and_then(|path| path.canonicalize().ok());
     real.and_then(|path| Location::parse(path.to_str()?).ok()).unwrap_or_else(|| directory.clone())
 }
 
@@ -64,7 +64,11 @@ pub(crate) struct FilesToDelete(Vec<(Location, Candidate)>);
 /// Hadoop keeps a checksum beside each local file, and deletes the two together.
 fn checksum_of(file: &Location) -> Option<Location> {
     const LONGEST_NAME: usize = 255;
-    let name = file.is_local().then(|| format!(".{}.crc", file.name())).filter(|name| name.len() <= LONGEST_NAME)?;
+    let name = file
+        .capabilities()
+        .checksum_files
+        .then(|| format!(".{}.crc", file.name()))
+        .filter(|name| name.len() <= LONGEST_NAME)?;
     file.parent()?.child(&name).ok()
 }
 

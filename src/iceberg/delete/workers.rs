@@ -34,7 +34,7 @@ impl Workers {
     pub(crate) fn new(table: &Table, memory_bytes: usize, control: &Control) -> Self {
         Self {
             megabytes: u32::try_from(memory_bytes as u64 / MEGABYTE).unwrap_or(u32::MAX).max(1),
-            at_once: cores() * if table.location.is_local() { 1 } else { FILES_PER_CORE_IN_A_CLOUD },
+            at_once: cores() * if table.location.capabilities().mounted { 1 } else { FILES_PER_CORE_IN_A_CLOUD },
             control: control.clone(),
         }
     }

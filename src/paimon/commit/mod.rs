@@ -33,7 +33,11 @@ pub enum Outcome {
 pub fn check_writers(table: &Table, latest: Option<&Root>, call: &Invocation, report: &mut Report) -> Result<()> {
     const RISK: &str =
         "Java writers do not use conditional puts, so one that commits at the same moment can replace this snapshot";
-    if table.location.is_local() { Ok(()) } else { gate::check_quiet(table, latest, RISK, call, report) }
+    if table.location.capabilities().atomic_rename {
+        Ok(())
+    } else {
+        gate::check_quiet(table, latest, RISK, call, report)
+    }
 }
 
 pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &mut Report) -> Result<Outcome> {
@@ -84,7 +88,9 @@ async fn resolve(table: &Table, root: &Root, error: Error) -> Result<Outcome> {
             Ok(Some(found)) if found.is_same_commit(&root.snapshot) => return Ok(Outcome::Landed),
             Ok(Some(_)) => return Ok(Outcome::Lost),
             // A request to an object store that timed out may still be on its way.
-            Ok(None) if table.location.is_local() || error.kind == ErrorKind::PermissionDenied => return Err(error),
+            Ok(None) if !table.location.capabilities().late_writes || error.kind == ErrorKind::PermissionDenied => {
+                return Err(error);
+            }
             Ok(None) | Err(_) => {}
         }
     }

@@ -163,7 +163,7 @@ fn describe(table: &Table, all_roots: &AllRoots, attachments: &[(FileInfo, FileK
 async fn remove_directories(table: &Table) -> Result<()> {
     let mut directories = vec![table.location.join("branch")?, table.location.join("changelog")?];
     let mut next = 0;
-    while let Some(directory) = directories.get(next).filter(|directory| directory.is_local()) {
+    while let Some(directory) = directories.get(next).filter(|directory| directory.capabilities().directories) {
         directories.extend(table.storage.list(directory).await?.directories);
         next += 1;
     }

@@ -47,9 +47,9 @@ pub(crate) async fn run(table: Table, request: &RenameTagRequest, call: &Invocat
 
 /// `expire_tags` dates a tag without a lifetime by its file, and on a disk Java's rename keeps that date.
 fn keep_age(old: &Root, new: &Root) {
-    if old.location.is_local() {
-        let modified = std::fs::metadata(old.location.to_string()).and_then(|file| file.modified());
-        let kept = modified.and_then(|modified| std::fs::File::open(new.location.to_string())?.set_modified(modified));
+    if let Some((old, new)) = old.location.disk_path().zip(new.location.disk_path()) {
+        let modified = std::fs::metadata(old).and_then(|file| file.modified());
+        let kept = modified.and_then(|modified| std::fs::File::open(new)?.set_modified(modified));
         if let Err(error) = kept {
             tracing::warn!(%error, "a renamed tag counts as new");
         }

@@ -26,7 +26,7 @@ pub(crate) enum Place {
 
 impl Spelling {
     pub(crate) fn guess(settings: &Settings) -> Self {
-        let scheme = if settings.anchor.is_local() { "file:" } else { "" };
+        let scheme = if settings.anchor.capabilities().mounted { "file:" } else { "" };
         let text = format!("{scheme}{}", settings.anchor).trim_end_matches('/').to_owned();
         Self { anchor: settings.anchor.clone(), text, is_guess: true }
     }
@@ -53,7 +53,7 @@ impl Spelling {
     pub(crate) fn place(&self, directory: &Location) -> Place {
         match Location::parse(&self.spell(directory)) {
             Ok(named) if named == *directory => Place::Same,
-            Ok(named) if !named.is_local() && !directory.is_local() => {
+            Ok(named) if !named.capabilities().mounted && !directory.capabilities().mounted => {
                 // An Azure container goes with or without its account.
                 let [there, here] =
                     [&named, directory].map(|place| (place.store().authority.split('@').next(), place.key()));
@@ -72,7 +72,7 @@ impl Spelling {
 /// Equal for a directory and for any link to it or mount of it.
 fn local_identity(directory: &Location) -> Option<(u64, u64)> {
     use std::os::unix::fs::MetadataExt;
-    let found = std::fs::metadata(directory.to_string()).ok().filter(|_| directory.is_local())?;
+    let found = directory.disk_path()?.metadata().ok()?;
     Some((found.dev(), found.ino()))
 }
 

@@ -33,7 +33,7 @@ pub(crate) fn with_lifetime(source: &Snapshot, lifetime: Option<Duration>, call:
 /// On an object store, finding our own bytes under a name is how a resent write is known to have landed. So that two
 /// calls that race with the same tag cannot both think so, each ends its JSON in white space of its own.
 pub(crate) fn bytes_of(tag: &Root) -> Bytes {
-    if tag.location.is_local() {
+    if !tag.location.capabilities().late_writes {
         return tag.snapshot.json.clone();
     }
     let mark = rand::random::<[bool; 32]>().map(|bit| if bit { b' ' } else { b'\t' });
