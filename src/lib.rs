@@ -17,6 +17,7 @@ pub mod engine;
 pub mod error;
 pub mod iceberg;
 pub mod invocation;
+mod journal;
 pub mod paimon;
 pub mod report;
 pub mod server;

@@ -8,11 +8,10 @@ use crate::{
     Error, Result,
     clock::DAY_MILLIS,
     error::reason,
+    journal::Journal,
     storage::{Creation, FileInfo, Location, Storage},
 };
 
-const DIRECTORY: &str = "_lakeside/requests";
-pub(crate) const VERSION: u32 = 1;
 const MAX_RECORDS: usize = 500;
 const LIFETIME_MILLIS: i64 = 7 * DAY_MILLIS;
 
@@ -44,7 +43,6 @@ impl Head {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
-    pub version: u32,
     pub request_id: String,
     pub procedure: String,
     /// A digest of the procedure's name and arguments.
@@ -72,39 +70,31 @@ pub(crate) fn digest(text: &str) -> String {
 /// The place of one request id's record.
 pub(crate) struct RecordFile<'a> {
     storage: &'a Storage,
-    directory: Location,
+    journal: Journal<'a>,
     file: Location,
 }
 
 impl<'a> RecordFile<'a> {
     /// The id may be any text, so the file is named by its digest.
     pub(crate) fn new(storage: &'a Storage, table: &Location, request_id: &str) -> Result<Self> {
-        let directory = table.join(DIRECTORY)?;
-        Ok(Self { storage, file: directory.child(&format!("{}.json", digest(request_id)))?, directory })
+        let journal = Journal::new(storage, table, "requests")?;
+        Ok(Self { storage, file: journal.file(&digest(request_id))?, journal })
     }
 
     pub(crate) async fn read(&self) -> Result<Option<Record>> {
-        let Some(bytes) = self.storage.read(&self.file).await? else { return Ok(None) };
-        let unreadable = |why: String| {
-            Error::precondition(
-                reason::UNREADABLE_RECORD,
-                format!("cannot tell what this request id did: {}: {why}", self.file),
-            )
-            .advise("Look at the table, then send the call with a new request id")
+        let unreadable = |why: Error| {
+            Error::precondition(reason::UNREADABLE_RECORD, format!("cannot tell what this request id did: {why}"))
+                .advise("Look at the table, then send the call with a new request id")
         };
-        let json: Value = serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))?;
-        if json.get("version") != Some(&VERSION.into()) {
-            return Err(unreadable(format!("it is not of version {VERSION}")));
-        }
-        serde_json::from_value(json).map(Some).map_err(|error| unreadable(error.to_string()))
+        self.journal.read(&self.file).await?.map(|entry| entry.body.map_err(unreadable)).transpose()
     }
 
     pub(crate) async fn create(&self, record: &Record) -> Result<Creation> {
-        self.storage.create(&self.file, encode(record)?).await
+        self.journal.create(&self.file, record).await
     }
 
     pub(crate) async fn replace(&self, record: &Record) -> Result<()> {
-        self.storage.put(&self.file, encode(record)?).await
+        self.journal.write(&self.file, record).await
     }
 
     pub(crate) async fn remove(&self) -> Result<()> {
@@ -113,14 +103,10 @@ impl<'a> RecordFile<'a> {
 
     /// Removes the table's other records that are too old or too many.
     pub(crate) async fn prune_others(&self, now: i64) -> Result<()> {
-        let mut others = self.storage.list(&self.directory).await?.files;
+        let mut others = self.journal.files("").await?;
         others.retain(|file| file.location != self.file && is_record(file.location.name()));
         self.storage.delete_all(surplus(others, now), &Default::default()).await.complete()
     }
-}
-
-fn encode(record: &Record) -> Result<Vec<u8>> {
-    serde_json::to_vec_pretty(record).map_err(|error| Error::internal(error.to_string()))
 }
 
 fn is_record(name: &str) -> bool {

@@ -110,7 +110,6 @@ impl<'a> RequestRecord<'a> {
 
     fn with_state(&self, state: State) -> Record {
         Record {
-            version: records::VERSION,
             request_id: self.envelope.request_id.clone(),
             procedure: self.envelope.procedure.to_owned(),
             fingerprint: self.fingerprint.clone(),

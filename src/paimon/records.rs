@@ -9,9 +9,7 @@ use super::{
     format::snapshot::Snapshot,
     roots::{Root, RootKind},
 };
-use crate::{Error, Result, error::reason, storage::Location};
-
-const VERSION: u32 = 1;
+use crate::{Result, journal, storage::Location};
 
 /// A root as a record keeps it. Its JSON is kept as text, so that it can be put back byte for byte.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,32 +32,16 @@ impl SavedRoot {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    body: T,
-}
-
 impl Table {
     pub fn record_directory(&self, kind: &str) -> Result<Location> {
-        self.location.join("_lakeside")?.child(kind)
+        self.location.child(journal::DIRECTORY)?.child(kind)
     }
 
     pub async fn write_record(&self, file: &Location, body: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_vec(&Versioned { version: VERSION, body });
-        self.storage.put(file, json.map_err(|error| Error::internal(error.to_string()))?).await
+        self.storage.put(file, journal::encode(body)?).await
     }
 
     pub async fn read_record<T: DeserializeOwned>(&self, file: &Location) -> Result<Option<T>> {
-        let Some(json) = self.storage.read(file).await? else { return Ok(None) };
-        let damaged = |error: serde_json::Error| Error::corrupt(format!("cannot read the record {file}: {error}"));
-        match serde_json::from_slice::<Versioned<()>>(&json).map_err(damaged)?.version {
-            VERSION => Ok(Some(serde_json::from_slice::<Versioned<T>>(&json).map_err(damaged)?.body)),
-            other => Err(Error::precondition(
-                reason::UNKNOWN_FORMAT_VERSION,
-                format!("the record {file} has format version {other}; use the newer Lakeside that wrote it"),
-            )),
-        }
+        self.storage.read(file).await?.map(|json| journal::decode(file, &json)).transpose()
     }
 }

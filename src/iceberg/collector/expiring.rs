@@ -14,12 +14,12 @@ use crate::{
     Error, ErrorKind, Result,
     iceberg::{Metadata, Table, manifest::DataContentType},
     invocation::Control,
+    journal::Journal,
     report::{FileKind, Report},
     storage::Location,
 };
 
-const DIRECTORY: &str = "_lakeside/expiring";
-const VERSION: u32 = 1;
+const KIND: &str = "expiring";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Expiring {
@@ -106,7 +106,6 @@ fn unless_damaged<T>(read: Result<T>, damage: &mut Vec<Error>) -> Result<Option<
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
-    version: u32,
     table_uuid: String,
     pub created_millis: i64,
     pub snapshots: Vec<Expiring>,
@@ -115,28 +114,23 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) async fn write(table: &Table, snapshots: Vec<Expiring>, now: i64) -> Result<(Location, Self)> {
         let table_uuid = table.metadata.uuid().to_string();
-        let record = Self { version: VERSION, table_uuid, created_millis: now, snapshots };
-        let file = table.location.join(DIRECTORY)?.child(&format!("{}.json", uuid::Uuid::new_v4()))?;
-        let json = serde_json::to_vec(&record).map_err(|error| Error::internal(error.to_string()))?;
-        table.storage.put(&file, json).await?;
+        let record = Self { table_uuid, created_millis: now, snapshots };
+        let journal = Journal::new(&table.storage, &table.location, KIND)?;
+        let file = journal.file(&uuid::Uuid::new_v4().to_string())?;
+        journal.write(&file, &record).await?;
         Ok((file, record))
     }
 
     /// This table's records. One that cannot be understood is reported and blocks nothing.
     pub(crate) async fn read_all(table: &Table, report: &mut Report) -> Result<Vec<(Location, Self)>> {
         let mut records = Vec::new();
-        for file in table.storage.list(&table.location.join(DIRECTORY)?).await?.files {
-            let file = file.location;
-            if !file.name().ends_with(".json") {
-                continue;
-            }
-            let Some(json) = table.storage.read(&file).await? else { continue };
-            match serde_json::from_slice::<Self>(&json).ok().filter(|record| record.version == VERSION) {
-                Some(record) if record.table_uuid == table.metadata.uuid().to_string() => records.push((file, record)),
-                Some(_) => {}
-                None => report.warn(format!(
-                    "an interrupted call cannot be finished: {file} is not a record of version {VERSION}"
-                )),
+        for entry in Journal::new(&table.storage, &table.location, KIND)?.list::<Self>("").await? {
+            match entry.body {
+                Ok(record) if record.table_uuid == table.metadata.uuid().to_string() => {
+                    records.push((entry.file.location, record));
+                }
+                Ok(_) => {}
+                Err(error) => report.warn(format!("an interrupted call cannot be finished: {error}")),
             }
         }
         Ok(records)
