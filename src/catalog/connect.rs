@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{registry::Registry, rest::Rest, sql::Sql};
+use super::{pointer::PointerRegistry, registry::Registry, rest::Rest, sql::Sql};
 use crate::{
     Error, Result,
     config::{CatalogConfig, Metastore, TableFormat},
@@ -32,7 +32,9 @@ pub(crate) fn configured(name: &str, config: &CatalogConfig, storage: &Storage) 
             return Err(Error::invalid("`uri` is for Iceberg catalogs; Paimon tables are found in their `warehouse`"));
         }
         Metastore::Rest => Arc::new(Rest::new(&uri.0, config)?),
-        Metastore::Jdbc => Arc::new(Sql::new(name, &uri.0, config, storage)?),
+        Metastore::Jdbc => {
+            Arc::new(PointerRegistry { pointer: Sql::new(name, &uri.0, config)?, storage: storage.clone() })
+        }
         Metastore::Hive => return Err(Error::unsupported("Hive metastores are not supported")),
         Metastore::Filesystem => {
             return Err(Error::invalid("`uri` needs metastore = \"rest\" or metastore = \"jdbc\""));

@@ -5,6 +5,7 @@ mod connect;
 mod hadoop;
 mod name;
 mod paimon_view;
+mod pointer;
 mod registry;
 mod rest;
 mod sql;

@@ -11,14 +11,13 @@ use tokio::sync::OnceCell;
 use self::url::Database;
 use super::{
     TableName,
-    registry::{Registry, listed_name, no_such_database, unreachable},
+    pointer::{Pointer, Swap},
+    registry::{listed_name, no_such_database, unreachable},
 };
 use crate::{
     Error, ErrorKind, Result,
     config::CatalogConfig,
     error::{did_you_mean, reason},
-    iceberg::{Change, CommitOutcome, Metadata},
-    storage::{Location, Storage},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,7 +39,6 @@ pub(crate) struct Sql {
     database: Database,
     /// The value of the column `catalog_name`.
     catalog: String,
-    storage: Storage,
     pool: OnceCell<Pool>,
 }
 
@@ -71,11 +69,10 @@ fn code_of(error: &sqlx::Error) -> String {
 }
 
 impl Sql {
-    pub(crate) fn new(name: &str, uri: &str, config: &CatalogConfig, storage: &Storage) -> Result<Self> {
+    pub(crate) fn new(name: &str, uri: &str, config: &CatalogConfig) -> Result<Self> {
         Ok(Self {
             database: Database::parse(uri, config)?,
             catalog: config.catalog_name.clone().unwrap_or_else(|| name.to_owned()),
-            storage: storage.clone(),
             pool: OnceCell::new(),
         })
     }
@@ -130,54 +127,10 @@ impl Sql {
         Err(Error::not_found(reason::CATALOG_NOT_FOUND, message)
             .advise("Set `catalog_name` to the name that the writers use"))
     }
-
-    /// `Ok(None)` if the row was swapped, else the outcome of a commit that is not known to have landed.
-    async fn swap(&self, name: &TableName, from: &str, to: &str) -> Result<Option<CommitOutcome>> {
-        let mut connection = self.connection().await?;
-        let values = [to, from, &self.catalog, &name.database, &name.table, from];
-        let query = values.iter().fold(sqlx::query(SWAP), |query, value| query.bind(value.to_string()));
-        let error = match within(TIMEOUT, query.execute(&mut *connection)).await {
-            Ok(done) => return Ok((done.rows_affected() == 0).then_some(CommitOutcome::Conflict)),
-            Err(error) => error,
-        };
-        // A serialization failure, a deadlock, or a busy SQLite file.
-        if ["40001", "40P01", "5", "517"].contains(&code_of(&error).as_str()) {
-            return Ok(Some(CommitOutcome::Conflict));
-        }
-        match self.failure(error) {
-            error if error.kind == ErrorKind::Unavailable => Ok(Some(CommitOutcome::Unknown(error))),
-            error => Err(error),
-        }
-    }
-
-    /// Deletes the versions that fell out of the log, if the table asks for that.
-    async fn tidy_after(&self, base: &Metadata, next: &Metadata) -> Result<()> {
-        if base.property("write.metadata.delete-after-commit.enabled")? != Some(true) {
-            return Ok(());
-        }
-        let table = Location::parse(base.location())?;
-        let is_kept = |file: &str| next.metadata_log().iter().any(|entry| entry.metadata_file == file);
-        for entry in base.metadata_log().iter().filter(|entry| !is_kept(&entry.metadata_file)) {
-            let file = Location::parse(&entry.metadata_file)?;
-            if file.is_inside(&table) && file.name().ends_with(".metadata.json") {
-                self.storage.delete(&file).await?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// `00003-<uuid>.metadata.json` follows `00002-…`, and `00000-…` follows any other name.
-fn next_file(base: &Metadata) -> Result<String> {
-    let number = base.file.rsplit('/').next().and_then(|name| name.split_once('-')?.0.parse::<u32>().ok());
-    let (number, codec) =
-        (number.map_or(0, |number| number.saturating_add(1)), if base.is_gzipped() { ".gz" } else { "" });
-    let directory = base.metadata_location()?;
-    Ok(format!("{}/{number:05}-{}{codec}.metadata.json", directory.trim_end_matches('/'), uuid::Uuid::new_v4()))
 }
 
 #[async_trait]
-impl Registry for Sql {
+impl Pointer for Sql {
     async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>> {
         let rows = self.select(ALL_TABLES, &[&self.catalog]).await?;
         let name = |row| listed_name(&text(row, "table_namespace")?, &text(row, "table_name")?);
@@ -194,46 +147,29 @@ impl Registry for Sql {
         Ok(names)
     }
 
-    async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
-        let mut missing = None;
-        loop {
-            let rows = self.select(ONE_TABLE, &[&self.catalog, &name.database, &name.table]).await?;
-            let Some(row) = rows.iter().find(|row| is_table(row)) else {
-                return self.check_catalog_name().await.map(|()| None);
-            };
-            let file =
-                text(row, "metadata_location").ok_or_else(|| Error::corrupt("the catalog names no metadata file"))?;
-            if let Some(bytes) = self.storage.read(&Location::parse(&file)?).await? {
-                return Metadata::parse(file, &bytes).map(Some);
-            }
-            // Writers that delete old versions may have overtaken us.
-            if missing.replace(file.clone()).is_some_and(|before| before == file) {
-                return Err(Error::corrupt(format!("{file} is missing, although the catalog names it")));
-            }
-        }
+    async fn get(&self, name: &TableName) -> Result<Option<String>> {
+        let rows = self.select(ONE_TABLE, &[&self.catalog, &name.database, &name.table]).await?;
+        let Some(row) = rows.iter().find(|row| is_table(row)) else {
+            return self.check_catalog_name().await.map(|()| None);
+        };
+        text(row, "metadata_location").map(Some).ok_or_else(|| Error::corrupt("the catalog names no metadata file"))
     }
 
-    async fn commit(&self, name: &TableName, base: &Metadata, change: &Change) -> Result<CommitOutcome> {
-        if !base.satisfies(&change.requirements) {
-            return Ok(CommitOutcome::Conflict);
+    async fn swap(&self, name: &TableName, from: &str, to: &str) -> Result<Swap> {
+        let mut connection = self.connection().await?;
+        let values = [to, from, &self.catalog, &name.database, &name.table, from];
+        let query = values.iter().fold(sqlx::query(SWAP), |query, value| query.bind(value.to_string()));
+        let error = match within(TIMEOUT, query.execute(&mut *connection)).await {
+            Ok(done) => return Ok(if done.rows_affected() == 0 { Swap::Lost } else { Swap::Landed }),
+            Err(error) => error,
+        };
+        // A serialization failure, a deadlock, or a busy SQLite file.
+        if ["40001", "40P01", "5", "517"].contains(&code_of(&error).as_str()) {
+            return Ok(Swap::Lost);
         }
-        let next = base.apply(change, next_file(base)?)?;
-        let file = Location::parse(&next.file)?;
-        self.storage.put(&file, next.encode()?).await?;
-        match self.swap(name, &base.file, &next.file).await.transpose() {
-            None => {
-                if let Err(error) = self.tidy_after(base, &next).await {
-                    tracing::warn!(%error, "{file} was committed, but tidying after it failed");
-                }
-                Ok(CommitOutcome::Landed(Box::new(next)))
-            }
-            Some(unknown @ Ok(CommitOutcome::Unknown(_))) => unknown,
-            Some(lost) => {
-                if let Err(error) = self.storage.delete(&file).await {
-                    tracing::warn!(%error, "the metadata file of a commit that did not land is left behind");
-                }
-                lost
-            }
+        match self.failure(error) {
+            error if error.kind == ErrorKind::Unavailable => Ok(Swap::Unknown(error)),
+            error => Err(error),
         }
     }
 }
