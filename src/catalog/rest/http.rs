@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::{
     RequestBuilder, StatusCode,
     header::{AUTHORIZATION, HeaderMap, HeaderName},
@@ -70,47 +70,45 @@ impl Client {
     }
 
     async fn send(&self, request: impl Fn() -> RequestBuilder, only_reads: bool) -> Result<Value, Failure> {
-        let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).with_jitter();
-        let (mut waits, mut may_renew, mut in_doubt) = (waits.build(), true, false);
-        loop {
-            let mut failure = match self.attempt(request(), &mut may_renew).await {
-                Ok(Some(reply)) => return Ok(reply),
-                Ok(None) => continue,
-                Err(failure) => failure,
-            };
+        let may_resend = |failure: &Failure| {
             let is_invited = failure.status == Some(StatusCode::SERVICE_UNAVAILABLE) && failure.retry_after.is_some();
-            let may_resend =
-                failure.error.kind == ErrorKind::Unavailable && (only_reads || !failure.in_doubt || is_invited);
-            in_doubt |= failure.in_doubt;
-            match waits.next().filter(|_| may_resend) {
-                Some(wait) => tokio::time::sleep(failure.retry_after.unwrap_or(wait).min(LONGEST_WAIT)).await,
-                None => {
-                    failure.in_doubt = in_doubt;
-                    return Err(failure);
-                }
-            }
-        }
+            failure.error.kind == ErrorKind::Unavailable && (only_reads || !failure.in_doubt || is_invited)
+        };
+        let as_asked = |failure: &Failure, wait: Option<Duration>| {
+            wait.map(|wait| failure.retry_after.unwrap_or(wait).min(LONGEST_WAIT))
+        };
+        let mut was_in_doubt = false;
+        let outcome = (|| self.attempt(&request))
+            .retry(ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).with_jitter())
+            .when(may_resend)
+            .adjust(as_asked)
+            .notify(|failure: &Failure, _| was_in_doubt |= failure.in_doubt)
+            .await;
+        outcome.map_err(|failure| Failure { in_doubt: failure.in_doubt || was_in_doubt, ..failure })
     }
 
-    /// `None` if the token was refused and a new one is worth trying.
-    async fn attempt(&self, request: RequestBuilder, may_renew: &mut bool) -> Result<Option<Value>, Failure> {
-        let bearer = self.auth.bearer(&self.http).await?;
-        let mut headers = self.headers.clone();
-        headers.extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
-        let mut failure = match exchange(&self.name(), request.headers(headers)).await {
-            Ok(reply) => return Ok(Some(reply)),
-            Err(failure) => failure,
-        };
-        if failure.error.kind == ErrorKind::Unauthenticated {
-            if std::mem::take(may_renew) && self.auth.forget(bearer.as_ref()).await {
-                return Ok(None);
+    /// A request whose token is refused goes once more, with a new one.
+    async fn attempt(&self, request: &impl Fn() -> RequestBuilder) -> Result<Value, Failure> {
+        let mut may_renew = true;
+        loop {
+            let bearer = self.auth.bearer(&self.http).await?;
+            let mut headers = self.headers.clone();
+            headers.extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
+            let mut failure = match exchange(&self.name(), request().headers(headers)).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            if failure.error.kind == ErrorKind::Unauthenticated {
+                if std::mem::take(&mut may_renew) && self.auth.forget(bearer.as_ref()).await {
+                    continue;
+                }
+                failure.error = failure.error.advise("Check the catalog's `token` or `credential`");
             }
-            failure.error = failure.error.advise("Check the catalog's `token` or `credential`");
+            // The configuration's secrets are hidden further up, but a token that we fetched is known only here.
+            if let Some(token) = bearer.as_ref().and_then(|bearer| bearer.to_str().ok()?.strip_prefix("Bearer ")) {
+                failure.error.message = failure.error.message.replace(token, "<hidden>");
+            }
+            return Err(failure);
         }
-        // The configuration's secrets are hidden further up, but a token that we fetched is known only here.
-        if let Some(token) = bearer.as_ref().and_then(|bearer| bearer.to_str().ok()?.strip_prefix("Bearer ")) {
-            failure.error.message = failure.error.message.replace(token, "<hidden>");
-        }
-        Err(failure)
     }
 }
