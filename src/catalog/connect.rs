@@ -3,41 +3,15 @@
 use std::sync::Arc;
 
 use super::{pointer::PointerRegistry, registry::Registry, rest::Rest, sql::Sql};
-use crate::{
-    Error, Result,
-    config::{CatalogConfig, Metastore, TableFormat},
-    storage::Storage,
-};
+use crate::{Result, config::CatalogKind, storage::Storage};
 
-/// The registry that a catalog's `uri` names, if it has one. Nothing is contacted yet.
-pub(crate) fn configured(name: &str, config: &CatalogConfig, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
-    let settings = [
-        ("token", config.token.is_some(), Metastore::Rest),
-        ("credential", config.credential.is_some(), Metastore::Rest),
-        ("oauth2_server_uri", config.oauth2_server_uri.is_some(), Metastore::Rest),
-        ("scope", config.scope.is_some(), Metastore::Rest),
-        ("headers", !config.headers.is_empty(), Metastore::Rest),
-        ("catalog_name", config.catalog_name.is_some(), Metastore::Jdbc),
-        ("user", config.user.is_some(), Metastore::Jdbc),
-        ("password", config.password.is_some(), Metastore::Jdbc),
-    ];
-    for (key, is_set, metastore) in settings {
-        if is_set && (config.metastore != metastore || config.uri.is_none()) {
-            return Err(Error::invalid(format!("`{key}` needs metastore = \"{}\" and a `uri`", metastore.name())));
-        }
-    }
-    let Some(uri) = &config.uri else { return Ok(None) };
-    Ok(Some(match config.metastore {
-        _ if config.format == Some(TableFormat::Paimon) => {
-            return Err(Error::invalid("`uri` is for Iceberg catalogs; Paimon tables are found in their `warehouse`"));
-        }
-        Metastore::Rest => Arc::new(Rest::new(&uri.0, config)?),
-        Metastore::Jdbc => {
-            Arc::new(PointerRegistry { pointer: Sql::new(name, &uri.0, config)?, storage: storage.clone() })
-        }
-        Metastore::Hive => return Err(Error::unsupported("Hive metastores are not supported")),
-        Metastore::Filesystem => {
-            return Err(Error::invalid("`uri` needs metastore = \"rest\" or metastore = \"jdbc\""));
+/// The registry of a catalog that has one. Nothing is contacted yet.
+pub(crate) fn registry(kind: &CatalogKind, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
+    Ok(Some(match kind {
+        CatalogKind::Warehouse => return Ok(None),
+        CatalogKind::Rest(settings) => Arc::new(Rest::new(settings)?),
+        CatalogKind::Sql(settings) => {
+            Arc::new(PointerRegistry { pointer: Sql::new(settings)?, storage: storage.clone() })
         }
     }))
 }
@@ -45,6 +19,7 @@ pub(crate) fn configured(name: &str, config: &CatalogConfig, storage: &Storage) 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::CatalogConfig;
 
     #[test]
     fn settings_that_would_be_ignored_are_refused_without_showing_a_secret() {
@@ -61,7 +36,8 @@ mod tests {
             (r#""metastore": "sql", "uri": "mysql://a:hunter2@127.0.0.1:1/x""#.to_owned(), "PostgreSQL"),
         ] {
             let config: CatalogConfig = serde_json::from_str(&format!("{{{settings}}}")).unwrap();
-            let error = configured("lake", &config, &Storage::new(&config, &[]).unwrap()).unwrap_err();
+            let storage = Storage::new(&config, &[]).unwrap();
+            let error = CatalogKind::of("lake", &config).and_then(|kind| registry(&kind, &storage)).unwrap_err();
             assert!(error.message.contains(named) && !error.message.contains("hunter2"), "{settings}: {error}");
         }
     }

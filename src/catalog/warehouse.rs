@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    config::{CatalogConfig, TableFormat},
+    config::{CatalogConfig, CatalogEntry, TableFormat},
     error::{did_you_mean, reason},
     iceberg::{self, MAIN_BRANCH},
     paimon,
@@ -33,9 +33,10 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub(super) fn new(name: &str, config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
+    pub(super) fn new(entry: &CatalogEntry, layers: &[Layer]) -> Result<Self> {
+        let config = &entry.common;
         let storage = Storage::new(config, layers)?;
-        let registry = connect::configured(name, config, &storage)?;
+        let registry = connect::registry(&entry.kind, &storage)?;
         let warehouse = match config.warehouse.as_str() {
             // A REST server may know its warehouses by name.
             text if registry.is_some() => Location::parse(text).or_else(|_| Location::parse("/"))?,
@@ -43,13 +44,12 @@ impl Catalog {
             text => Location::parse_typed(text)?,
         };
         let external_locations = config.external_locations.iter().map(|text| Location::parse_typed(text));
-        let mut for_reading = config.clone();
-        for_reading.storage.append(&mut for_reading.read_only_storage);
-        let reader =
-            (!config.read_only_storage.is_empty()).then(|| Self::new(name, &for_reading, layers).map(Box::new));
+        let mut for_reading = entry.clone();
+        for_reading.common.storage.append(&mut for_reading.common.read_only_storage);
+        let reader = (!config.read_only_storage.is_empty()).then(|| Self::new(&for_reading, layers).map(Box::new));
         Ok(Self {
             reader: reader.transpose()?,
-            name: name.to_owned(),
+            name: entry.name.clone(),
             config: config.clone(),
             warehouse,
             storage,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::exchange::{exchange, plain_url};
-use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
+use crate::{Error, ErrorKind, Result, config::Login, error::reason};
 
 pub(crate) enum Auth {
     Anonymous,
@@ -35,17 +35,12 @@ pub(crate) fn secret_header(setting: &str, text: &str) -> Result<HeaderValue> {
 }
 
 impl Auth {
-    pub(crate) fn new(base: &str, config: &CatalogConfig) -> Result<Self> {
-        match (&config.token, &config.credential) {
-            (Some(_), Some(_)) => Err(Error::invalid("give either `token` or `credential`")),
-            (_, None) if config.scope.is_some() || config.oauth2_server_uri.is_some() => {
-                Err(Error::invalid("`scope` and `oauth2_server_uri` need a `credential`"))
-            }
-            (None, None) => Ok(Self::Anonymous),
-            (Some(token), None) if token.0.trim().is_empty() => Err(Error::invalid("`token` is empty")),
-            (Some(token), None) => secret_header("token", &format!("Bearer {}", token.0.trim())).map(Self::Fixed),
-            (None, Some(credential)) => {
-                let endpoint = config.oauth2_server_uri.clone().unwrap_or_else(|| format!("{base}/v1/oauth/tokens"));
+    pub(crate) fn new(base: &str, login: &Login) -> Result<Self> {
+        match login {
+            Login::Anonymous => Ok(Self::Anonymous),
+            Login::Token(token) => secret_header("token", &format!("Bearer {}", token.0.trim())).map(Self::Fixed),
+            Login::OAuth { credential, server, scope } => {
+                let endpoint = server.clone().unwrap_or_else(|| format!("{base}/v1/oauth/tokens"));
                 let credential = credential.0.trim();
                 let (id, secret) =
                     credential.split_once(':').map_or((None, credential), |(id, secret)| (Some(id), secret));
@@ -53,7 +48,7 @@ impl Auth {
                     ("grant_type", Some("client_credentials")),
                     ("client_id", id),
                     ("client_secret", Some(secret)),
-                    ("scope", Some(config.scope.as_deref().unwrap_or("catalog"))),
+                    ("scope", Some(scope.as_deref().unwrap_or("catalog"))),
                 ];
                 Ok(Self::Bought(Box::new(OAuth {
                     endpoint: plain_url("oauth2_server_uri", &endpoint)?,

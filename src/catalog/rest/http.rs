@@ -13,7 +13,7 @@ use super::{
     auth::{Auth, secret_header},
     exchange::{FIRST_WAIT, Failure, exchange, misspoke, plain_url},
 };
-use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::with_causes};
+use crate::{Error, ErrorKind, Result, config::RestSettings, error::with_causes};
 
 const RETRIES: usize = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -35,10 +35,10 @@ impl fmt::Debug for Client {
 }
 
 impl Client {
-    pub(crate) fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
-        let base = plain_url("uri", uri)?.as_str().trim_end_matches('/').to_owned();
+    pub(crate) fn new(settings: &RestSettings) -> Result<Self> {
+        let base = plain_url("uri", &settings.uri.0)?.as_str().trim_end_matches('/').to_owned();
         let mut headers = HeaderMap::new();
-        for (name, value) in &config.headers {
+        for (name, value) in &settings.headers {
             let key = HeaderName::try_from(name).map_err(|_| Error::invalid(format!("{name:?} is no header name")))?;
             headers.insert(key, secret_header(name, &value.0)?);
         }
@@ -50,7 +50,7 @@ impl Client {
             .timeout(TIMEOUT)
             .build()
             .map_err(|error| Error::internal(with_causes(&error)))?;
-        Ok(Self { auth: Auth::new(&base, config)?, base, http, headers })
+        Ok(Self { auth: Auth::new(&base, &settings.login)?, base, http, headers })
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Value, Failure> {

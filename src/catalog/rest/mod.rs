@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    config::CatalogConfig,
+    config::RestSettings,
     iceberg::{Change, CommitOutcome, Metadata},
 };
 
@@ -60,8 +60,8 @@ struct Identifier {
 }
 
 impl Rest {
-    pub(crate) fn new(uri: &str, config: &CatalogConfig) -> Result<Self> {
-        Ok(Self { client: Client::new(uri, config)?, warehouse: config.warehouse.clone(), routes: OnceCell::new() })
+    pub(crate) fn new(settings: &RestSettings) -> Result<Self> {
+        Ok(Self { client: Client::new(settings)?, warehouse: settings.warehouse.clone(), routes: OnceCell::new() })
     }
 
     async fn routes(&self) -> Result<&Routes> {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    config::CatalogConfig,
+    config::SqlSettings,
     error::{did_you_mean, reason},
 };
 
@@ -69,12 +69,8 @@ fn code_of(error: &sqlx::Error) -> String {
 }
 
 impl Sql {
-    pub(crate) fn new(name: &str, uri: &str, config: &CatalogConfig) -> Result<Self> {
-        Ok(Self {
-            database: Database::parse(uri, config)?,
-            catalog: config.catalog_name.clone().unwrap_or_else(|| name.to_owned()),
-            pool: OnceCell::new(),
-        })
+    pub(crate) fn new(settings: &SqlSettings) -> Result<Self> {
+        Ok(Self { database: Database::parse(settings)?, catalog: settings.catalog_name.clone(), pool: OnceCell::new() })
     }
 
     fn failure(&self, error: sqlx::Error) -> Error {

@@ -2,7 +2,11 @@
 
 use reqwest::Url;
 
-use crate::{Error, Result, catalog::registry::escaped, config::CatalogConfig, config::Secret};
+use crate::{
+    Error, Result,
+    catalog::registry::escaped,
+    config::{Secret, SqlSettings},
+};
 
 const POSTGRES_PARAMETERS: [&str; 8] =
     ["user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey", "options", "application_name"];
@@ -16,8 +20,8 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub(crate) fn parse(uri: &str, config: &CatalogConfig) -> Result<Self> {
-        let uri = uri.trim();
+    pub(crate) fn parse(config: &SqlSettings) -> Result<Self> {
+        let uri = config.uri.0.trim();
         // In SQLAlchemy's spelling, an absolute path makes a fourth slash.
         let file = ["jdbc:sqlite:file:", "jdbc:sqlite:", "sqlite:///"].iter().find_map(|start| uri.strip_prefix(start));
         if let Some(file) = file {
@@ -47,7 +51,7 @@ impl Database {
         })
     }
 
-    fn postgres(mut url: Url, config: &CatalogConfig) -> Result<Self> {
+    fn postgres(mut url: Url, config: &SqlSettings) -> Result<Self> {
         let mut parameters = Vec::new();
         for (key, value) in url.query_pairs().into_owned() {
             parameters.push(match key.as_str() {
@@ -79,6 +83,10 @@ impl Database {
 mod tests {
     use super::*;
 
+    fn parse(uri: &str) -> Result<Database> {
+        Database::parse(&SqlSettings { uri: Secret(uri.to_owned()), ..SqlSettings::default() })
+    }
+
     #[test]
     fn addresses_are_read_as_pyiceberg_and_java_spell_them() {
         for (uri, url) in [
@@ -87,13 +95,13 @@ mod tests {
             ("postgresql+psycopg2://u:hunter2@h/d?sslmode=require", "postgres://u:hunter2@h/d?sslmode=require"),
             ("jdbc:postgresql://h:1/d?password=hunter2", "postgres://h:1/d?password=hunter2"),
         ] {
-            let database = Database::parse(uri, &CatalogConfig::default()).unwrap();
+            let database = parse(uri).unwrap();
             assert_eq!(database.url.0, url);
             assert!(!format!("{database:?}").contains("hunter2"));
         }
         for uri in ["", "sqlite:///:memory:", "postgresql:///d", "postgresql://h/d?ssl=true", "postgresql://u:1/x@h/d"]
         {
-            assert!(Database::parse(uri, &CatalogConfig::default()).is_err(), "{uri}");
+            assert!(parse(uri).is_err(), "{uri}");
         }
     }
 }
