@@ -1,4 +1,4 @@
-//! Commits a change to a table's refs or list of snapshots, deciding it again after each conflict.
+//! The loop by which every procedure commits: prepare a change, try it, and prepare it again after each lost race.
 
 use std::time::Duration;
 
@@ -6,12 +6,15 @@ use ::iceberg::{TableRequirement, TableUpdate};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{Change, CommitOutcome, Metadata, Table};
-use crate::{Error, Result, invocation::Invocation};
+use crate::{Error, ErrorKind, Result, invocation::Invocation};
 
-const DEFAULT_RETRIES: usize = 10;
+const DEFAULT_RETRIES: u32 = 10;
+/// Jitter adds up to as much again.
+const FIRST_WAIT: Duration = Duration::from_millis(25);
+const LONGEST_WAIT: Duration = Duration::from_millis(2500);
 
 #[must_use]
-pub(super) enum Attempt {
+enum Attempt {
     Landed,
     /// Someone else committed first, and this is the table now.
     Lost(Table),
@@ -37,10 +40,14 @@ impl Table {
         }
     }
 
+    pub(super) fn commit_retries(&self) -> Result<u32> {
+        Ok(self.metadata.property("commit.retry.num-retries")?.unwrap_or(DEFAULT_RETRIES))
+    }
+
     /// Commits once. Unless the catalog confirms it, this waits and looks for the change in the table.
     ///
     /// After any error but one of the kind `Unknown`, the change has not landed and never will.
-    pub(super) async fn attempt(&self, change: &Change, wait: Duration) -> Result<Attempt> {
+    async fn attempt(&self, change: &Change, wait: Duration) -> Result<Attempt> {
         let doubt = match self.commit(change).await? {
             CommitOutcome::Landed(_) => return Ok(Attempt::Landed),
             CommitOutcome::Conflict => None,
@@ -59,30 +66,66 @@ impl Table {
     }
 }
 
-/// Returns what `decide` gave beside the change that landed. A dry run only decides.
-///
+/// What a procedure wants to commit.
+pub(super) trait Proposal {
+    /// The change for this version of the table, with its files written, or `None` to commit nothing. It is asked again
+    /// after each lost race.
+    async fn prepare(&mut self, table: &Table) -> Result<Option<Change>>;
+
+    /// Removes what it wrote, once it is certain that none of its changes has landed or will.
+    async fn abandon(&mut self) {}
+}
+
 /// After any error but one of the kind `Unknown`, the change has not landed and never will.
-pub(crate) async fn publish<T>(
-    mut table: Table,
-    call: &Invocation,
-    decide: impl Fn(&Table) -> Result<(Change, T)>,
-) -> Result<T> {
-    let retries = table.metadata.property("commit.retry.num-retries")?.unwrap_or(DEFAULT_RETRIES);
-    let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_jitter();
-    for wait in waits.with_max_delay(Duration::from_secs(1)).with_max_times(retries.saturating_add(1)).build() {
+pub(super) async fn commit(table: Table, call: &Invocation, proposal: &mut impl Proposal) -> Result<()> {
+    let outcome = race(table, call, proposal).await;
+    if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Unknown) {
+        proposal.abandon().await;
+    }
+    outcome
+}
+
+async fn race(mut table: Table, call: &Invocation, proposal: &mut impl Proposal) -> Result<()> {
+    let attempts = (table.commit_retries()? as usize).saturating_add(1);
+    let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_delay(LONGEST_WAIT).with_jitter();
+    for wait in waits.with_max_times(attempts).build() {
         call.check_latest(table.head_id()?)?;
-        let (change, decision) = decide(&table)?;
-        if call.dry_run || change.updates.is_empty() {
-            return Ok(decision);
-        }
+        let Some(change) = proposal.prepare(&table).await? else { return Ok(()) };
         call.control.checkpoint()?;
         match table.attempt(&change, wait).await? {
-            Attempt::Landed => return Ok(decision),
+            Attempt::Landed => return Ok(()),
             Attempt::Lost(now) => table = now,
         }
     }
-    Err(Error::conflict("other writers kept committing first, and nothing was changed")
+    Err(Error::conflict(format!("other writers committed first {attempts} times, and nothing was changed"))
         .advise("Send the call again, or raise commit.retry.num-retries"))
+}
+
+/// A change that writes no file, and what was decided beside it.
+struct Decision<F, T> {
+    decide: F,
+    dry_run: bool,
+    decided: Option<T>,
+}
+
+impl<T, F: Fn(&Table) -> Result<(Change, T)>> Proposal for Decision<F, T> {
+    async fn prepare(&mut self, table: &Table) -> Result<Option<Change>> {
+        let (change, decided) = (self.decide)(table)?;
+        self.decided = Some(decided);
+        Ok(Some(change).filter(|change| !self.dry_run && !change.updates.is_empty()))
+    }
+}
+
+/// Commits a change to the table's refs or list of snapshots, and returns what `decide` gave beside the one that landed.
+/// A dry run only decides.
+pub(crate) async fn publish<T>(
+    table: Table,
+    call: &Invocation,
+    decide: impl Fn(&Table) -> Result<(Change, T)>,
+) -> Result<T> {
+    let mut decision = Decision { decide, dry_run: call.dry_run, decided: None };
+    commit(table, call, &mut decision).await?;
+    decision.decided.ok_or_else(|| Error::internal("a commit ended without a decision"))
 }
 
 fn added_snapshot(change: &Change) -> Option<i64> {

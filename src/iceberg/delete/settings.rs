@@ -37,7 +37,7 @@ impl Settings {
         Ok(Self {
             merge_on_read,
             serializable: !is_second("write.delete.isolation-level", ["serializable", "snapshot"])?,
-            retries: metadata.property("commit.retry.num-retries")?.unwrap_or(10),
+            retries: table.commit_retries()?,
         })
     }
 }
