@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Error, Result};
+use crate::{Error, Result, paimon::MAIN_BRANCH};
 
 /// `database.table`, or `database.table$branch_name`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +38,11 @@ impl TableName {
         };
         [database, table].into_iter().chain(branch).try_for_each(check_part)?;
         Ok(Self { database: database.to_owned(), table: table.to_owned(), branch: branch.map(str::to_owned) })
+    }
+
+    /// With `$branch_main` if it has no branch, so that no table option can redirect it.
+    pub(crate) fn with_explicit_branch(&self) -> Self {
+        Self { branch: Some(self.branch.as_deref().unwrap_or(MAIN_BRANCH).to_owned()), ..self.clone() }
     }
 
     /// The name without its branch.

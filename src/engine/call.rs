@@ -18,6 +18,8 @@ pub(super) struct Call<'a> {
     pub invocation: Invocation,
     /// Set when the answer came from the record of an earlier attempt.
     pub replayed: Arc<AtomicBool>,
+    /// The caller wrote the table's name. Only then does Paimon's option `branch` redirect a name without a branch.
+    pub is_named_by_caller: bool,
 }
 
 impl Call<'_> {
@@ -27,7 +29,8 @@ impl Call<'_> {
     }
 
     pub(super) async fn open(&self, name: &TableName) -> Result<Table> {
-        let table = row_delete::access(self.catalog, self.procedure)?.table(name).await?;
+        let meant = if self.is_named_by_caller { name.clone() } else { name.with_explicit_branch() };
+        let table = row_delete::access(self.catalog, self.procedure)?.table(&meant).await?;
         guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
         Ok(table)
     }

@@ -61,9 +61,9 @@ async fn run_on_member(
     invocation.dry_run = dry_run;
     invocation.context.expected_location.clear();
     let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
-    runner
-        .run_on_table(&Call { procedure: &procedure, invocation, replayed: call.replayed.clone(), ..*call }, name)
-        .await
+    let replayed = call.replayed.clone();
+    let call = Call { procedure: &procedure, invocation, replayed, is_named_by_caller: false, ..*call };
+    runner.run_on_table(&call, name).await
 }
 
 /// The two result rows: files, then bytes.

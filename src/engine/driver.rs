@@ -162,7 +162,10 @@ impl Engine {
             clock: self.runner.clock.clone(),
             control,
         };
-        Ok((Call { caller, catalog, procedure, invocation, replayed: Arc::default() }, registration))
+        Ok((
+            Call { caller, catalog, procedure, invocation, replayed: Arc::default(), is_named_by_caller: true },
+            registration,
+        ))
     }
 
     async fn run(&self, call: &Call<'_>) -> Result<Report> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Table, roots::Root};
+use super::{MAIN_BRANCH, Table, roots::Root};
 use crate::{Error, Result, clock, config::Metastore, error::reason, invocation::Invocation, report::Report};
 
 /// A commit this recent suggests a running writer.
@@ -40,6 +40,16 @@ pub fn check_commit(table: &Table) -> Result<()> {
     }
     refuse_if_set(table, "commit.callbacks", "Java classes that must hear of each commit")?;
     refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+}
+
+/// For `purge_files`, which drops every branch but main.
+pub(super) fn check_purge(table: &Table) -> Result<()> {
+    match table.default_branch() {
+        MAIN_BRANCH => Ok(()),
+        branch => Err(Error::unsupported(format!(
+            "its option `branch` names {branch}, which purge_files would drop; reset that option first"
+        ))),
+    }
 }
 
 /// For procedures that make or delete tags as Paimon's tag procedures do.

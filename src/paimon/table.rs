@@ -40,10 +40,14 @@ pub struct Table {
     pub schema: Arc<Schema>,
     pub layout: Arc<Layout>,
     pub(super) cache: Arc<Cache>,
+    /// The stored options of the main branch, which are those of the table's bare name.
+    pub(super) main_options: Arc<Options>,
+    /// The option `branch` chose the branch, and not the table's name.
+    pub(super) is_redirected: bool,
 }
 
 impl Table {
-    /// `None` if there is no Paimon table at the location.
+    /// `None` if there is no Paimon table at the location. Without a `branch`, the table's option of that name decides.
     pub async fn open(
         storage: &Storage,
         policy: &Arc<Policy>,
@@ -59,10 +63,15 @@ impl Table {
             location,
             storage: storage.clone(),
             policy: policy.clone(),
+            main_options: Arc::new(schema.options.clone()),
             schema: Arc::new(schema),
             cache: Arc::default(),
+            is_redirected: false,
         };
-        table.on_branch(branch.unwrap_or(MAIN_BRANCH)).await.map(Some)
+        match branch {
+            Some(branch) => table.on_branch(branch).await.map(Some),
+            None => table.by_bare_name().await.map(Some),
+        }
     }
 
     pub async fn exists(storage: &Storage, location: &Location) -> Result<bool> {
@@ -71,7 +80,7 @@ impl Table {
 
     /// The same table on another branch, with that branch's stored options.
     pub async fn on_branch(self, branch: &str) -> Result<Self> {
-        if branch == &*self.branch {
+        if branch == &*self.branch && !self.is_redirected {
             return Ok(self);
         }
         let Some(schema) = newest_schema(&self.storage, &self.branch_directory(branch)?).await? else {
@@ -82,7 +91,33 @@ impl Table {
                 format!("{} has no branch {branch:?}{advice}", self.name),
             ));
         };
-        Ok(Self { branch: branch.into(), schema: Arc::new(schema), ..self })
+        Ok(Self { branch: branch.into(), schema: Arc::new(schema), is_redirected: false, ..self })
+    }
+
+    /// The branch that Java reads and writes under the table's bare name.
+    pub(crate) fn default_branch(&self) -> &str {
+        branch_option(&self.main_options).unwrap_or(MAIN_BRANCH)
+    }
+
+    /// The table as its name without `$branch_` means it.
+    pub(super) async fn by_bare_name(self) -> Result<Self> {
+        let branch = self.default_branch().to_owned();
+        self.redirected_to(&branch).await.map_err(|error| error.at("its option `branch`"))
+    }
+
+    /// As in Java, an option changes the branch but the table's options still apply.
+    async fn redirected_to(self, branch: &str) -> Result<Self> {
+        let table = self.on_branch(branch).await?;
+        if branch == MAIN_BRANCH {
+            return Ok(table);
+        }
+        let schema = Schema { options: table.main_options.applied_to(table.options()), ..Schema::clone(&table.schema) };
+        Ok(Self { schema: Arc::new(schema), is_redirected: true, ..table })
+    }
+
+    /// Whether the caller named the table, and not one of its other branches.
+    pub(super) fn is_named_whole(&self) -> bool {
+        self.is_redirected || &*self.branch == MAIN_BRANCH
     }
 
     /// Spells partition directories as a writer in `zone` does.
@@ -93,15 +128,16 @@ impl Table {
     /// Applies a procedure's `options` argument, in which `branch` selects a branch.
     pub async fn with_options(self, text: Option<&str>) -> Result<Self> {
         let overrides = Options::parse(text.unwrap_or_default())?;
-        let table = match overrides.get("branch") {
-            Some(branch) if &*self.branch != MAIN_BRANCH && branch != &*self.branch => {
+        let table = match branch_option(&overrides) {
+            None => self,
+            Some(branch) if branch == &*self.branch => self,
+            Some(branch) if self.is_named_whole() => self.redirected_to(branch).await?,
+            Some(branch) => {
                 return Err(Error::invalid(format!(
                     "the table's name says branch {}, but `options` says {branch}",
                     self.branch
                 )));
             }
-            Some(branch) => self.on_branch(branch).await?,
-            None => self,
         };
         let schema = Schema { options: table.options().overridden_by(&overrides)?, ..Schema::clone(&table.schema) };
         Ok(Self { schema: Arc::new(schema), ..table })
@@ -158,6 +194,11 @@ impl Table {
         listing.directories.retain(|below| below.name().starts_with(prefix));
         Ok(listing)
     }
+}
+
+/// Java takes a blank name for the main branch.
+fn branch_option(options: &Options) -> Option<&str> {
+    options.get("branch").map(|branch| if branch.trim().is_empty() { MAIN_BRANCH } else { branch })
 }
 
 /// The schema files of a table or branch directory, oldest first.

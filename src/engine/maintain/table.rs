@@ -43,7 +43,7 @@ pub(super) async fn maintain_table(
         control: Control { cancel: run.invocation.control.cancel.clone(), ..Control::default() },
         ..run.invocation.clone()
     };
-    let call = Call { invocation, replayed: Default::default(), ..*run };
+    let call = Call { invocation, replayed: Default::default(), is_named_by_caller: false, ..*run };
     let mut table_run = TableRun { runner, call, rules, outcome: Outcome::new(name, format), has_waited: false };
     let record = match catch_panic(table_run.once(run)).await {
         Ok(Attempt::Earlier(report)) => {
@@ -110,7 +110,11 @@ impl TableRun<'_> {
                 paimon::gate::check_maintainable(main)?;
                 let mut branches = Vec::new();
                 for branch in main.branches().await? {
-                    let name = branch_name(&name, &branch);
+                    // The audit line of a step must not read as if it were about another branch.
+                    let name = match main.default_branch() {
+                        paimon::MAIN_BRANCH => branch_name(&name, &branch),
+                        _ => branch_name(&name, &branch).with_explicit_branch(),
+                    };
                     match main.clone().on_branch(&branch).await {
                         Ok(table) => branches.push((name, Table::Paimon(table))),
                         Err(error) if error.reason == reason::BRANCH_NOT_FOUND => {

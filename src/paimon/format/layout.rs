@@ -32,6 +32,11 @@ impl Layout {
     pub fn new(table: &Location, schema: &Schema, zone: &TimeZone) -> Result<Self> {
         let options = &schema.options;
         let data = match options.get("data-file.path-directory").filter(|path| !path.is_empty()) {
+            // Java resolves it against the table's directory, so with a scheme it leads elsewhere.
+            Some(path) if path.split('/').next().is_some_and(|first| first.contains(':')) => {
+                let message = format!("{path:?} is not a path inside {table}");
+                return Err(Error::unsupported(message).at("data-file.path-directory"));
+            }
             Some(path) => {
                 table.join(path).map_err(|error| Error::unsupported(error.message).at("data-file.path-directory"))?
             }

@@ -8,7 +8,7 @@ use crate::{Error, Result, clock};
 
 /// Options that say where files are, what they mean or who else must hear of a change. An override would make us
 /// misread the table or skip a refusal.
-const FIXED: [&str; 23] = [
+const FIXED: [&str; 25] = [
     "type",
     "path",
     "bucket",
@@ -25,14 +25,20 @@ const FIXED: [&str; 23] = [
     "data-evolution.enabled",
     "data-file.path-directory",
     "data-file.external-paths",
+    "global-index.external-path",
     "index-file-in-data-file-dir",
     "partition.default-name",
     "partition.legacy-name",
     "commit.callbacks",
     "tag.callbacks",
     "metastore.partitioned-table",
+    "metastore.tag-to-partition",
     "chain-table.enabled",
 ];
+
+fn is_fixed(key: &str) -> bool {
+    FIXED.contains(&key) || key.starts_with("metadata.iceberg.")
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
@@ -70,7 +76,6 @@ impl Options {
     }
 
     pub fn overridden_by(&self, overrides: &Options) -> Result<Self> {
-        let is_fixed = |key: &str| FIXED.contains(&key) || key.starts_with("metadata.iceberg.");
         if let Some((key, _)) =
             overrides.values.iter().find(|(key, value)| is_fixed(key) && self.get(key) != Some(value))
         {
@@ -83,6 +88,25 @@ impl Options {
         merged.stays_decoupled =
             self.is_decoupled().unwrap_or(false) && !overrides.keys().any(|key| key.starts_with("changelog."));
         Ok(merged)
+    }
+
+    /// These options of a table, for a call that an option sends to a branch with its `own`. Other writers may go by
+    /// those, so what they refuse stays refused, and the changelogs that they keep stay.
+    pub(crate) fn applied_to(&self, own: &Options) -> Self {
+        let mut values = self.values.clone();
+        for (key, value) in own.values.iter().filter(|(key, _)| is_fixed(key)) {
+            values.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        if self.streams_deltas() || own.streams_deltas() {
+            values.remove("changelog-producer");
+        }
+        Self { values, stays_decoupled: own.is_decoupled().unwrap_or(true) }
+    }
+
+    /// The first option with one of these prefixes on which the two differ.
+    pub(crate) fn first_difference<'a>(&'a self, other: &'a Options, prefixes: &[&str]) -> Option<&'a str> {
+        let is_wanted = |key: &&str| prefixes.iter().any(|prefix| key.starts_with(prefix));
+        self.keys().chain(other.keys()).filter(is_wanted).find(|key| self.get(key) != other.get(key))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -178,6 +202,19 @@ mod tests {
         let decoupled = |text| stored.overridden_by(&Options::parse(text).unwrap()).unwrap().is_decoupled().unwrap();
         assert!(decoupled("snapshot.num-retained.min=100"));
         assert!(!decoupled("changelog.num-retained.min=1"));
+    }
+
+    #[test]
+    fn a_redirected_call_keeps_what_either_side_keeps() {
+        let applied = |table, own| Options::parse(table).unwrap().applied_to(&Options::parse(own).unwrap());
+        let merged = applied("snapshot.expire.limit=1,bucket=2", "snapshot.expire.limit=9,bucket=4,tag.callbacks=C");
+        assert_eq!(merged, Options::parse("snapshot.expire.limit=1,bucket=2,tag.callbacks=C").unwrap());
+        for (one, other) in [("changelog-producer=input", ""), ("", "changelog-producer=input")] {
+            assert!(applied(one, other).streams_deltas());
+        }
+        for (one, other) in [("changelog.num-retained.min=100", ""), ("", "changelog.num-retained.min=100")] {
+            assert!(applied(one, other).is_decoupled().unwrap());
+        }
     }
 
     #[test]

@@ -24,6 +24,11 @@ use crate::{
 /// `name` is the branch as a request spells it.
 pub async fn due(table: &Table, name: &str, step: Step, call: &Invocation) -> Result<Due> {
     let (table, name) = (&table.clone().in_zone(&call.zone)?, name.to_owned());
+    if let Some(key) = disputed_option(table, step) {
+        let why = format!("`{key}` differs between the table and this branch, which its option `branch` names");
+        let warning = format!("{} were left alone: {why}; set it alike on both", step.name());
+        return Ok(Due { held_by: vec![why], warnings: vec![warning], ..Due::default() });
+    }
     match step {
         Step::Tags => tags(table, name, call).await,
         Step::Partitions => partitions(table, name, call).await,
@@ -32,6 +37,19 @@ pub async fn due(table: &Table, name: &str, step: Step, call: &Invocation) -> Re
         Step::Changelogs => changelogs(table, name, call).await,
         Step::Orphans => Ok(Due::default()),
     }
+}
+
+/// Writers under the table's bare name go by the table's options, and those under the branch's name by its own.
+fn disputed_option(table: &Table, step: Step) -> Option<&str> {
+    let prefixes: &[&str] = match step {
+        Step::Tags => &["tag.num-retained-max", "tag.time-expire-enabled"],
+        Step::Partitions => &["partition.expiration-", "partition.timestamp-"],
+        Step::Consumers => &["consumer.expiration-time"],
+        Step::Snapshots => &["snapshot.num-retained.", "snapshot.time-retained", "snapshot.expire.limit", "changelog."],
+        Step::Changelogs => &["snapshot.num-retained.", "snapshot.time-retained", "changelog."],
+        Step::Orphans => &[],
+    };
+    table.main_options.first_difference(table.options(), prefixes).filter(|_| *table.branch == *table.default_branch())
 }
 
 async fn tags(table: &Table, name: String, call: &Invocation) -> Result<Due> {

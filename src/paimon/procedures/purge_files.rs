@@ -27,6 +27,7 @@ use crate::{
 };
 
 pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
+    gate::check_purge(&table)?;
     if &*table.branch != MAIN_BRANCH {
         return Err(Error::invalid(
             "purge_files empties a whole table, with all its branches; name the table without a branch",

@@ -6,7 +6,7 @@ use crate::{
     ErrorKind, Result,
     invocation::Invocation,
     paimon::{
-        MAIN_BRANCH, Table,
+        Table,
         collector::{Subject, flaws},
         roots::{Root, RootKind},
         table::{newest_schema, schema_files},
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
     let latest = table.snapshots().await?.latest();
     call.check_latest(latest)?;
-    let branches = if &*table.branch == MAIN_BRANCH { table.branches().await? } else { vec![table.branch.clone()] };
+    let branches = if table.is_named_whole() { table.branches().await? } else { vec![table.branch.clone()] };
     let mut found = Vec::new();
     for branch in &branches {
         found.extend(read_branch(&table, branch).await?);

@@ -14,13 +14,13 @@ pub(super) struct View {
 }
 
 impl View {
-    /// All branches share one metadata directory. It describes `main`, unless only the call's branch enables it.
+    /// All branches share one metadata directory. It describes the branch that is written under the table's bare name,
+    /// unless only the call's branch enables it.
     pub(super) async fn of(table: &Table) -> Result<Option<Self>> {
-        for table in [table.clone().on_branch(MAIN_BRANCH).await?, table.clone()] {
-            if let Some(settings) = Settings::of(&table)? {
-                return Ok(Some(Self { table, settings }));
-            }
+        let main = table.clone().on_branch(MAIN_BRANCH).await?;
+        if let Some(settings) = Settings::of(&main)? {
+            return Ok(Some(Self { table: main.by_bare_name().await?, settings }));
         }
-        Ok(None)
+        Ok(Settings::of(table)?.map(|settings| Self { table: table.clone(), settings }))
     }
 }

@@ -48,7 +48,7 @@ def local_time(epoch_ms: int, offset_hours: int = 0) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-3]
 
 
-def statement(table: Table, procedure: str, **arguments: object) -> str:
+def statement(table: Table, procedure: str, /, **arguments: object) -> str:
     def literal(value: object) -> str:
         return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value).lower()
 
@@ -56,7 +56,7 @@ def statement(table: Table, procedure: str, **arguments: object) -> str:
     return f"CALL sys.{procedure}({', '.join(named)})"
 
 
-def call(table: Table, procedure: str, *flags: str, **arguments: object) -> Outcome:
+def call(table: Table, procedure: str, /, *flags: str, **arguments: object) -> Outcome:
     """Only runs the call."""
     return call_text(table, statement(table, procedure, **arguments), *flags)
 
