@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use backon::Retryable;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tokio::sync::Semaphore;
@@ -85,17 +86,12 @@ impl Table {
         file: &Location,
         decode: impl Fn(Bytes) -> Result<T>,
     ) -> Result<Option<(T, FileInfo)>> {
-        let mut waits = [20, 80, 400].into_iter();
-        loop {
+        let read = || async {
             let Some((bytes, info)) = self.storage.read_with_info(file).await? else { return Ok(None) };
-            match (decode(bytes), waits.next()) {
-                (Ok(value), _) => return Ok(Some((value, info))),
-                (Err(error), Some(wait)) if error.kind == ErrorKind::DataLoss => {
-                    tokio::time::sleep(Duration::from_millis(wait)).await;
-                }
-                (Err(error), _) => return Err(error.at(file)),
-            }
-        }
+            decode(bytes).map(|value| Some((value, info))).map_err(|error| error.at(file))
+        };
+        let waits = [20, 80, 400].map(Duration::from_millis).into_iter();
+        read.retry(waits).when(|error: &Error| error.kind == ErrorKind::DataLoss).await
     }
 
     /// A listed snapshot, changelog or tag, if we have read this very version of it.

@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use backon::Retryable;
+
 use super::{
     View,
     manifest_list::{self, ListEntry},
@@ -53,13 +55,16 @@ impl View {
 
     /// Given the time, it waits a little for a writer that is in the middle of a commit.
     pub(super) async fn state(&self, now: Option<i64>) -> Result<State> {
-        for wait in WAITS_MILLIS {
-            match self.try_state().await? {
-                Some(state) if now.is_none_or(|now| !state.awaits_writer(now)) => return Ok(state),
-                _ => tokio::time::sleep(Duration::from_millis(wait)).await,
+        // An `Err` is a reading that is worth another try. The last one has to do.
+        let read = || async move {
+            match self.try_state().await {
+                Ok(Some(state)) if now.is_none_or(|now| !state.awaits_writer(now)) => Ok(Ok(state)),
+                Ok(unsettled) => Err(unsettled),
+                Err(error) => Ok(Err(error)),
             }
-        }
-        self.try_state().await?.ok_or_else(kept_changing)
+        };
+        let settled = read.retry(WAITS_MILLIS.map(Duration::from_millis).into_iter()).await;
+        settled.unwrap_or_else(|last| last.ok_or_else(kept_changing))
     }
 
     /// `None` if something that was listed went before it was read.
