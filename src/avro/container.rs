@@ -190,13 +190,7 @@ impl Encoding {
     /// A whole file.
     pub fn frame(&self, blocks: &[Block]) -> Vec<u8> {
         let sync: [u8; SYNC_BYTES] = rand::random();
-        let mut file = MAGIC.to_vec();
-        push_varint(&mut file, 2);
-        for part in [b"avro.schema", &self.schema_json[..], b"avro.codec", self.codec.name().as_bytes()] {
-            push_sized(&mut file, part);
-        }
-        push_varint(&mut file, 0);
-        file.extend(sync);
+        let mut file = header(&self.schema_json, self.codec, &[], sync);
         for block in blocks.iter().filter(|block| block.records > 0) {
             push_varint(&mut file, block.records);
             push_sized(&mut file, &block.bytes);
@@ -210,6 +204,20 @@ impl Block {
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
+}
+
+/// The start of a file, up to its first block.
+pub(super) fn header(schema: &[u8], codec: Codec, properties: &[(&str, &[u8])], sync: [u8; SYNC_BYTES]) -> Vec<u8> {
+    let own = [("avro.schema", schema), ("avro.codec", codec.name().as_bytes())];
+    let mut file = MAGIC.to_vec();
+    push_varint(&mut file, (own.len() + properties.len()) as u64);
+    for (key, value) in own.iter().chain(properties) {
+        push_sized(&mut file, key.as_bytes());
+        push_sized(&mut file, value);
+    }
+    push_varint(&mut file, 0);
+    file.extend(sync);
+    file
 }
 
 fn push_varint(out: &mut Vec<u8>, value: u64) {

@@ -9,6 +9,7 @@ mod malformed;
 mod names;
 mod shape;
 mod vet;
+pub(crate) mod write;
 
 pub use codec::Codec;
 pub use container::{Block, Container, Encoding, Windowed};

@@ -5,12 +5,15 @@
 
 use std::{collections::HashMap, io::Read};
 
-use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, from_avro_datum, to_avro_datum, types::Value};
-use serde_json::{Value as Json, json};
+use apache_avro::{Reader, Schema, from_avro_datum, to_avro_datum, types::Value};
+use serde_json::Value as Json;
 
 use crate::{
     Error, Result,
-    avro::{Container, vet},
+    avro::{
+        Codec, Container, vet,
+        write::{self, FileWriter, without_logical_types},
+    },
 };
 
 const MAGIC: &[u8] = b"Obj\x01";
@@ -147,17 +150,6 @@ impl<T: FromAvro> FromAvro for List<T> {
     }
 }
 
-fn without_logical_types(schema: &Json) -> Json {
-    match schema {
-        Json::Array(items) => items.iter().map(without_logical_types).collect(),
-        Json::Object(object) => {
-            let kept = object.iter().filter(|(key, _)| *key != "logicalType");
-            Json::Object(kept.map(|(key, value)| (key.clone(), without_logical_types(value))).collect())
-        }
-        other => other.clone(),
-    }
-}
-
 fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
     Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries))?].concat())
 }
@@ -213,7 +205,7 @@ impl<T: 'static> Column<T> {
         kind: impl Into<Json>,
         get: impl Fn(&T) -> V + 'static,
     ) -> Self {
-        let schema = json!({"name": name, "type": kind.into(), "field-id": id});
+        let schema = write::required(id.into(), name, kind);
         Self { schema, name: name.to_owned(), value: Box::new(move |row| get(row).into()) }
     }
 
@@ -223,17 +215,17 @@ impl<T: 'static> Column<T> {
         kind: impl Into<Json>,
         get: impl Fn(&T) -> Option<V> + 'static,
     ) -> Self {
-        let schema = json!({"name": name, "type": ["null", kind.into()], "default": null, "field-id": id});
+        let schema = write::optional(id.into(), name, kind);
         Self { schema, name: name.to_owned(), value: Box::new(move |row| get(row).into()) }
     }
 }
 
 pub(crate) fn record_schema<T>(name: &str, columns: &[Column<T>]) -> Json {
-    json!({"type": "record", "name": name, "fields": columns.iter().map(|column| &column.schema).collect::<Vec<_>>()})
+    write::record_type(name, columns.iter().map(|column| column.schema.clone()).collect())
 }
 
 pub(crate) fn record<T>(columns: &[Column<T>], row: &T) -> Value {
-    Value::Record(columns.iter().map(|column| (column.name.clone(), (column.value)(row))).collect())
+    write::record(columns.iter().map(|column| (column.name.as_str(), (column.value)(row))))
 }
 
 pub(crate) fn write<T>(
@@ -242,17 +234,6 @@ pub(crate) fn write<T>(
     rows: &[T],
     properties: Vec<(&str, String)>,
 ) -> Result<Vec<u8>> {
-    let schema = record_schema(name, columns);
-    let own = [(SCHEMA_KEY, schema.to_string()), ("avro.codec", "deflate".to_owned())];
-    let entries = own.into_iter().chain(properties).map(|(key, text)| (key.to_owned(), Value::Bytes(text.into())));
-    let encode = || {
-        let marker = uuid::Uuid::new_v4().into_bytes();
-        let start = [header(entries.collect())?.as_slice(), &marker].concat();
-        let plain = Schema::parse(&without_logical_types(&schema))?;
-        let mut writer =
-            Writer::append_to_with_codec(&plain, start, Codec::Deflate(DeflateSettings::default()), marker);
-        writer.extend(rows.iter().map(|row| record(columns, row)))?;
-        writer.into_inner()
-    };
-    encode().map_err(|error| Error::internal(format!("cannot encode a {name}: {error}")))
+    let writer = FileWriter::new(&record_schema(name, columns), Codec::Deflate)?;
+    writer.write(&properties, rows.iter().map(|row| Ok(record(columns, row))))
 }

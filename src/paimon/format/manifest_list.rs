@@ -2,12 +2,15 @@
 
 use std::hash::{Hash, Hasher};
 
-use apache_avro::{Reader, Schema, Writer, types::Value};
+use apache_avro::{Reader, types::Value};
 
 use super::manifest::check_version;
 use crate::{
     Error, Result,
-    avro::{Codec, Container, Cursor, Malformed, Shape, select},
+    avro::{
+        Codec, Container, Cursor, Malformed, Shape, select,
+        write::{FileWriter, record},
+    },
 };
 
 const VERSION: i64 = 2;
@@ -135,8 +138,7 @@ fn read_stats(cursor: &mut Cursor<'_>, shape: &Shape, meta: &mut ManifestMeta) -
 
 /// Writes lists in the schema and codec that the table's writer uses, so that it reads them and no field is lost.
 pub struct ListWriter {
-    schema: Schema,
-    codec: Codec,
+    writer: FileWriter,
 }
 
 impl ListWriter {
@@ -144,37 +146,29 @@ impl ListWriter {
     pub fn like(models: &[&[u8]]) -> Result<Self> {
         let models = models.iter().map(|model| Ok(Container::open(model)?.encoding)).collect::<Result<Vec<_>>>()?;
         let richest = models.iter().max_by_key(|model| model.shape.fields().map_or(0, <[_]>::len));
-        let json = richest.map_or(FIRST_SCHEMA.into(), |model| String::from_utf8_lossy(&model.schema_json));
+        let json = richest.map_or(FIRST_SCHEMA.as_bytes(), |model| &model.schema_json);
         let codec = richest.map_or(Codec::Deflate, |model| model.codec);
-        Ok(Self { schema: Schema::parse_str(&json).map_err(unwritable)?, codec })
+        Ok(Self { writer: FileWriter::for_copies(json, codec)? })
     }
 
     /// One list with every entry of the `reused` lists, unchanged and in order, and then the `fresh` ones.
     pub fn write(&self, reused: &[&[u8]], fresh: &[ManifestMeta]) -> Result<Vec<u8>> {
-        let mut writer = Writer::with_codec(&self.schema, Vec::new(), self.codec.for_writing());
-        let mut append = |value: Value| writer.append(value.resolve(&self.schema)?).map(drop);
-        for list in reused {
-            Reader::new(*list)
-                .and_then(|mut values| values.try_for_each(|value| append(value?)))
-                .map_err(unwritable)?;
-        }
-        fresh.iter().try_for_each(|meta| append(to_value(meta))).map_err(unwritable)?;
-        writer.into_inner().map_err(unwritable)
+        let readers = reused.iter().map(|list| Reader::new(*list).map_err(unwritable)).collect::<Result<Vec<_>>>()?;
+        let reused = readers.into_iter().flatten().map(|value| value.map_err(unwritable));
+        let entries = reused.chain(fresh.iter().map(|meta| Ok(to_value(meta))));
+        self.writer.write::<&str>(&[], entries.map(|value| self.writer.fit(value?)))
     }
 }
 
 fn to_value(meta: &ManifestMeta) -> Value {
-    let record = |fields: Vec<(&str, Value)>| {
-        Value::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-    };
     let int = |value: Option<i64>| value.and_then(|value| value.try_into().ok()).map_or(Value::Null, Value::Int);
     let null_counts = meta.null_counts.iter().map(|count| count.map_or(Value::Null, Value::Long));
-    let stats = record(vec![
+    let stats = record([
         ("_MIN_VALUES", Value::Bytes(meta.min_partition.clone())),
         ("_MAX_VALUES", Value::Bytes(meta.max_partition.clone())),
         ("_NULL_COUNTS", Value::Array(null_counts.collect())),
     ]);
-    record(vec![
+    record([
         ("_VERSION", int(Some(VERSION))),
         ("_FILE_NAME", Value::String(meta.name.clone())),
         ("_FILE_SIZE", Value::Long(meta.size as i64)),
@@ -195,6 +189,8 @@ fn unwritable(error: apache_avro::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use apache_avro::{Schema, Writer};
+
     use super::*;
 
     fn meta(name: &str) -> ManifestMeta {

@@ -1,6 +1,6 @@
 //! Paimon's values in Iceberg's two encodings: Avro for partitions, and single values for bounds.
 
-use apache_avro::{Decimal, types::Value as Avro};
+use apache_avro::types::Value as Avro;
 use serde_json::{Value as Json, json};
 
 use super::manifest_list::Range;
@@ -43,15 +43,13 @@ impl Literal {
             (Value::Null, _) => Avro::Null,
             (Value::Integer(value), KeyType::Boolean) => Avro::Boolean(*value != 0),
             (Value::Integer(value), KeyType::Integer(8)) => Avro::Long(*value),
-            (Value::Integer(value), KeyType::Date) => Avro::Date(*value as i32),
-            (Value::Integer(value), KeyType::Time { .. }) => Avro::TimeMillis(*value as i32),
             (Value::Integer(value), _) => Avro::Int(*value as i32),
             (Value::Float(value), KeyType::Float) => Avro::Float(*value as f32),
             (Value::Float(value), _) => Avro::Double(*value),
-            (Value::Decimal(value), _) => Avro::Decimal(Decimal::from(shortest_bytes(*value))),
+            (Value::Decimal(value), _) => Avro::Bytes(shortest_bytes(*value)),
             (Value::Bytes(bytes), KeyType::Text) => Avro::String(String::from_utf8_lossy(bytes).into_owned()),
             (Value::Bytes(bytes), _) => Avro::Bytes(bytes.clone()),
-            (Value::Timestamp { millis, nanos }, _) => Avro::TimestampMicros(micros(*millis, *nanos)),
+            (Value::Timestamp { millis, nanos }, _) => Avro::Long(micros(*millis, *nanos)),
         }
     }
 

@@ -9,10 +9,16 @@ use super::{
     literal::{self, Literal},
     manifest_list::{Count, ListEntry},
     metadata::FIRST_PARTITION_FIELD_ID,
-    records::{self, field, field_mut, integer, nullable, optional, record, record_type, required, text},
+    records::{self, field, field_mut, integer, text},
     settings::Settings,
 };
-use crate::Result;
+use crate::{
+    Result,
+    avro::{
+        Container,
+        write::{FileWriter, nullable, optional, record, record_type, required},
+    },
+};
 
 const EXISTING: i32 = 0;
 const ADDED: i32 = 1;
@@ -70,9 +76,8 @@ pub(crate) fn encode(files: &[NewFile], shape: &Shape, settings: &Settings) -> R
         ("format-version", settings.format_version.to_string()),
         ("content", if deletes { "deletes" } else { "data" }.to_owned()),
     ];
-    let schema = records::parse_schema(&entry_type(shape, settings))?;
     let entries = files.iter().map(|file| Ok(entry(file, shape, settings)));
-    let bytes = records::write(&schema, settings.codec, header.map(|(key, value)| (key.to_owned(), value)), entries)?;
+    let bytes = FileWriter::new(&entry_type(shape, settings), settings.codec)?.write(&header, entries)?;
 
     let mut added = Count::default();
     files.iter().for_each(|file| added.add_file(file.rows));
@@ -232,7 +237,9 @@ fn rewrite(
         Ok(entry)
     });
     let original = records::open(bytes)?;
-    let bytes = records::write(original.writer_schema(), settings.codec, original.user_metadata().clone(), entries)?;
+    let header: Vec<_> = original.user_metadata().iter().map(|(key, value)| (key.as_str(), value)).collect();
+    let writer = FileWriter::for_copies(&Container::open(bytes)?.encoding.schema_json, settings.codec)?;
+    let bytes = writer.write(&header, entries)?;
     Ok((new, bytes))
 }
 

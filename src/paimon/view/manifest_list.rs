@@ -5,10 +5,13 @@ use serde_json::json;
 
 use super::{
     metadata::file_name,
-    records::{self, field, integer, nullable, optional, record, record_type, required, text},
+    records::{self, field, integer, text},
     settings::Settings,
 };
-use crate::Result;
+use crate::{
+    Result,
+    avro::write::{FileWriter, nullable, optional, record, record_type, required},
+};
 
 const COUNT_NAMES: [&str; 3] = ["added_files_count", "existing_files_count", "deleted_files_count"];
 /// What Iceberg called them up to 1.4, and some engines still do.
@@ -146,9 +149,8 @@ pub(crate) fn encode(entries: &[ListEntry], settings: &Settings) -> Result<Vec<u
         fields.extend(settings.has_row_ids().then(|| ("first_row_id", nullable(entry.first_row_id.map(Value::Long)))));
         Ok(record(fields))
     };
-    let schema = records::parse_schema(&record_type("manifest_file", fields))?;
-    let header = [("format-version".to_owned(), settings.format_version.to_string())];
-    records::write(&schema, settings.codec, header, entries.iter().map(encode_entry))
+    let writer = FileWriter::new(&record_type("manifest_file", fields), settings.codec)?;
+    writer.write(&[("format-version", settings.format_version.to_string())], entries.iter().map(encode_entry))
 }
 
 fn encode_range(range: &Range) -> Value {

@@ -1,9 +1,8 @@
 //! What a table's `metadata.iceberg.*` options say about its view.
 
-use apache_avro::Codec;
-
 use crate::{
     Error, Result,
+    avro::Codec,
     paimon::{Table, format::options::Options},
     storage::Location,
 };
@@ -124,8 +123,8 @@ fn in_warehouse(table: &Table) -> Result<(Location, Location)> {
 /// Readers take the codec from the file's header, so a name that we do not know needs no refusal.
 fn codec(options: &Options) -> Codec {
     match choice(options, "metadata.iceberg.manifest-compression").as_deref() {
-        Some("zstd" | "zstandard") => Codec::Zstandard(Default::default()),
-        Some("deflate" | "gzip") => Codec::Deflate(Default::default()),
+        Some("zstd" | "zstandard") => Codec::Zstandard,
+        Some("deflate" | "gzip") => Codec::Deflate,
         Some("null" | "none" | "uncompressed") => Codec::Null,
         _ => Codec::Snappy,
     }
