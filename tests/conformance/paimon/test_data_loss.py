@@ -193,6 +193,16 @@ def test_a_splice_of_two_lineages_is_not_taken_for_one_line_although_the_counts_
     assert table.ids() == [1, 3]
 
 
+def test_the_inputs_of_a_compaction_stay_while_its_output_is_lost(table):
+    inputs = set(inserts(table, 2).path.glob("bucket-0/*"))
+    table.compact()
+    (output,) = set(table.path.glob("bucket-0/*")) - inputs
+    output.unlink()
+    assert output.name in refused(table, "expire_snapshots", **KEEP_ONE)
+    table.call("expire_snapshots", **KEEP_ONE)
+    assert list(table.path.glob("bucket-0/*")) == []
+
+
 def test_orphan_removal_stops_at_a_missing_manifest_list(table):
     (inserts(table, 1).path / "manifest" / table.snapshot()["deltaManifestList"]).unlink()
     disk.age(table.path)
