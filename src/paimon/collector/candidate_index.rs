@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use super::{
     candidates::{Candidate, Candidates, Id},
     reach::{RootManifests, manifests_of},
-    scan::{self, Bucket, Contents, Hit, Matching},
+    scan::{self, Bucket, Checksum, Contents, Hit, Matching, Scanned},
 };
 use crate::{
     Result,
@@ -51,7 +51,7 @@ impl Source {
 pub(crate) struct CandidateIndex {
     pub candidates: Arc<Candidates>,
     /// By the name of each manifest that has been read.
-    hits: HashMap<String, Vec<Hit>>,
+    scanned: HashMap<String, Scanned>,
     /// The partitions of the candidates and the buckets of each. `None`: they could be anywhere.
     scope: Option<Vec<(Vec<Value>, Vec<i64>)>>,
     matching: Matching,
@@ -68,7 +68,7 @@ impl CandidateIndex {
     pub(crate) fn of_listed(candidates: Candidates) -> Self {
         Self {
             candidates: Arc::new(candidates),
-            hits: HashMap::default(),
+            scanned: HashMap::default(),
             scope: None,
             matching: Matching::ByName,
             oldest_deleted: None,
@@ -107,7 +107,7 @@ impl CandidateIndex {
             };
             buckets.extend(contents.directories.buckets().cloned());
             index.oldest_deleted = index.oldest_deleted.into_iter().chain(contents.oldest_deleted).min();
-            index.hits.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
+            index.scanned.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
         }
 
         for manifests in dying {
@@ -125,11 +125,15 @@ impl CandidateIndex {
 
     /// A manifest that was ruled out by its bounds, or is missing, has none.
     pub(crate) fn hits(&self, manifest: &str) -> &[Hit] {
-        self.hits.get(manifest).map_or(&[], Vec::as_slice)
+        self.scanned.get(manifest).map_or(&[], |scanned| scanned.hits.as_slice())
+    }
+
+    pub(crate) fn checksum(&self, manifest: &str) -> Option<Checksum> {
+        self.scanned.get(manifest).map(|scanned| scanned.checksum)
     }
 
     pub(crate) fn has_read(&self, manifest: &str) -> bool {
-        self.hits.contains_key(manifest)
+        self.scanned.contains_key(manifest)
     }
 
     /// The candidates that a file of the metadata is.
@@ -168,7 +172,18 @@ impl CandidateIndex {
         Ok(self.read_hits(table, distinct(Source::data(manifests.iter())), control).await?.is_empty())
     }
 
-    /// Returns the names of those that are missing.
+    /// Reads data manifests whatever their bounds, for their checksums. One that is missing gets none.
+    pub(crate) async fn read_manifests(
+        &mut self,
+        table: &Table,
+        manifests: &[Arc<ManifestMeta>],
+        control: &Control,
+    ) -> Result<()> {
+        let unread = manifests.iter().filter(|meta| !self.has_read(&meta.name));
+        let sources = distinct(Source::data(unread));
+        self.read(table, sources, control).await.map(drop)
+    }
+
     async fn read_hits(
         &mut self,
         table: &Table,
@@ -176,24 +191,29 @@ impl CandidateIndex {
         control: &Control,
     ) -> Result<HashSet<String>> {
         sources.retain(|source| !self.has_read(source.name()) && self.may_name_a_candidate(table, source));
+        self.read(table, sources, control).await
+    }
+
+    /// Returns the names of those that are missing.
+    async fn read(&mut self, table: &Table, sources: Vec<Source>, control: &Control) -> Result<HashSet<String>> {
         control.begin("checking what stays", sources.len());
         let (candidates, matching) = (self.candidates.clone(), self.matching);
         let mut read = table.each(sources, move |table, source| {
             let candidates = candidates.clone();
             async move {
-                let hits = match &source {
+                let scanned = match &source {
                     Source::Manifest(meta, _) => scan::hits(&table, meta, candidates, matching).await?,
                     Source::Index(name) => scan::index_hits(&table, name, candidates).await?,
                 };
-                Ok((source.name().to_owned(), hits))
+                Ok((source.name().to_owned(), scanned))
             }
         });
         let mut missing = HashSet::default();
-        while let Some((name, hits)) = read.try_next().await? {
+        while let Some((name, scanned)) = read.try_next().await? {
             control.checkpoint()?;
             control.advance(1);
-            match hits {
-                Some(hits) => self.hits.extend([(name, hits)]),
+            match scanned {
+                Some(scanned) => self.scanned.extend([(name, scanned)]),
                 None => missing.extend([name]),
             }
         }
@@ -223,7 +243,7 @@ fn distinct(sources: impl Iterator<Item = Source>) -> Vec<Source> {
     sources.filter(|source| !seen.contains(source.name()) && seen.insert(source.name().to_owned())).collect()
 }
 
-fn adopt(candidates: &mut Candidates, contents: Contents) -> Result<Vec<Hit>> {
+fn adopt(candidates: &mut Candidates, contents: Contents) -> Result<Scanned> {
     let directories: Vec<u32> =
         contents.directories.locations.iter().map(|place| candidates.add_directory(place)).collect();
     let mut hits = Vec::with_capacity(contents.files.len());
@@ -232,7 +252,7 @@ fn adopt(candidates: &mut Candidates, contents: Contents) -> Result<Vec<Hit>> {
             hits.push(Hit { candidate: candidates.add(Candidate { directory: *directory, ..file })?, ..hit });
         }
     }
-    Ok(hits)
+    Ok(Scanned { hits, checksum: contents.checksum })
 }
 
 fn by_partition(table: &Table, buckets: HashSet<Bucket>) -> Result<Vec<(Vec<Value>, Vec<i64>)>> {

@@ -62,7 +62,7 @@ async fn examine(
     control: &Control,
 ) -> Result<Vec<RootManifests>> {
     let mut living = RootManifests::load_all(table, roots).await?;
-    shortcut::widen_where_unproven(table, index, &mut living);
+    shortcut::widen_where_unproven(table, index, &mut living, control).await?;
     index.search(table, &living, control).await?;
     check_ends(table, index, &living).await?;
     Ok(living)

@@ -6,6 +6,7 @@
 mod candidate_index;
 mod candidates;
 mod compat;
+mod descent;
 mod flaws;
 mod live;
 mod missing;

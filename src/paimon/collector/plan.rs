@@ -57,7 +57,7 @@ struct Plan {
     /// The roots that go or went, and for each candidate the newest of them that reaches it.
     removed: Vec<Root>,
     reached: Reached,
-    /// Whether the candidates are known to be dead at the anchor, and the anchor's line to be unbroken.
+    /// Whether the candidates are proved to be dead at the anchor.
     narrow: bool,
     live: LiveFiles,
     report: Report,
@@ -107,8 +107,8 @@ impl Plan {
             Some(end) if removal.routine && resumed.is_empty() => shortcut::gather(table, &dying, end, control).await?,
             _ => None,
         };
-        let narrow =
-            routine.is_some() && all_roots.branch(&table.branch).is_some_and(|branch| branch.has_earliest_hint);
+        // Deltas that stand in for a changelog also make candidates of files that are live.
+        let narrow = routine.is_some() && dying.iter().all(|(_, reach)| !reach.streamed_delta);
         let (mut index, roots, reached) = match routine {
             Some(gathered) => gathered,
             None => {
@@ -255,7 +255,5 @@ fn living(
         return Err(Error::conflict("the table's snapshots vanished during the call, as in the middle of a rollback"));
     }
     let end = removal.anchor.as_ref().filter(|_| narrow);
-    Ok(end
-        .and_then(|end| shortcut::narrow(table, all_roots, end, &removal.born, index))
-        .unwrap_or_else(|| Reach::of_all(all_roots)))
+    Ok(end.and_then(|end| shortcut::narrow(table, all_roots, end, index)).unwrap_or_else(|| Reach::of_all(all_roots)))
 }

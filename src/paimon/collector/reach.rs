@@ -44,8 +44,8 @@ pub(crate) struct Reach {
     pub must_be_whole: bool,
     /// So does a missing part of the changelog. It is normal for a snapshot that was copied from a tag.
     pub changelog_must_be_whole: bool,
-    /// Parts were left out because this snapshot is taken for the child of the one before.
-    pub trusts_parent: bool,
+    /// The base need not be searched if it proves to hold the candidates of the snapshot before.
+    pub follows_parent: bool,
 }
 
 impl Reach {
@@ -123,6 +123,12 @@ impl RootManifests {
         let whole = matches!(self.reach.files, Files::Live | Files::Named);
         let delta = whole || self.reach.files == Files::Added || self.reach.streamed_delta;
         manifests_of(&self.base).filter(move |_| whole).chain(manifests_of(&self.delta).filter(move |_| delta))
+    }
+
+    /// The manifests of the delta, if it deletes a file.
+    pub(crate) fn deleting_delta(&self) -> impl Iterator<Item = &Arc<ManifestMeta>> {
+        let deletes = manifests_of(&self.delta).any(|meta| meta.deleted > 0);
+        manifests_of(&self.delta).filter(move |_| deletes)
     }
 
     pub(crate) fn index_manifest(&self) -> Option<&str> {

@@ -1,8 +1,12 @@
 //! Reads one manifest, either to take its files as candidates or to look for candidates in it.
 
-use std::sync::Arc;
+use std::{
+    hash::BuildHasher,
+    num::Wrapping,
+    sync::{Arc, LazyLock},
+};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, quality::RandomState};
 
 use super::candidates::{Candidate, Candidates, Id, Packed};
 use crate::{
@@ -32,6 +36,25 @@ pub(crate) struct Hit {
 
 impl Hit {
     const INDEX: Self = Self { candidate: 0, identity: 0, added: true, compacted: false };
+}
+
+/// What is kept of a manifest that has been read.
+#[derive(Default)]
+pub(crate) struct Scanned {
+    pub hits: Vec<Hit>,
+    pub checksum: Checksum,
+}
+
+/// The hashes of the ADDs' identities less those of the DELETEs'. So manifests that leave the same files have the same
+/// sum, however their entries are ordered, split or cancelled. It means nothing outside this process.
+pub(crate) type Checksum = Wrapping<u64>;
+
+fn checksum(entry: &Entry<'_>) -> Checksum {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    let place = (entry.partition, entry.bucket, entry.level, entry.external_path.unwrap_or_default());
+    let file = (entry.name, &entry.extra_files, entry.embedded_index.unwrap_or_default());
+    let hash = Wrapping(HASHER.hash_one((place, file)));
+    if entry.added { hash } else { -hash }
 }
 
 /// Makes the hits of one manifest's entries.
@@ -130,6 +153,7 @@ pub(crate) struct Contents {
     pub hits: Vec<Hit>,
     /// The least creation time among the deleted files. One that is not recorded counts as the least possible.
     pub oldest_deleted: Option<i64>,
+    pub checksum: Checksum,
 }
 
 impl Contents {
@@ -151,6 +175,7 @@ pub(crate) async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileK
             Packing::Slice => {}
         }
         entry.extra_files.iter().for_each(|name| add(name, FileKind::DataExtra, None));
+        contents.checksum += checksum(entry);
         if !entry.added {
             let created = entry.creation_time.unwrap_or(i64::MIN);
             contents.oldest_deleted = Some(contents.oldest_deleted.map_or(created, |oldest| oldest.min(created)));
@@ -188,9 +213,10 @@ pub(crate) async fn hits(
     manifest: &ManifestMeta,
     candidates: Arc<Candidates>,
     matching: Matching,
-) -> Result<Option<Vec<Hit>>> {
+) -> Result<Option<Scanned>> {
     let (layout, mut identities) = (table.layout.clone(), Identities::default());
-    let visit = move |(hits, directories): &mut (Vec<Hit>, Directories), entry: &Entry<'_>| {
+    let visit = move |(scanned, directories): &mut (Scanned, Directories), entry: &Entry<'_>| {
+        scanned.checksum += checksum(entry);
         let own = stored_name(entry.name, entry.external_path);
         for (candidate, file) in [own].iter().chain(&entry.extra_files).flat_map(|name| candidates.named(name)) {
             let is_that_file = matching == Matching::ByName || {
@@ -198,16 +224,16 @@ pub(crate) async fn hits(
                 directories.locations.get(directory as usize) == candidates.directory_of(&file)
             };
             if is_that_file {
-                hits.push(Hit { candidate, ..identities.hit(entry) });
+                scanned.hits.push(Hit { candidate, ..identities.hit(entry) });
             }
         }
         Ok(())
     };
-    Ok(table.fold_manifest(manifest, Default::default(), visit).await?.map(|(hits, _)| hits))
+    Ok(table.fold_manifest(manifest, Default::default(), visit).await?.map(|(scanned, _)| scanned))
 }
 
 /// Index files have names of their own, so the name is enough.
-pub(crate) async fn index_hits(table: &Table, name: &str, candidates: Arc<Candidates>) -> Result<Option<Vec<Hit>>> {
+pub(crate) async fn index_hits(table: &Table, name: &str, candidates: Arc<Candidates>) -> Result<Option<Scanned>> {
     let decode = table.decode_metadata(name, None, move |file, _| {
         let mut hits = Vec::new();
         index_manifest::each_entry(file, |entry| {
@@ -215,7 +241,7 @@ pub(crate) async fn index_hits(table: &Table, name: &str, candidates: Arc<Candid
             hits.extend(found.map(|(candidate, _)| Hit { candidate, ..Hit::INDEX }));
             Ok(())
         })?;
-        Ok(hits)
+        Ok(Scanned { hits, ..Scanned::default() })
     });
     decode.await
 }

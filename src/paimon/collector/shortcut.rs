@@ -1,15 +1,14 @@
 //! Routine expiry, which reads the deltas and not the table.
 //!
-//! Along one unbroken line of commits, a file that a delta deletes comes back only through an overwrite, and a
-//! snapshot names only what its parent named or what it wrote. Wherever the line may be broken, the full check runs.
+//! If a snapshot starts from its parent's files, only its delta can remove a file or bring one back. That is proved for
+//! every snapshot, and wherever the proof fails the full check runs.
 
 use std::sync::Arc;
-
-use foldhash::HashSet;
 
 use super::{
     candidate_index::CandidateIndex,
     candidates::Id,
+    descent::Rewritten,
     reach::{Files, Reach, RootManifests, manifests_of},
     reached::{Reached, find_reached},
 };
@@ -20,80 +19,43 @@ use crate::{
     paimon::{
         Table,
         all_roots::AllRoots,
-        format::{manifest_list::ManifestMeta, snapshot::Snapshot},
+        format::manifest_list::ManifestMeta,
         roots::{Root, RootKind},
     },
 };
 
-/// The lists of this many living snapshots are read, to prove that each extends its parent's.
-const PROVEN_SNAPSHOTS: i64 = 64;
-/// Where that proof fails, manifests of up to this size in all are searched.
-const UNPROVEN_MANIFEST_BYTES: u64 = 2 << 20;
-/// With no more manifests than this, counts are too likely to agree by chance to stand in for the proof.
-const SMALL_TABLE_BYTES: u64 = 128 << 10;
-
-/// Whether each snapshot looks like the child of the one before. A `fast_forward` can splice two lines together.
-fn is_one_line<'a>(roots: impl Iterator<Item = &'a Root> + Clone) -> bool {
-    let follows = |parent: &Snapshot, child: &Snapshot| {
-        let counts = (parent.total_record_count, child.delta_record_count, child.total_record_count);
-        let adds_up =
-            matches!(counts, (Some(before), Some(delta), Some(after)) if before.checked_add(delta) == Some(after));
-        parent.id + 1 == child.id && parent.time_millis <= child.time_millis && adds_up
-    };
-    roots.clone().all(|root| root.kind == RootKind::Snapshot && !root.hidden)
-        && roots.clone().zip(roots.skip(1)).all(|(parent, child)| follows(&parent.snapshot, &child.snapshot))
-}
-
-/// Whether the child's base is exactly the parent's manifests, which proves the descent.
-fn extends(parent: &RootManifests, child: &RootManifests) -> bool {
-    parent.tree().map(|meta| &meta.name).eq(manifests_of(&child.base).map(|meta| &meta.name))
-}
-
-/// Merging manifests cancels ADDs against DELETEs, so a child's base has as many files as its parent.
-fn file_counts_agree(parent: &RootManifests, child: &RootManifests) -> bool {
-    let net = |meta: &Arc<ManifestMeta>| i128::from(meta.added) - i128::from(meta.deleted);
-    parent.tree().map(net).sum::<i128>() == manifests_of(&child.base).map(net).sum::<i128>()
-}
-
 /// The candidates of expiring `dying`, newest first, which lead up to `end`: their metadata, and the net DELETEs of
-/// the deltas after the oldest. `None` if the line is broken or a part of it is missing.
+/// the deltas after the oldest. `None` unless each snapshot proves to descend from the one before.
 pub(crate) async fn gather(
     table: &Table,
     dying: &[(Root, Reach)],
     end: &Root,
     control: &Control,
 ) -> Result<Option<(CandidateIndex, Vec<RootManifests>, Reached)>> {
-    if !is_one_line(dying.iter().rev().map(|(root, _)| root).chain([end])) {
+    if dying.iter().map(|(root, _)| root).chain([end]).any(|root| root.kind != RootKind::Snapshot) {
         return Ok(None);
     }
     let without_files = dying.iter().map(|(root, reach)| (root.clone(), Reach { files: Files::None, ..*reach }));
     let tree_of_end = (end.clone(), Reach { tree: true, ..Reach::default() });
     let mut roots = RootManifests::load_all(table, [tree_of_end].into_iter().chain(without_files).collect()).await?;
-    let steps = || roots.iter().skip(1).zip(&roots);
-    let end_bytes =
-        roots.iter().take(1).flat_map(RootManifests::tree).fold(0u64, |sum, meta| sum.saturating_add(meta.size));
-    let is_small = end_bytes <= SMALL_TABLE_BYTES;
-    if roots.iter().any(|manifests| manifests.missing_lists().next().is_some())
-        || !steps().all(|(parent, child)| extends(parent, child) || (!is_small && file_counts_agree(parent, child)))
-    {
+    if roots.iter().any(|manifests| manifests.missing_lists().next().is_some()) {
         return Ok(None);
     }
 
-    // Position p holds the delta that leads on from the dying root p. One without DELETEs matters only if it can
-    // bring a file back.
-    let matters = |child: &&RootManifests| {
-        child.root.snapshot.may_restore_files() || manifests_of(&child.delta).any(|meta| meta.deleted > 0)
-    };
-    let deltas: Vec<Vec<Arc<ManifestMeta>>> = steps()
-        .map(|(_, child)| {
-            Some(child).filter(matters).into_iter().flat_map(|child| manifests_of(&child.delta)).cloned().collect()
-        })
-        .collect();
+    // Position p holds the step that leads on from the dying root p.
+    let steps = || roots.iter().skip(1).zip(&roots);
+    let rewrites: Vec<Rewritten> = steps().map(|(parent, child)| Rewritten::between(parent, child)).collect();
+    let deltas: Vec<Vec<_>> = steps().map(|(_, child)| manifests_of(&child.delta).cloned().collect()).collect();
+    let deleting: Vec<_> = steps().flat_map(|(_, child)| child.deleting_delta()).cloned().collect();
     roots.remove(0);
-    let (deleting, adding): (Vec<_>, Vec<_>) = deltas.iter().flatten().cloned().partition(|meta| meta.deleted > 0);
+
     let mut index = CandidateIndex::gather(table, &roots, &deleting, control).await?;
+    let rewritten: Vec<_> = rewrites.iter().flat_map(Rewritten::manifests).cloned().collect();
+    index.read_manifests(table, &rewritten, control).await?;
+    // A commit of any kind can bring a file back: `merge_branch` does so with an APPEND.
     if deleting.iter().any(|meta| !index.has_read(&meta.name))
-        || !index.search_manifests(table, &adding, control).await?
+        || !rewrites.iter().all(|rewrite| rewrite.keeps_every_file(&index))
+        || !index.search_manifests(table, &deltas.concat(), control).await?
     {
         return Ok(None);
     }
@@ -123,20 +85,15 @@ fn net_deletes(index: &CandidateIndex, newest_first: &[Vec<Arc<ManifestMeta>>]) 
 }
 
 /// What to look at in each living root, given that the candidates are dead at `end`. `None` if that is no longer the
-/// first of one unbroken line.
+/// first snapshot.
 pub(crate) fn narrow(
     table: &Table,
     living: &AllRoots,
     end: &Root,
-    born: &[Root],
     index: &CandidateIndex,
 ) -> Option<Vec<(Root, Reach)>> {
     let own = living.branch(&table.branch)?;
-    // Without the hint, nothing hides the older line that a `fast_forward` leaves behind.
-    if !own.has_earliest_hint || !own.snapshots.first()?.is_same(end) || !is_one_line(own.snapshots.iter()) {
-        return None;
-    }
-    let latest = own.snapshots.last()?.id();
+    own.snapshots.first().filter(|first| first.is_same(end) && !first.hidden)?;
     let is_living_snapshot = |tag: &Root| {
         let position = usize::try_from(tag.id().saturating_sub(end.id())).ok();
         position
@@ -149,8 +106,6 @@ pub(crate) fn narrow(
         index.oldest_deleted.is_some_and(|oldest| tag.snapshot.time_millis < oldest.saturating_sub(DAY_MILLIS))
     };
     let is_candidate = |name: &String| index.candidates.find(&table.layout.manifests, name).is_some();
-    // New changelogs keep all that older ones could share with the dying snapshots.
-    let superseded = |root: &Root| born.first().is_some_and(|first| root.id() < first.id());
 
     let narrowed = Reach::of_all(living).into_iter().map(|(root, full)| {
         let full = Reach {
@@ -159,19 +114,12 @@ pub(crate) fn narrow(
         };
         let reach = match root.kind {
             _ if root.branch != table.branch => full,
-            RootKind::Snapshot if root.id() == end.id() => Reach { files: Files::None, trusts_parent: true, ..full },
-            RootKind::Snapshot if root.snapshot.may_restore_files() => {
-                Reach { files: Files::Added, trusts_parent: true, ..full }
-            }
-            RootKind::Snapshot => {
-                let tree = root.id() == latest || root.id() - end.id() < PROVEN_SNAPSHOTS;
-                Reach { tree, must_be_whole: true, trusts_parent: true, ..Reach::default() }
-            }
+            RootKind::Snapshot if root.id() == end.id() => Reach { files: Files::None, ..full },
+            RootKind::Snapshot => Reach { files: Files::Added, follows_parent: true, ..full },
             RootKind::Tag if is_living_snapshot(&root) => Reach::default(),
             RootKind::Tag if Some(root.id()) != nearest_tag && predates_candidates(&root) => {
                 Reach { files: Files::None, ..full }
             }
-            RootKind::Changelog if superseded(&root) => Reach::default(),
             RootKind::Tag | RootKind::Changelog => full,
         };
         (root, reach)
@@ -179,21 +127,23 @@ pub(crate) fn narrow(
     Some(narrowed.collect())
 }
 
-/// Counts can agree by chance across a splice, above all in a small table. So a snapshot whose base is not simply its
-/// parent's manifests, which is also the case after a manifest merge, is searched in full as long as that is cheap.
-pub(crate) fn widen_where_unproven(table: &Table, index: &CandidateIndex, living: &mut [RootManifests]) {
-    let (mut searched, mut bytes) = (HashSet::<Arc<ManifestMeta>>::default(), 0u64);
-    let mut parent: Option<&RootManifests> = None;
-    for manifests in living.iter_mut().filter(|manifests| manifests.reach.trusts_parent) {
-        if !parent.is_some_and(|parent| extends(parent, manifests)) {
-            let more = manifests.tree().filter(|meta| !searched.contains(*meta) && index.overlaps(table, meta));
-            let more: Vec<_> = more.cloned().collect();
-            let total = more.iter().fold(bytes, |sum, meta| sum.saturating_add(meta.size));
-            if total <= UNPROVEN_MANIFEST_BYTES {
-                (manifests.reach.files, manifests.reach.indexes, bytes) = (Files::Live, true, total);
-                searched.extend(more);
-            }
+/// Has each snapshot searched in full whose base cannot be proved to hold the same candidates as its parent, which comes
+/// just before it in `living`. The proof reads only rewritten manifests whose bounds admit a candidate.
+pub(crate) async fn widen_where_unproven(
+    table: &Table,
+    index: &mut CandidateIndex,
+    living: &mut [RootManifests],
+    control: &Control,
+) -> Result<()> {
+    let steps = living.iter().zip(living.iter().skip(1));
+    let rewrites: Vec<Option<Rewritten>> =
+        steps.map(|(parent, child)| child.reach.follows_parent.then(|| Rewritten::between(parent, child))).collect();
+    let rewritten: Vec<_> = rewrites.iter().flatten().flat_map(Rewritten::manifests).cloned().collect();
+    index.search_manifests(table, &rewritten, control).await?;
+    for (child, rewrite) in living.iter_mut().skip(1).zip(rewrites) {
+        if rewrite.is_some_and(|rewrite| !rewrite.keeps_candidates(table, index)) {
+            child.reach.files = Files::Live;
         }
-        parent = Some(manifests);
     }
+    Ok(())
 }
