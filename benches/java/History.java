@@ -23,7 +23,7 @@ import org.apache.paimon.types.DataTypeRoot;
 
 /**
  * Gives a table the metadata of a long streaming job, through Paimon's own commits. Every entry carries the statistics
- * of a file that Paimon really wrote. Only the files that get compacted away exist, as stubs: no workload reads them.
+ * of a file that Paimon really wrote. Only what compactions read and write exists, as stubs: no workload opens it.
  */
 final class History {
     private static final int TEMPLATES = 200;
@@ -124,7 +124,9 @@ final class History {
             for (DataFileMeta file : before) {
                 table.fileIO().writeFile(path(bucket.getKey(), file), "stub", false);
             }
-            CompactIncrement merged = new CompactIncrement(before, List.of(newFile(UUID.randomUUID(), 0)), List.of());
+            DataFileMeta after = newFile(UUID.randomUUID(), 0);
+            table.fileIO().writeFile(path(bucket.getKey(), after), "stub", false);
+            CompactIncrement merged = new CompactIncrement(before, List.of(after), List.of());
             messages.add(message(bucket.getKey(), DataIncrement.emptyIncrement(), merged));
         }
         return messages;

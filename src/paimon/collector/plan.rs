@@ -4,11 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     candidate_index::CandidateIndex,
+    candidates::Id,
     live::{LiveFiles, find_live},
     pending::Record,
     reach::{Reach, RootManifests},
     reached::{Reached, find_reached},
     removal::{Removal, RootSet},
+    replacements::{Replacements, ReplacingCommits},
     shortcut,
     sweep::FilesToDelete,
     unpublish,
@@ -37,7 +39,16 @@ pub struct Collected {
 
 /// Plans a collection and, unless this is a dry run, carries it out. It also finishes those that were interrupted.
 pub async fn collect(table: &Table, removal: Removal, call: &Invocation) -> Result<Collected> {
-    match Plan::new(table, removal, call).await? {
+    collect_with(table, removal, Replacements::Unchecked, call).await
+}
+
+pub(crate) async fn collect_with(
+    table: &Table,
+    removal: Removal,
+    replacements: Replacements,
+    call: &Invocation,
+) -> Result<Collected> {
+    match Plan::new(table, removal, replacements, call).await? {
         Ok(plan) if call.dry_run => plan.preview().await,
         Ok(plan) => plan.apply(call).await,
         Err(mut report) => {
@@ -65,12 +76,17 @@ struct Plan {
 
 impl Plan {
     /// Reads all that the decision needs and writes nothing. The inner error is the report of having nothing to do.
-    async fn new(table: &Table, removal: Removal, call: &Invocation) -> Result<Result<Self, Report>> {
+    async fn new(
+        table: &Table,
+        removal: Removal,
+        replacements: Replacements,
+        call: &Invocation,
+    ) -> Result<Result<Self, Report>> {
         let (records, warnings) = Record::collections(table).await?;
         let mut report = Report { warnings, ..Report::default() };
         let is_idle = removal.dying.is_empty() && removal.attachments.is_empty();
         if !records.is_empty() {
-            match Self::with_records(table, removal.clone(), records, call).await {
+            match Self::with_records(table, removal.clone(), replacements, records, call).await {
                 Ok(mut plan) => {
                     plan.report.absorb(report);
                     return Ok(Ok(plan));
@@ -85,12 +101,18 @@ impl Plan {
         if is_idle {
             return Ok(Err(report));
         }
-        let mut plan = Self::with_records(table, removal, Vec::new(), call).await?;
+        let mut plan = Self::with_records(table, removal, replacements, Vec::new(), call).await?;
         plan.report.absorb(report);
         Ok(Ok(plan))
     }
 
-    async fn with_records(table: &Table, removal: Removal, records: Vec<Record>, call: &Invocation) -> Result<Self> {
+    async fn with_records(
+        table: &Table,
+        removal: Removal,
+        replacements: Replacements,
+        records: Vec<Record>,
+        call: &Invocation,
+    ) -> Result<Self> {
         let (control, mut report) = (&call.control, Report::default());
         let all_roots = AllRoots::take(table).await?;
         // A recorded root that is still published is living: its owner may be running, or may have changed its mind.
@@ -103,6 +125,7 @@ impl Plan {
         };
         let dying: Vec<_> = removal.dying.iter().rev().chain(resumed.iter().rev().copied()).map(with_reach).collect();
 
+        let replacing = ReplacingCommits::of(table, &removal, replacements).await?;
         let routine = match &removal.anchor {
             Some(end) if removal.routine && resumed.is_empty() => shortcut::gather(table, &dying, end, control).await?,
             _ => None,
@@ -113,7 +136,7 @@ impl Plan {
             Some(gathered) => gathered,
             None => {
                 let roots = RootManifests::load_all(table, dying).await?;
-                let index = CandidateIndex::gather(table, &roots, &[], control).await?;
+                let index = CandidateIndex::gather(table, &roots, &replacing.manifests, control).await?;
                 let reached = find_reached(table, &index, &roots)?;
                 (index, roots, reached)
             }
@@ -134,15 +157,20 @@ impl Plan {
         let removed = roots.into_iter().map(|manifests| manifests.root).collect();
         let mut plan = Self { table: table.clone(), removal, records, index, removed, reached, narrow, live, report };
         plan.files_to_delete().check_confined(table).await?;
+        replacing.check(table, &plan.index, |candidate| plan.freed_by(candidate).is_some(), control).await?;
         let change = Change { dying: &plan.removal.dying, born: &plan.removal.born, frees_files: true };
         view::prepare(table, change, call, &mut plan.report).await.map(drop)?;
         Ok(plan)
     }
 
+    /// If a candidate goes, the position in `removed` of the last root that needed it.
+    fn freed_by(&self, candidate: Id) -> Option<usize> {
+        self.reached.by(candidate).filter(|_| self.live.held.by(candidate).is_none())
+    }
+
     fn files_to_delete(&self) -> FilesToDelete {
         let reasons = self.removed.iter().map(|root| format!("last needed by {root}")).collect();
-        let reason = |candidate| self.reached.by(candidate).filter(|_| self.live.held.by(candidate).is_none());
-        FilesToDelete::new(self.index.candidates.clone(), reasons, reason)
+        FilesToDelete::new(self.index.candidates.clone(), reasons, |candidate| self.freed_by(candidate))
     }
 
     async fn preview(mut self) -> Result<Collected> {

@@ -14,7 +14,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Removal, collect, move_hints},
+        collector::{Removal, Replacements, collect_with, move_hints},
         format::options::Retention,
         roots::{Root, RootKind, Series, stale_plan},
     },
@@ -26,6 +26,7 @@ const DEFAULT_MAX_DELETES: i32 = 50;
 pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
     let table = table.with_options(request.options.as_deref()).await?;
     let (limits, cutoff) = limits(&table, request, call)?;
+    let replacements = Replacements::of_call(request.options.as_deref())?;
     let decoupled = table.options().is_decoupled()?;
     table.options().cleans_empty_directories()?;
 
@@ -58,7 +59,7 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
     }
 
     let is_idle = removal.dying.is_empty();
-    let collected = collect(&table, removal, call).await?;
+    let collected = collect_with(&table, removal, replacements, call).await?;
     if is_idle && !call.dry_run {
         move_hints(&table, &series, &[]).await?;
     }
