@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -14,6 +15,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    journal::{Entry, Journal},
     storage::{Creation, Location},
 };
 
@@ -44,8 +46,10 @@ pub(crate) struct Rollback {
     finished: bool,
 }
 
+const KIND: &str = "undo";
+
 fn record(table: &Table) -> Result<Location> {
-    table.record_directory("undo")?.join(&format!("{}.json", table.branch))
+    table.record_directory(KIND)?.join(&format!("{}.json", table.branch))
 }
 
 impl Rollback {
@@ -73,8 +77,23 @@ impl Rollback {
 
     /// The last rollback of the table's branch.
     pub(crate) async fn saved(table: &Table) -> Result<Option<Self>> {
-        let Some(saved) = table.read_record::<Saved>(&record(table)?).await? else { return Ok(None) };
-        Ok(Some(Self {
+        table.read_record::<Saved>(&record(table)?).await?.map(|saved| Self::restore(table, saved)).transpose()
+    }
+
+    /// The last rollback of every branch. A branch's name may have a `/`.
+    pub(crate) async fn all_saved(table: &Table) -> Result<Vec<Entry<Self>>> {
+        let files: Vec<_> = table.storage.list_recursively(&table.record_directory(KIND)?)?.try_collect().await?;
+        let (journal, mut rollbacks) = (Journal::new(&table.storage, &table.location, KIND)?, Vec::new());
+        for listed in files.iter().filter(|file| file.location.name().ends_with(".json")) {
+            if let Some(Entry { file, body }) = journal.read::<Saved>(&listed.location).await? {
+                rollbacks.push(Entry { file, body: body.and_then(|saved| Self::restore(table, saved)) });
+            }
+        }
+        Ok(rollbacks)
+    }
+
+    fn restore(table: &Table, saved: Saved) -> Result<Self> {
+        Ok(Self {
             target: saved.target.restore(table)?,
             target_is_new: saved.target_is_new,
             becomes_earliest: saved.becomes_earliest,
@@ -82,7 +101,12 @@ impl Rollback {
             withdrawn: saved.withdrawn.iter().map(|root| root.restore(table)).collect::<Result<_>>()?,
             hidden: Vec::new(),
             finished: saved.finished,
-        }))
+        })
+    }
+
+    /// Whether nothing has been committed since, given the branch's latest snapshot.
+    pub(crate) fn can_be_undone(&self, latest: &Root) -> bool {
+        self.withdrawn.iter().chain([&self.target]).any(|root| root.is_same(latest))
     }
 
     async fn save(&self, table: &Table) -> Result<()> {

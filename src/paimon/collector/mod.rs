@@ -20,6 +20,7 @@ mod replacements;
 mod scan;
 mod shortcut;
 mod sweep;
+mod undo;
 mod unpublish;
 mod usage;
 

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use futures::TryStreamExt;
 
 use super::{
-    Removal,
     candidate_index::CandidateIndex,
-    candidates::{Candidate, Candidates},
-    live::{LiveFiles, find_live},
+    candidates::{Candidate, Candidates, Id},
+    live::find_live,
     reach::{Files, Reach},
+    removal::Removal,
     sweep::{FilesToDelete, allowed_external_locations, is_within},
+    undo::Undoable,
 };
 use crate::{
     Error, Result,
@@ -19,6 +21,7 @@ use crate::{
     paimon::{
         Table,
         all_roots::AllRoots,
+        rollback::Rollback,
         roots::{EARLIEST, LATEST, Root, RootKind},
         table::declared_external_paths,
     },
@@ -40,7 +43,7 @@ pub struct Search<'a> {
     /// Only files last modified strictly before this go.
     pub cutoff: i64,
     /// For the dry run of a call that first removes roots: that removal, and the files that it takes itself.
-    pub after: Option<(&'a Removal, &'a foldhash::HashSet<String>)>,
+    pub after: Option<(&'a Removal, &'a HashSet<String>)>,
     pub count_young: bool,
 }
 
@@ -61,26 +64,33 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
         Some((removal, _)) => everything_named(&removal.applied_to(all_roots)),
         None => everything_named(all_roots),
     };
-    let mut live: LiveFiles = find_live(table, &mut index, None, choose, &call.control).await?;
+    let mut live = find_live(table, &mut index, None, choose, &call.control).await?;
+    // A rollback saves its record before it withdraws a root, and an undo removes it last. So the records are read
+    // both before and after the last look.
+    let mut rollbacks = Rollback::all_saved(table).await?;
     if !call.dry_run {
         // The first look can take minutes, in which a restore or an undo may have published old files again.
         live = find_live(table, &mut index, None, choose, &call.control).await?;
+        rollbacks.extend(Rollback::all_saved(table).await?);
     }
 
-    let is_orphan = |candidate| live.held.by(candidate).is_none();
-    let reason = |candidate| (is_orphan(candidate) && is_old.get(candidate as usize) == Some(&true)).then_some(0);
-    let mut to_delete = FilesToDelete::new(
-        index.candidates.clone(),
-        vec!["no snapshot, tag or changelog refers to it".to_owned()],
-        reason,
-    );
+    let unreferenced = (0..).zip(is_old).filter(|(candidate, _)| live.held.by(*candidate).is_none());
+    let (old, young): (Vec<(Id, bool)>, Vec<_>) = unreferenced.partition(|(_, is_old)| *is_old);
+    let mut orphans: HashSet<Id> = old.into_iter().map(|(candidate, _)| candidate).collect();
+    let undoable = Undoable::among(rollbacks, &live.all_roots, search.cutoff, &mut report)?;
+    undoable.spare(table, &mut index, &mut orphans, &call.control, &mut report).await?;
+    for rollback in undoable.old.iter().filter(|_| !orphans.is_empty()) {
+        report.warn(format!("without these files, the rollback to {} may no longer be undone", rollback.target));
+    }
+
+    let reasons = vec!["no snapshot, tag or changelog refers to it".to_owned()];
+    let mut to_delete = FilesToDelete::new(index.candidates.clone(), reasons, |id| orphans.contains(&id).then_some(0));
     if !call.dry_run {
         to_delete.delete(table, &call.control).await?;
         to_delete.remove_empty_directories(table).await;
     }
     report.add_deleted(Arc::new(to_delete));
-    let too_young = (0..).zip(&is_old).filter(|(candidate, is_old)| !**is_old && is_orphan(*candidate)).count();
-    Ok(Orphans { report, too_young })
+    Ok(Orphans { report, too_young: young.len() })
 }
 
 /// Like Java, this keeps whatever any root still names, even in a DELETE entry or a list that it no longer needs.

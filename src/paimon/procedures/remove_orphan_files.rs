@@ -11,7 +11,6 @@ use crate::{
     paimon::{
         Table,
         collector::orphans::{Search, remove_orphans},
-        rollback::Rollback,
         view,
     },
     report::Report,
@@ -26,13 +25,9 @@ pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: 
     if cutoff > call.now() - DAY_MILLIS && given(&request.older_than).is_some() {
         report.warn("the cut-off is less than a day ago, so files that a running writer has yet to commit would count as orphans");
     }
-    let undoable = Rollback::saved(&table).await.ok().flatten().filter(|rollback| Some(rollback.target.id()) == latest);
 
     view::withdraw(&table, &[], call, &mut report).await?;
     report.absorb(remove_orphans(&table, Search { cutoff, ..Search::default() }, call).await?.report);
-    if let Some(rollback) = undoable.filter(|_| report.deleted.files() > 0) {
-        report.warn(format!("without these files, the rollback to {} may no longer be undone", rollback.target));
-    }
     report.set_texts("result", [report.deleted.files().to_string(), report.deleted.bytes().to_string()]);
     Ok(report)
 }

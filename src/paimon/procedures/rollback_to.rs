@@ -120,7 +120,7 @@ async fn describe(table: &Table, rollback: &Rollback, report: &mut Report) -> Re
     if !rollback.withdrawn.is_empty() {
         report.detail(
             "undo",
-            "undo_rollback puts these back, until the next commit or until their files are removed as orphans",
+            "undo_rollback puts these back, until the next commit or an orphan removal whose cut-off is after the rollback",
         );
     }
     for consumer in table.consumers(&table.branch).await?.iter().filter(|consumer| consumer.next_snapshot > id + 1) {

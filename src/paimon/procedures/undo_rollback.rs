@@ -23,7 +23,7 @@ pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;
     let latest = target::latest(&table).await?;
     call.check_latest(Some(latest.id()))?;
-    if !rollback.withdrawn.iter().chain([&rollback.target]).any(|root| root.is_same(&latest)) {
+    if !rollback.can_be_undone(&latest) {
         return Err(Error::precondition(
             reason::COMMITTED_SINCE,
             format!(
