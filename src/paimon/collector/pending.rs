@@ -7,16 +7,18 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Error, ErrorKind, Result,
+    Error, Result, clock,
     invocation::Invocation,
+    journal::{Entry, Journal},
     paimon::{
         Table,
         records::SavedRoot,
         roots::{Root, stale_plan},
     },
-    storage::Location,
+    storage::{FileInfo, Location},
 };
 
+const KIND: &str = "pending";
 const COLLECTION: &str = "collect-";
 const HOLD: &str = "hold-";
 /// After this long we take the owner for dead, and its claim on a published root lapses.
@@ -35,44 +37,50 @@ pub(crate) struct Record {
     pub roots: Vec<Root>,
 }
 
+/// A record that is damaged or of a newer version.
+struct Unreadable {
+    file: FileInfo,
+    error: Error,
+}
+
+/// Such a record may claim anything, and only its file tells its age.
+fn check_lapsed(unreadable: &[Unreadable], call: &Invocation) -> Result<()> {
+    let Some(newest) = unreadable.iter().max_by_key(|record| record.file.modified) else { return Ok(()) };
+    let lapses = newest.file.modified.saturating_add(CLAIM_MILLIS);
+    if lapses <= call.now() {
+        return Ok(());
+    }
+    Err(Error::conflict(format!(
+        "another call may be using the table: {}. Its claim lapses at {}; send the call again then",
+        newest.error,
+        clock::describe(lapses, &call.zone)
+    )))
+}
+
 impl Record {
     async fn write(table: &Table, name: &str, roots: &[Root], call: &Invocation) -> Result<Location> {
-        let location = table.record_directory("pending")?.child(&format!("{name}.json"))?;
-        table
-            .write_record(
-                &location,
-                &Body { created_millis: call.now(), roots: roots.iter().map(SavedRoot::of).collect() },
-            )
-            .await?;
+        let journal = Journal::new(&table.storage, &table.location, KIND)?;
+        let body = Body { created_millis: call.now(), roots: roots.iter().map(SavedRoot::of).collect() };
+        let location = journal.file(name)?;
+        journal.write(&location, &body).await?;
         Ok(location)
     }
 
-    async fn read(table: &Table, location: Location) -> Result<Option<Self>> {
-        let Some(body) = table.read_record::<Body>(&location).await? else { return Ok(None) };
-        let roots = body
-            .roots
-            .iter()
-            .map(|root| root.restore(table))
-            .collect::<Result<_>>()
-            .map_err(|error| error.at(&location))?;
-        Ok(Some(Self { location, created: body.created_millis, roots }))
+    fn restore(table: &Table, location: &Location, body: Body) -> Result<Self> {
+        let roots = body.roots.iter().map(|root| root.restore(table).map_err(|error| error.at(location)));
+        Ok(Self { location: location.clone(), created: body.created_millis, roots: roots.collect::<Result<_>>()? })
     }
 
-    /// The records of one kind, and a warning for each that cannot be understood.
-    async fn read_all(table: &Table, prefix: &str) -> Result<(Vec<Self>, Vec<String>)> {
-        let (mut records, mut warnings) = (Vec::new(), Vec::new());
-        for file in table.storage.list(&table.record_directory("pending")?).await?.files {
-            if file.location.name().starts_with(prefix) {
-                match Self::read(table, file.location).await {
-                    Ok(record) => records.extend(record),
-                    Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::PermissionDenied) => {
-                        return Err(error);
-                    }
-                    Err(error) => warnings.push(format!("an interrupted call cannot be finished: {error}")),
-                }
+    async fn read_all(table: &Table, prefix: &str) -> Result<(Vec<Self>, Vec<Unreadable>)> {
+        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        let journal = Journal::new(&table.storage, &table.location, KIND)?;
+        for Entry { file, body } in journal.list::<Body>(prefix).await? {
+            match body.and_then(|body| Self::restore(table, &file.location, body)) {
+                Ok(record) => records.push(record),
+                Err(error) => unreadable.push(Unreadable { file, error }),
             }
         }
-        Ok((records, warnings))
+        Ok((records, unreadable))
     }
 
     /// The first of `roots` that a running call of this kind has claimed.
@@ -82,7 +90,8 @@ impl Record {
         roots: &'a [Root],
         call: &Invocation,
     ) -> Result<Option<(&'a Root, Location)>> {
-        let (records, _) = Self::read_all(table, prefix).await?;
+        let (records, unreadable) = Self::read_all(table, prefix).await?;
+        check_lapsed(&unreadable, call)?;
         let is_running = |record: &Self| call.now().saturating_sub(record.created) < CLAIM_MILLIS;
         let (records, lapsed): (Vec<_>, Vec<_>) = records.into_iter().partition(is_running);
         // A lapsed collection still has files to delete. A lapsed hold is only litter.
@@ -99,9 +108,17 @@ impl Record {
         Self::write(table, &format!("{COLLECTION}{}", uuid::Uuid::new_v4()), dying, call).await
     }
 
+    /// With a warning for each that cannot be understood.
     pub(super) async fn collections(table: &Table) -> Result<(Vec<Self>, Vec<String>)> {
-        Self::read_all(table, COLLECTION).await
+        let (records, unreadable) = Self::read_all(table, COLLECTION).await?;
+        let warning = |record: &Unreadable| format!("an interrupted call cannot be finished: {}", record.error);
+        Ok((records, unreadable.iter().map(warning).collect()))
     }
+}
+
+/// Fails while a hold that cannot be understood has not lapsed. It writes nothing, so a dry run asks too.
+pub(crate) async fn check_holds_readable(table: &Table, call: &Invocation) -> Result<()> {
+    check_lapsed(&Record::read_all(table, HOLD).await?.1, call)
 }
 
 pub(super) async fn check_not_held(table: &Table, dying: &[Root], call: &Invocation) -> Result<()> {

@@ -6,7 +6,7 @@ use super::{
     candidate_index::CandidateIndex,
     candidates::Id,
     live::{LiveFiles, find_live},
-    pending::Record,
+    pending::{Record, check_holds_readable},
     reach::{Reach, RootManifests},
     reached::{Reached, find_reached},
     removal::{Removal, RootSet},
@@ -114,7 +114,7 @@ impl Plan {
         call: &Invocation,
     ) -> Result<Self> {
         let (control, mut report) = (&call.control, Report::default());
-        let all_roots = AllRoots::take(table).await?;
+        let (all_roots, ()) = tokio::try_join!(AllRoots::take(table), check_holds_readable(table, call))?;
         // A recorded root that is still published is living: its owner may be running, or may have changed its mind.
         let published = RootSet::of(all_roots.roots());
         let resumed: Vec<&Root> =

@@ -10,7 +10,10 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::orphans::{Search, remove_orphans},
+        collector::{
+            check_holds_readable,
+            orphans::{Search, remove_orphans},
+        },
         view,
     },
     report::Report,
@@ -26,6 +29,7 @@ pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: 
         report.warn("the cut-off is less than a day ago, so files that a running writer has yet to commit would count as orphans");
     }
 
+    check_holds_readable(&table, call).await?;
     view::withdraw(&table, &[], call, &mut report).await?;
     report.absorb(remove_orphans(&table, Search { cutoff, ..Search::default() }, call).await?.report);
     report.set_texts("result", [report.deleted.files().to_string(), report.deleted.bytes().to_string()]);
