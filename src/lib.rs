@@ -22,6 +22,7 @@ pub mod paimon;
 pub mod report;
 pub mod server;
 pub mod storage;
+mod sweep;
 pub mod workflow;
 
 pub use error::{Error, ErrorKind, Result};

@@ -9,7 +9,7 @@ use super::{
     gate::{check_collectable, on_steady_table},
     live::LiveFiles,
     neighbours,
-    sweep::{Bounds, FilesToDelete, VERSION_HINT, is_table_metadata},
+    sweep::{FilesToDelete, VERSION_HINT, is_table_metadata},
 };
 use crate::{
     Result,
@@ -17,6 +17,7 @@ use crate::{
     invocation::Invocation,
     report::{FileKind, Report, sample},
     storage::{FileInfo, Location},
+    sweep::Bounds,
 };
 
 /// Takes files below `within`, which is the table's directory or a part of it, last modified before `cutoff`.

@@ -1,6 +1,6 @@
 //! Finds and removes old files that no root of any branch names.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 use futures::TryStreamExt;
@@ -11,7 +11,7 @@ use super::{
     live::find_live,
     reach::{Files, Reach},
     removal::Removal,
-    sweep::{FilesToDelete, allowed_external_locations, is_within},
+    sweep::{FilesToDelete, allowed_external_locations, is_entry, metadata_directories},
     undo::Undoable,
 };
 use crate::{
@@ -25,8 +25,9 @@ use crate::{
         roots::{EARLIEST, LATEST, Root, RootKind},
         table::declared_external_paths,
     },
-    report::{FileKind, Report},
+    report::{FileKind, Report, sample},
     storage::{FileInfo, Location},
+    sweep::Bounds,
 };
 
 const DATA_PATHS: [&str; 1] = ["data-file.external-paths"];
@@ -54,8 +55,9 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
     let mut listed = Listed { candidates: Candidates::default(), is_old: Vec::new(), search: &search };
     listed.metadata(table).await?;
     listed.data(table, &table.layout.data).await?;
-    for directory in external_data_directories(table, &mut report).await? {
-        listed.data(table, &directory).await?;
+    let external = external_data_directories(table, &mut report).await?;
+    for directory in &external {
+        listed.data(table, directory).await?;
     }
 
     let is_old = listed.is_old;
@@ -77,6 +79,7 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
     let unreferenced = (0..).zip(is_old).filter(|(candidate, _)| live.held.by(*candidate).is_none());
     let (old, young): (Vec<(Id, bool)>, Vec<_>) = unreferenced.partition(|(_, is_old)| *is_old);
     let mut orphans: HashSet<Id> = old.into_iter().map(|(candidate, _)| candidate).collect();
+    spare_linked(table, &external, &index.candidates, &mut orphans, &mut report)?;
     let undoable = Undoable::among(rollbacks, &live.all_roots, search.cutoff, &mut report)?;
     undoable.spare(table, &mut index, &mut orphans, &call.control, &mut report).await?;
     for rollback in undoable.old.iter().filter(|_| !orphans.is_empty()) {
@@ -91,6 +94,34 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
     }
     report.add_deleted(Arc::new(to_delete));
     Ok(Orphans { report, too_young: young.len() })
+}
+
+/// A link can lead a listing to files of another table, or to this one's snapshots, which no manifest names either.
+fn spare_linked(
+    table: &Table,
+    external: &[Location],
+    candidates: &Candidates,
+    orphans: &mut HashSet<Id>,
+    report: &mut Report,
+) -> Result<()> {
+    let (mut searched, mut metadata) =
+        (Bounds::of(external.iter().chain([&table.location])), metadata_directories(table)?);
+    let mut linked = BTreeSet::new();
+    orphans.retain(|id| {
+        let Some(file) = candidates.files.get(*id) else { return false };
+        let Some(directory) = candidates.directory_of(&file) else { return false };
+        let is_linked =
+            !searched.contain_directory(directory) || (is_entry(file.kind) && metadata.contain_directory(directory));
+        linked.extend(is_linked.then_some(directory));
+        !is_linked
+    });
+    if !linked.is_empty() {
+        report.warn(format!(
+            "the files in these directories stay, because a link leads out of the table's data: {}",
+            sample(linked)
+        ));
+    }
+    Ok(())
 }
 
 /// Like Java, this keeps whatever any root still names, even in a DELETE entry or a list that it no longer needs.
@@ -219,7 +250,7 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
     if declared.is_empty() {
         return Ok(Vec::new());
     }
-    let (allowed, neighbours) = tokio::try_join!(allowed_external_locations(table), neighbours(table))?;
+    let (mut allowed, neighbours) = tokio::try_join!(allowed_external_locations(table), neighbours(table))?;
     let mut directories = Vec::new();
     for text in declared {
         let path = Location::parse(text).map_err(|error| Error::unsupported(error.message).at(DATA_PATHS[0]))?;
@@ -228,7 +259,7 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
             report.warn(format!(
                 "{path} was not searched for orphans, because the table at {neighbour} keeps files there too"
             ));
-        } else if !is_within(&path, &allowed) {
+        } else if !allowed.contain_directory(&path) {
             report.warn(format!(
                 "{path} was not searched for orphans, because the catalog's `external_locations` do not include it"
             ));

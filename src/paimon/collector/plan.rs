@@ -156,7 +156,7 @@ impl Plan {
         let live = find_live(table, &mut index, Some(all_roots.clone()), choose, control).await?;
         let removed = roots.into_iter().map(|manifests| manifests.root).collect();
         let mut plan = Self { table: table.clone(), removal, records, index, removed, reached, narrow, live, report };
-        plan.files_to_delete().check_confined(table).await?;
+        plan.files_to_delete().check_confined(table, &plan.removal).await?;
         replacing.check(table, &plan.index, |candidate| plan.freed_by(candidate).is_some(), control).await?;
         let change = Change { dying: &plan.removal.dying, born: &plan.removal.born, frees_files: true };
         view::prepare(table, change, call, &mut plan.report).await.map(drop)?;
@@ -217,7 +217,7 @@ impl Plan {
         let choose = |all_roots: &AllRoots, index: &CandidateIndex| living(table, all_roots, removal, narrow, index);
         self.live = find_live(table, &mut self.index, None, choose, &call.control).await?;
         let mut to_delete = self.files_to_delete();
-        to_delete.check_confined(table).await?;
+        to_delete.check_confined(table, removal).await?;
         to_delete.measure(table).await?;
         to_delete.delete(table, &call.control).await?;
         if table.options().cleans_empty_directories()? {

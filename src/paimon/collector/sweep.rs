@@ -4,13 +4,17 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 
-use super::candidates::{Candidate, Candidates, Id};
+use super::{
+    candidates::{Candidate, Candidates, Id},
+    removal::Removal,
+};
 use crate::{
     Error, Result,
     invocation::Control,
     paimon::{Table, table::declared_external_paths},
     report::{FileKind, FileList, FileRow, Totals, outside_table},
     storage::Location,
+    sweep::{Bounds, Waves, delete_in_waves, resolved},
 };
 
 const EXTERNAL_PATH_OPTIONS: [&str; 2] = ["data-file.external-paths", "global-index.external-path"];
@@ -57,35 +61,36 @@ impl FilesToDelete {
         self.items.iter().filter_map(|item| self.file(item))
     }
 
-    /// The directories of the files that manifests, and not lists or snapshots, name.
-    fn entry_directories(&self) -> BTreeSet<&Location> {
-        let from_entry =
-            |kind| matches!(kind, FileKind::Data | FileKind::ChangelogData | FileKind::DataExtra | FileKind::Index);
-        let mut ids: Vec<u32> = self.files().filter(|file| from_entry(file.kind)).map(|file| file.directory).collect();
+    /// The directories of the files of some kinds.
+    fn directories(&self, wanted: impl Fn(FileKind) -> bool) -> BTreeSet<&Location> {
+        let mut ids: Vec<u32> = self.files().filter(|file| wanted(file.kind)).map(|file| file.directory).collect();
         ids.dedup();
         ids.into_iter().filter_map(|id| self.candidates.directories.get(id as usize)).collect()
     }
 
     /// Refuses a plan that would delete outside the table and the places that its catalog allows.
-    pub(crate) async fn check_confined(&self, table: &Table) -> Result<()> {
-        let mut outside = Vec::new();
-        for directory in self.entry_directories() {
-            match directory.relative_to(&table.location).and_then(|path| path.split('/').next()) {
-                Some(top) if METADATA_DIRECTORIES.contains(&top) => {
-                    return Err(Error::corrupt(format!(
-                        "a manifest places a data file in {directory}, among the table's metadata"
-                    )));
-                }
-                Some(_) => {}
-                None => outside.push(directory),
-            }
+    pub(crate) async fn check_confined(&self, table: &Table, removal: &Removal) -> Result<()> {
+        let mut metadata = metadata_directories(table)?;
+        if let Some(directory) = self.directories(is_entry).into_iter().find(|found| metadata.contain_directory(found))
+        {
+            return Err(Error::corrupt(format!(
+                "a manifest places a data file in {directory}, among the table's metadata"
+            )));
         }
+        let roots = removal.dying.iter().map(|root| &root.location);
+        let mut outside: BTreeSet<Location> = roots
+            .chain(removal.attachments.iter().map(|(file, _)| &file.location))
+            .filter_map(Location::parent)
+            .collect();
+        outside.extend(self.directories(|_| true).into_iter().cloned());
+        let mut own = Bounds::of([&table.location]);
+        outside.retain(|directory| !own.contain_directory(directory));
         if outside.is_empty() {
             return Ok(());
         }
-        let allowed = allowed_external_locations(table).await?;
-        match outside.into_iter().find(|directory| !is_within(directory, &allowed)) {
-            Some(directory) => Err(outside_table(format_args!("files in {directory}"))),
+        let mut allowed = allowed_external_locations(table).await?;
+        match outside.iter().find(|directory| !allowed.contain_directory(directory)) {
+            Some(directory) => Err(outside_table(format_args!("files in {}", resolved(directory)))),
             None => Ok(()),
         }
     }
@@ -109,26 +114,19 @@ impl FilesToDelete {
         Ok(())
     }
 
-    /// Deletes wave by wave, and stops after one that is not complete. Files that were already gone leave the list.
+    /// Files that were already gone leave the list.
     pub(crate) async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
-        control.begin("deleting files", self.items.len());
-        let mut gone = HashSet::default();
-        let wave = |item: &Item| self.file(item).map(|file| file.kind.wave());
-        let waves: Vec<&[Item]> = self.items.chunk_by(|a, b| wave(a) == wave(b)).collect();
-        for wave in waves {
-            let locations: Box<dyn Iterator<Item = Location> + Send> =
-                Box::new(wave.iter().filter_map(|item| self.candidates.location(&self.file(item)?)));
-            let deletion = table.storage.delete_all(locations, control).await;
-            deletion.complete()?;
-            gone.extend(deletion.missing.iter().filter_map(|file| self.candidates.find(&file.parent()?, file.name())));
-        }
+        let gone = delete_in_waves(&table.storage, self, control).await?;
+        let gone: HashSet<Id> =
+            gone.iter().filter_map(|file| self.candidates.find(&file.parent()?, file.name())).collect();
         self.items.retain(|item| !gone.contains(&item.candidate));
         Ok(())
     }
 
     /// Removes the bucket and partition directories that the deletes emptied, never recursively.
     pub(crate) async fn remove_empty_directories(&self, table: &Table) {
-        for bucket in self.entry_directories().into_iter().filter(|directory| directory.name().starts_with("bucket-")) {
+        for bucket in self.directories(is_entry).into_iter().filter(|directory| directory.name().starts_with("bucket-"))
+        {
             let mut current = Some(bucket.clone());
             while let Some(directory) = current.filter(|directory| directory.is_inside(&table.layout.data)) {
                 current = directory.parent();
@@ -141,16 +139,36 @@ impl FilesToDelete {
 }
 
 /// The places outside the table's directory in which its files may be deleted.
-pub(crate) async fn allowed_external_locations(table: &Table) -> Result<Vec<Location>> {
+pub(crate) async fn allowed_external_locations(table: &Table) -> Result<Bounds> {
     let mut allowed = table.policy.external_locations.clone();
     if table.policy.trust_table_external_paths {
         allowed.extend(declared_external_paths(&table.storage, &table.location, &EXTERNAL_PATH_OPTIONS).await?);
     }
-    Ok(allowed)
+    Ok(Bounds::of(&allowed))
 }
 
-pub(crate) fn is_within(directory: &Location, places: &[Location]) -> bool {
-    places.iter().any(|place| directory == place || directory.is_inside(place))
+/// Whether manifests, and not lists or snapshots, name the files of this kind.
+pub(crate) fn is_entry(kind: FileKind) -> bool {
+    matches!(kind, FileKind::Data | FileKind::ChangelogData | FileKind::DataExtra | FileKind::Index)
+}
+
+pub(crate) fn metadata_directories(table: &Table) -> Result<Bounds> {
+    let directories: Vec<_> =
+        METADATA_DIRECTORIES.iter().map(|name| table.location.child(name)).collect::<Result<_>>()?;
+    Ok(Bounds::of(&directories))
+}
+
+impl Waves for FilesToDelete {
+    const HAVE_CHECKSUMS: bool = false;
+
+    fn kind_and_size(&self, position: usize) -> Option<(FileKind, u64)> {
+        let item = self.items.get(position)?;
+        Some((self.file(item)?.kind, item.size))
+    }
+
+    fn location(&self, position: usize) -> Option<Location> {
+        self.candidates.location(&self.file(self.items.get(position)?)?)
+    }
 }
 
 impl FileList for FilesToDelete {
