@@ -99,6 +99,8 @@ pub struct Series {
 
 pub const EARLIEST: &str = "EARLIEST";
 pub const LATEST: &str = "LATEST";
+/// A directory among the tags.
+const SUCCESS_FILES: &str = "tag-success-file";
 
 impl Series {
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = i64> + '_ {
@@ -241,10 +243,13 @@ impl Table {
     /// The files called `<prefix><name>`, by name. Java lets a name have a `/`, which puts the file in a directory.
     async fn named_files(&self, directory: &Location, prefix: &str) -> Result<Vec<(String, FileInfo)>> {
         let Listing { mut files, mut directories, .. } = self.list_named(directory, prefix).await?;
-        directories.retain(|below| below.name() != "tag-success-file");
+        files.retain(|file| !file.is_marker(&directories) && (file.size > 0 || file.location.name() != SUCCESS_FILES));
+        directories.retain(|below| below.name() != SUCCESS_FILES);
         while let Some(below) = directories.pop() {
             let listing = self.list_named(&below, "").await?;
-            files.extend(listing.files.into_iter().filter(|file| !file.location.name().ends_with(".tmp")));
+            let is_named =
+                |file: &FileInfo| !file.location.name().ends_with(".tmp") && !file.is_marker(&listing.directories);
+            files.extend(listing.files.into_iter().filter(is_named));
             directories.extend(listing.directories);
         }
         let name =

@@ -5,6 +5,7 @@ mod cloud;
 mod delete;
 mod disk;
 mod location;
+mod markers;
 mod observe;
 #[cfg(target_os = "linux")]
 mod page_cache;

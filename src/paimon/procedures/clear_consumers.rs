@@ -52,9 +52,10 @@ fn whole_match(pattern: &str) -> Result<Regex> {
 
 /// The consumers of the table's own branch by id, unread.
 pub(super) async fn consumer_files(table: &Table) -> Result<Vec<(String, FileInfo)>> {
-    let listed = table.storage.list(&table.branch_directory(&table.branch)?.join("consumer")?).await?.files;
+    let listed = table.storage.list(&table.branch_directory(&table.branch)?.join("consumer")?).await?;
+    let files = listed.files.into_iter().filter(|file| !file.is_marker(&listed.directories));
     let named = |file: FileInfo| Some((file.location.name().strip_prefix("consumer-")?.to_owned(), file));
-    let mut consumers: Vec<_> = listed.into_iter().filter_map(named).collect();
+    let mut consumers: Vec<_> = files.filter_map(named).collect();
     consumers.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(consumers)
 }

@@ -4,7 +4,6 @@
 //! the next. Unreferenced files younger than a day stay, because a writer may be about to commit them.
 
 use foldhash::HashSet;
-use futures::TryStreamExt;
 
 use super::replanning::replanning;
 use crate::{
@@ -23,7 +22,7 @@ use crate::{
         roots::{Root, RootKind},
     },
     report::{FileKind, Report, sample},
-    storage::FileInfo,
+    storage::{FileInfo, Listing, Location},
 };
 
 pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
@@ -124,13 +123,12 @@ async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Inv
 /// The files of branches, changelogs, consumers and tags that are not roots.
 async fn attachments(table: &Table, roots: &[Root]) -> Result<Vec<(FileInfo, FileKind)>> {
     let roots: HashSet<_> = roots.iter().map(|root| &root.location).collect();
-    let mut files: Vec<FileInfo> = Vec::new();
-    for directory in ["branch", "changelog", "consumer", "tag/tag-success-file"] {
-        files.extend(table.storage.list_recursively(&table.location.join(directory)?)?.try_collect::<Vec<_>>().await?);
-    }
+    let Listing { mut files, directories, .. } =
+        walk(table, &["branch", "changelog", "consumer", "tag/tag-success-file"]).await?;
     files.retain(|file| !roots.contains(&file.location));
     files.sort_by(|a, b| a.location.cmp(&b.location));
     let kind = |file: &FileInfo| match file.location.name().split_once('-') {
+        _ if file.is_marker(&directories) => FileKind::Other,
         Some(("schema", _)) => FileKind::Schema,
         Some(("consumer", _)) => FileKind::Consumer,
         _ => FileKind::Other,
@@ -148,6 +146,7 @@ fn describe(table: &Table, all_roots: &AllRoots, attachments: &[(FileInfo, FileK
     };
     let consumers = attachments
         .iter()
+        .filter(|(file, kind)| *kind == FileKind::Consumer || file.size > 0)
         .filter_map(|(file, _)| file.location.relative_to(&table.location)?.strip_prefix("consumer/consumer-"));
     let lost: [(&str, Vec<&str>); 4] = [
         ("tags_lost", names(RootKind::Tag)),
@@ -160,16 +159,29 @@ fn describe(table: &Table, all_roots: &AllRoots, attachments: &[(FileInfo, FileK
     }
 }
 
-/// On a disk, Java takes an empty directory for a branch.
-async fn remove_directories(table: &Table) -> Result<()> {
-    let mut directories = vec![table.location.join("branch")?, table.location.join("changelog")?];
-    let mut next = 0;
-    while let Some(directory) = directories.get(next).filter(|directory| directory.capabilities().directories) {
-        directories.extend(table.storage.list(directory).await?.directories);
-        next += 1;
+/// All that lies below some directories of the table, each directory before those in it. A recursive listing would
+/// show directory markers as files.
+async fn walk(table: &Table, tops: &[&str]) -> Result<Listing> {
+    let mut level = tops.iter().map(|top| table.location.join(top)).collect::<Result<Vec<_>>>()?;
+    let mut all = Listing::default();
+    while !level.is_empty() {
+        let list = |table: Table, directory: Location| async move { table.storage.list(&directory).await };
+        for listing in table.all(std::mem::take(&mut level), list).await? {
+            all.files.extend(listing.files);
+            level.extend(listing.directories);
+        }
+        all.directories.extend(level.iter().cloned());
     }
-    for directory in directories.iter().rev() {
-        table.storage.remove_empty_directory(directory).await;
+    Ok(all)
+}
+
+/// Java takes an empty directory, or the marker of one, for a branch, a tag or a consumer.
+async fn remove_directories(table: &Table) -> Result<()> {
+    for directory in walk(table, &["branch", "changelog", "consumer", "tag"]).await?.directories.iter().rev() {
+        table.storage.remove_directory(directory).await?;
+    }
+    for top in ["branch", "changelog"] {
+        table.storage.remove_empty_directory(&table.location.join(top)?).await;
     }
     Ok(())
 }
