@@ -52,7 +52,7 @@ pub(crate) async fn gather(
     let mut index = CandidateIndex::gather(table, &roots, &deleting, control).await?;
     let rewritten: Vec<_> = rewrites.iter().flat_map(Rewritten::manifests).cloned().collect();
     index.read_manifests(table, &rewritten, control).await?;
-    // A commit of any kind can bring a file back: `merge_branch` does so with an APPEND.
+    // Every delta is searched, since a commit's kind is no proof that it brings no file back.
     if deleting.iter().any(|meta| !index.has_read(&meta.name))
         || !rewrites.iter().all(|rewrite| rewrite.keeps_every_file(&index))
         || !index.search_manifests(table, &deltas.concat(), control).await?

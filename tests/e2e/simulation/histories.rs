@@ -25,7 +25,7 @@ async fn routine_expiry_equals_the_full_check_and_leaves_exactly_what_is_needed(
         let longer = if seed % 3 == 0 { "2 h" } else { "1 h" };
         let lake = Lake::empty(json!({"changelog-producer": "input", "changelog.time-retained": longer}));
         for step in 0..30 {
-            match random.random_range(0..10) {
+            match random.random_range(0..11) {
                 0 => lake.random_tag_change(&mut random),
                 1 => restore_unprotected(&lake, lake.random_snapshot(&mut random)).await,
                 2 | 3 => {
@@ -46,6 +46,7 @@ async fn routine_expiry_equals_the_full_check_and_leaves_exactly_what_is_needed(
                     lake.assert_whole(&context);
                     freed += routine.deleted.files();
                 }
+                4 => lake.random_splice(&mut random),
                 _ => lake.random_commit(&mut random),
             }
         }
@@ -53,7 +54,7 @@ async fn routine_expiry_equals_the_full_check_and_leaves_exactly_what_is_needed(
     assert!(freed > 0);
 }
 
-/// Far from both ends of a long history, nothing but the rule about overwrites protects a restored file.
+/// Far from both ends of a long history, only the search of every delta protects a restored file.
 #[tokio::test]
 async fn a_restore_deep_in_a_long_history_keeps_its_files() {
     let mut random = StdRng::seed_from_u64(1);
@@ -78,5 +79,22 @@ async fn a_restore_deep_in_a_long_history_keeps_its_files() {
 
     lake.call("expire_snapshots", &format!("retain_max => {keep}, retain_min => {keep}")).await.unwrap();
     assert_eq!(lake.ends().0, gone_at);
+    lake.assert_whole("after the expiry");
+}
+
+/// The proof of descent must not fall back on the full check where a commit only merged manifests.
+#[tokio::test]
+async fn routine_expiry_across_merged_manifests_reads_none_that_no_commit_changed() {
+    let lake = Lake::empty(json!({"changelog-producer": "input"}));
+    let untouched = lake.merging_history();
+    // Its size and first bytes stay, so only reading its entries would fail.
+    let mut bytes = lake.read(&untouched).unwrap().to_vec();
+    bytes[4..].fill(0xff);
+    lake.write(&untouched, bytes);
+
+    let full = lake.call("expire_snapshots", "retain_max => 3, full_check => true").await;
+    assert_eq!(full.err().unwrap().reason, "CORRUPT_METADATA");
+    lake.call("expire_snapshots", "retain_max => 3").await.unwrap();
+    assert_eq!((lake.ends(), lake.leaks()), ((5, 7), [].into()));
     lake.assert_whole("after the expiry");
 }

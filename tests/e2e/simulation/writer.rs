@@ -139,6 +139,36 @@ impl Lake {
         }
     }
 
+    /// Six commits that each replace the file of the one before, and merge all manifests but the table's first. Returns
+    /// the path of that one.
+    pub fn merging_history(&self) -> String {
+        let first = self.records(self.head()["deltaManifestList"].as_str().unwrap()).unwrap()[0].clone();
+        let old = self.live(&self.head(), &mut BTreeSet::new());
+        for _ in 0..6 {
+            let mut parent = self.head();
+            let recent: Vec<File> = (&self.live(&parent, &mut BTreeSet::new()) - &old).into_iter().collect();
+            let merged = self.write_manifest(true, &recent).into_iter().collect();
+            for (list, manifests) in [("baseManifestList", vec![first.clone()]), ("deltaManifestList", merged)] {
+                parent[list] = self.write_avro("manifest-list", &LIST, manifests).0.into();
+            }
+            self.commit(Some(parent.clone()), "COMPACT", &recent, 1, false);
+            for list in ["baseManifestList", "deltaManifestList"] {
+                self.remove(&format!("manifest/{}", parent[list].as_str().unwrap()));
+            }
+        }
+        format!("manifest/{}", first["_FILE_NAME"].as_str().unwrap())
+    }
+
+    /// As after a `fast_forward`, the next snapshot starts from the files of another than the latest.
+    pub fn random_splice(&self, random: &mut StdRng) {
+        let (head, mut parent) =
+            (self.head(), self.json(&format!("snapshot/snapshot-{}", self.random_snapshot(random))));
+        for field in ["id", "timeMillis"] {
+            parent[field] = head[field].clone();
+        }
+        self.commit(Some(parent), "APPEND", &[], 1, random.random_bool(0.5));
+    }
+
     /// Any snapshot that readers see and that the writer is not expiring.
     pub fn random_snapshot(&self, random: &mut StdRng) -> i64 {
         let (earliest, latest) = self.ends();
