@@ -163,7 +163,9 @@ impl Table {
         let (mut level, mut names) = (self.list_named(&top, "branch-").await?.directories, Vec::<Arc<str>>::new());
         while !level.is_empty() {
             let list = |table: Table, directory: Location| async move {
-                Ok((table.list_named(&directory, "").await?, directory))
+                let (listing, is_empty) =
+                    tokio::try_join!(table.list_named(&directory, ""), table.storage.has_only_markers(&directory))?;
+                Ok((if is_empty { Listing::default() } else { listing }, directory))
             };
             for (listing, directory) in self.all(std::mem::take(&mut level), list).await? {
                 let has_schema = listing.directories.iter().any(|below| below.name() == "schema");

@@ -1,6 +1,6 @@
 //! The empty objects with which Hadoop and other tools mark a directory on an object store.
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::{FileInfo, Location, Storage, unless_missing};
 use crate::Result;
@@ -14,6 +14,14 @@ impl FileInfo {
 }
 
 impl Storage {
+    /// Whether a listed directory of an object store is there only through its markers.
+    pub(crate) async fn has_only_markers(&self, directory: &Location) -> Result<bool> {
+        if directory.capabilities().directories {
+            return Ok(false);
+        }
+        self.list_recursively(directory)?.try_all(|file| future::ready(file.size == 0)).await
+    }
+
     /// Removes what is left of a directory whose files are gone. A file that has appeared in it stays.
     pub(crate) async fn remove_directory(&self, directory: &Location) -> Result<()> {
         if directory.capabilities().directories {
