@@ -7,14 +7,19 @@ use std::{
 };
 
 use ::iceberg::{metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH, spec::Transform};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 
+pub use super::prune::Pruning;
 use super::{
     Table,
+    data::Reader,
     manifest::{ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, Partition, Spec, of_field},
-    prune::{Condition, Evidence},
+    prune::{Condition, Judge, Verdict},
 };
 use crate::{Error, Result};
+
+/// Limits the entries that wait for their footers.
+const MANIFESTS_PER_ROUND: usize = 128;
 
 /// A live entry and the manifest that holds it.
 #[derive(Debug, Clone)]
@@ -74,13 +79,6 @@ pub struct Scan {
     pub overlooked: usize,
 }
 
-/// Whether to leave out the files that [`Condition::spark_overlooks`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pruning {
-    AsSpark,
-    Exact,
-}
-
 impl Table {
     pub async fn scan(&self, condition: &Condition, pruning: Pruning) -> Result<Scan> {
         match self.head()? {
@@ -95,7 +93,7 @@ impl Table {
         condition: &Condition,
         pruning: Pruning,
     ) -> Result<Scan> {
-        let mut specs = HashMap::new();
+        let (judge, mut specs) = (Judge::new(self, condition, pruning), HashMap::new());
         let (mut delete_manifests, mut data_manifests) = (Vec::new(), Vec::new());
         let mut stored_rows = Some(0_u64);
         for manifest in manifests.iter().filter(|manifest| manifest.has_added_files() || manifest.has_existing_files())
@@ -110,36 +108,59 @@ impl Table {
             }
             let counts = [manifest.added_rows_count, manifest.existing_rows_count];
             stored_rows = counts.into_iter().fold(stored_rows, |sum, rows| sum?.checked_add(rows?));
-            if condition.outcomes(&Evidence::Manifest(self.schema(), spec, manifest)).some_may_match() {
+            if !judge.rules_out(spec, manifest) {
                 data_manifests.push(manifest.clone());
             }
         }
 
         let mut deletes = DeleteIndex::load(self, delete_manifests, &specs).await?;
         let mut scan = Scan { manifests, ..Scan::default() };
-        let mut read = pin!(self.read_manifests(data_manifests));
-        while let Some((manifest, entries)) = read.try_next().await? {
-            let Some(spec) = specs.get(&manifest.partition_spec_id) else { continue };
-            let manifest: Arc<str> = manifest.manifest_path.into();
-            for entry in entries.into_iter().filter(Entry::is_live) {
-                deletes.note_live(&entry.file);
-                let evidence = Evidence::File(self.schema(), spec, &entry.file);
-                let outcomes = condition.outcomes(&evidence);
-                if !outcomes.some_may_match() {
-                    continue;
+        // Reads of manifests that were left waiting could hold the request slots that footers need.
+        for share in data_manifests.chunks(MANIFESTS_PER_ROUND) {
+            let (mut read, mut unconfirmed) = (pin!(self.read_manifests(share.to_vec())), Vec::new());
+            while let Some((manifest, entries)) = read.try_next().await? {
+                let Some(spec) = specs.get(&manifest.partition_spec_id) else { continue };
+                let manifest: Arc<str> = manifest.manifest_path.into();
+                for entry in entries.into_iter().filter(Entry::is_live) {
+                    deletes.note_live(&entry.file);
+                    let data = Listed { manifest: manifest.clone(), entry };
+                    match judge.by_manifest(spec, &data.entry.file) {
+                        Some(verdict) => scan.add(data, verdict, &deletes),
+                        None => unconfirmed.push((spec, data)),
+                    }
                 }
-                if pruning == Pruning::AsSpark && condition.spark_overlooks(&evidence) {
-                    scan.overlooked += 1;
-                    continue;
-                }
-                let data = Listed { manifest: manifest.clone(), entry };
-                scan.files.push(Arc::new(deletes.attach(data, outcomes.all_match())));
+            }
+            for (data, verdict) in self.confirm(&judge, unconfirmed).await? {
+                scan.add(data, verdict, &deletes);
             }
         }
         scan.files.sort_by(|a, b| (&a.file().partition, &a.file().path).cmp(&(&b.file().partition, &b.file().path)));
         scan.rows = stored_rows.zip(deletes.exact_rows()).and_then(|(stored, hidden)| stored.checked_sub(hidden));
         scan.shared_deletes = deletes.by_partition.into_values().flatten().collect();
         Ok(scan)
+    }
+
+    async fn confirm(&self, judge: &Judge<'_>, files: Vec<(&Spec, Listed)>) -> Result<Vec<(Listed, Verdict)>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reader = Reader::new(self)?;
+        let reads: Vec<_> = files.iter().map(|(spec, data)| judge.by_footer(&reader, spec, &data.entry.file)).collect();
+        let verdicts: Vec<_> =
+            stream::iter(reads).buffered(self.storage.concurrency(&self.location)).try_collect().await?;
+        Ok(files.into_iter().map(|(_, data)| data).zip(verdicts).collect())
+    }
+}
+
+impl Scan {
+    fn add(&mut self, data: Listed, verdict: Verdict, deletes: &DeleteIndex) {
+        match verdict {
+            Verdict::NoRow => {}
+            Verdict::Overlooked => self.overlooked += 1,
+            Verdict::Open | Verdict::EveryRow => {
+                self.files.push(Arc::new(deletes.attach(data, verdict == Verdict::EveryRow)));
+            }
+        }
     }
 }
 

@@ -14,6 +14,15 @@ pub(crate) struct Staging {
     paths: Mutex<Vec<String>>,
 }
 
+impl Table {
+    /// Where writers put data and delete files.
+    pub(super) fn data_directory(&self) -> String {
+        let keys = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
+        let configured = keys.iter().find_map(|key| self.metadata.text_property(key)).map(str::to_owned);
+        configured.unwrap_or_else(|| format!("{}/data", self.metadata.location()))
+    }
+}
+
 impl Staging {
     pub(crate) fn new(table: &Table) -> Self {
         Self { table: table.clone(), id: Uuid::new_v4(), paths: Mutex::default() }
@@ -22,10 +31,7 @@ impl Staging {
     /// A new name for a data or delete file. It lies beside `sibling`, in the same partition directory,
     /// unless that is outside the table's data directory, as an imported file is.
     pub(crate) fn data_path(&self, sibling: Option<&str>, ending: &str) -> Result<String> {
-        let metadata = &self.table.metadata;
-        let keys = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
-        let configured = keys.iter().find_map(|key| metadata.text_property(key)).map(str::to_owned);
-        let root = configured.unwrap_or_else(|| format!("{}/data", metadata.location()));
+        let root = self.table.data_directory();
         let root_location = Location::parse(&root)?;
         let inside = sibling.filter(|path| Location::parse(path).is_ok_and(|file| file.is_inside(&root_location)));
         let directory = inside.and_then(|path| path.rsplit_once('/')).map_or(root.as_str(), |(directory, _)| directory);

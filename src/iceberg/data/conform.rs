@@ -44,7 +44,7 @@ impl<'a> Ids<'a> {
         }
     }
 
-    fn inside(self, name: &str) -> Self {
+    pub(super) fn inside(self, name: &str) -> Self {
         match self {
             Self::Embedded => self,
             Self::Mapped(mapped) => Self::Mapped(Self::mapping(mapped, name).map_or(&[], MappedField::fields)),
@@ -154,7 +154,7 @@ fn cast_strictly(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
 }
 
 /// Iceberg's promotions, and the ways in which other writers store the same values.
-fn is_lossless(stored: &DataType, target: &DataType) -> bool {
+pub(super) fn is_lossless(stored: &DataType, target: &DataType) -> bool {
     use DataType as T;
     match (stored, target) {
         (T::Int8 | T::Int16 | T::UInt8 | T::UInt16, T::Int32 | T::Int64) | (T::Int32 | T::UInt32, T::Int64) => true,

@@ -113,7 +113,7 @@ fn primitives(fields: &[NestedFieldRef]) -> Vec<(i32, PrimitiveType)> {
     fields.iter().flat_map(inside).collect()
 }
 
-fn bound(statistics: &Statistics, bytes: &[u8], kind: &PrimitiveType) -> Option<Value> {
+pub(super) fn bound(statistics: &Statistics, bytes: &[u8], kind: &PrimitiveType) -> Option<Value> {
     match statistics {
         // Small decimals are stored as little-endian integers.
         Statistics::Int32(_) | Statistics::Int64(_) => Value::decode(bytes, &PrimitiveType::Long),

@@ -3,6 +3,9 @@
 mod conform;
 mod encode;
 mod equality;
+mod footer;
+mod footer_metrics;
+mod hadoop_lz4;
 mod hidden;
 mod metrics;
 mod parquet_schema;
@@ -14,6 +17,7 @@ mod write;
 
 pub use conform::arrow_schema;
 pub use equality::DeletedKeys;
+pub(crate) use footer::{Footer, NAME_MAPPING};
 pub use hidden::{Hidden, HiddenRows};
 pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
 pub use read::{Reader, check_readable};

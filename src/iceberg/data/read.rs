@@ -3,25 +3,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use ::iceberg::spec::{MappedField, NestedFieldRef, Transform, Type};
-use arrow::{
-    array::{RecordBatch, RecordBatchOptions, StructArray},
-    datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit},
-};
+use arrow::array::{RecordBatch, RecordBatchOptions, StructArray};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use parquet::{
-    arrow::{
-        ParquetRecordBatchStreamBuilder, ProjectionMask,
-        arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
-        async_reader::ParquetObjectReader,
-    },
-    basic::{LogicalType, TimeUnit as ParquetUnit, Type as Physical},
-    schema::types::ColumnDescriptor,
-};
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use super::{
     BATCH_ROWS, arrow_schema,
     conform::{Conformer, Ids},
-    parquet_failure,
+    footer::{Footer, NAME_MAPPING, NameMapping},
+    hadoop_lz4, parquet_failure,
 };
 use crate::{
     Error, Result,
@@ -33,13 +23,10 @@ use crate::{
     storage::Location,
 };
 
-const NAME_MAPPING: &str = "schema.name-mapping.default";
-const FOOTER_GUESS: usize = 64 << 10;
-
 #[derive(Debug, Clone)]
 pub struct Reader {
     pub table: Table,
-    mapping: Option<Arc<Vec<Arc<MappedField>>>>,
+    mapping: Option<NameMapping>,
 }
 
 /// Refuses a file that is not plain Parquet, by name.
@@ -113,46 +100,38 @@ impl Reader {
     }
 
     /// The file's top-level columns with these ids, and the name mapping if the file needs it.
-    async fn decode(&self, file: &ContentFile, wanted: &[i32]) -> Result<(Stored, Option<Arc<Vec<Arc<MappedField>>>>)> {
-        let location = Location::parse(&file.path)?;
-        let mut input = ParquetObjectReader::new(self.table.storage.store(&location)?, location.key().clone())
-            .with_file_size(file.size)
-            .with_footer_size_hint(FOOTER_GUESS);
-        let failed = move |error| parquet_failure(error, "read", &location);
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let mut footer = ArrowReaderMetadata::load_async(&mut input, options.clone()).await.map_err(&failed)?;
-        let rows = footer.metadata().row_groups().iter().map(|group| i128::from(group.num_rows())).sum::<i128>();
-        if rows != i128::from(file.rows) {
-            return Err(Error::corrupt(format!("{} has {rows} rows, but its manifest says {}", file.path, file.rows)));
-        }
-        if footer.parquet_schema().columns().iter().any(|column| column.physical_type() == Physical::INT96) {
-            if footer.parquet_schema().columns().iter().any(|column| is_in_nanoseconds(column)) {
-                return Err(Error::unsupported(format!("{} mixes INT96 and nanosecond timestamps", file.path)));
-            }
-            let fields: Fields = footer.schema().fields().iter().map(in_microseconds).collect();
-            let options = options.with_schema(Arc::new(Schema::new(fields)));
-            footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).map_err(&failed)?;
-        }
-
-        let fields = footer.schema().fields().clone();
-        let mapping = match &self.mapping {
-            _ if fields.iter().any(|field| Ids::Embedded.of(field).is_some()) => None,
-            Some(mapping) => Some(mapping.clone()),
-            None => {
-                let message = format!("{} has no field ids, and the table has no {NAME_MAPPING}", file.path);
-                return Err(Error::unsupported(message));
-            }
-        };
-        let ids = mapping.as_ref().map_or(Ids::Embedded, |mapping| Ids::Mapped(mapping));
-        let roots = fields.iter().enumerate().filter(|(_, field)| ids.of(field).is_some_and(|id| wanted.contains(&id)));
+    async fn decode(&self, file: &ContentFile, wanted: &[i32]) -> Result<(Stored, Option<NameMapping>)> {
+        let footer = self.footer(file).await?;
+        let (fields, mapping) = (footer.metadata.schema().fields().iter().enumerate(), footer.mapping.clone());
+        let roots = fields.filter(|(_, field)| footer.ids().of(field).is_some_and(|id| wanted.contains(&id)));
         let roots: Vec<usize> = roots.map(|(position, _)| position).collect();
         if roots.is_empty() {
             return Ok((without_columns(file.rows), mapping));
         }
-        let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(input, footer);
-        let batches = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(&failed)?;
+        let Footer { location, input, metadata, .. } = footer;
+        let failed = move |error| parquet_failure(error, "read", &location);
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let batches = if hadoop_lz4::is_used(metadata.metadata()) {
+            hadoop_lz4::read(input, metadata, mask)
+        } else {
+            let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(input, metadata);
+            builder.with_projection(mask).with_batch_size(BATCH_ROWS).build().map_err(&failed)?.boxed()
+        };
         Ok((batches.map_ok(StructArray::from).map_err(failed).boxed(), mapping))
+    }
+
+    /// The footer of a file that a manifest lists.
+    pub(crate) async fn footer(&self, file: &ContentFile) -> Result<Footer> {
+        check_readable(file)?;
+        let footer = self.footer_at(&Location::parse(&file.path)?, file.size).await?;
+        match footer.rows() {
+            rows if rows == file.rows => Ok(footer),
+            rows => Err(Error::corrupt(format!("{} has {rows} rows, but its manifest says {}", file.path, file.rows))),
+        }
+    }
+
+    pub(crate) async fn footer_at(&self, location: &Location, size: u64) -> Result<Footer> {
+        Footer::load(&self.table.storage, location, size, self.mapping.as_ref()).await
     }
 }
 
@@ -171,20 +150,4 @@ fn holds_variant(kind: &Type) -> bool {
         Type::List(list) => holds_variant(&list.element_field.field_type),
         Type::Map(map) => holds_variant(&map.key_field.field_type) || holds_variant(&map.value_field.field_type),
     }
-}
-
-fn is_in_nanoseconds(column: &ColumnDescriptor) -> bool {
-    matches!(column.logical_type_ref(), Some(LogicalType::Timestamp { unit: ParquetUnit::NANOS, .. }))
-}
-
-/// Hive's INT96 timestamps would be read as nanoseconds, which overflow outside the years 1677 to 2262.
-fn in_microseconds(field: &FieldRef) -> FieldRef {
-    let kind = match field.data_type() {
-        DataType::Timestamp(TimeUnit::Nanosecond, None) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(in_microseconds).collect()),
-        DataType::List(element) => DataType::List(in_microseconds(element)),
-        DataType::Map(entry, sorted) => DataType::Map(in_microseconds(entry), *sorted),
-        other => other.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(kind))
 }

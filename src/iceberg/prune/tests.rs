@@ -1,5 +1,7 @@
 //! Whatever statistics are kept, a row's result must be among the outcomes that they allow.
 
+use std::{cmp::Ordering, sync::Arc};
+
 use ::iceberg::{spec::Datum, transform::create_transform_function};
 use proptest::{prelude::*, sample::select};
 use serde_json::json;
@@ -8,6 +10,7 @@ use super::*;
 use crate::iceberg::{
     Metadata,
     manifest::{ContentFile, Partition, Spec},
+    value::Value,
 };
 
 fn integers(values: impl IntoIterator<Item = i64>) -> Vec<Value> {

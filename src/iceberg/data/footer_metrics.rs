@@ -1,0 +1,106 @@
+//! The null counts and bounds that a file's own footer proves, in the types and units of the table's columns.
+
+use ::iceberg::{
+    arrow::type_to_arrow_type,
+    spec::{PrimitiveType, Schema, Type},
+};
+use arrow::datatypes::{DataType, Fields, TimeUnit};
+use parquet::{
+    basic::SortOrder,
+    file::{metadata::ColumnChunkMetaData, statistics::Statistics},
+};
+
+use super::{
+    Footer,
+    conform::{Ids, is_lossless},
+    metrics::bound,
+};
+use crate::iceberg::{manifest::Metrics, value::Value};
+
+impl Footer {
+    /// A column has a figure only if every row group gives it, and none if it cannot be read as the table's type.
+    pub(crate) fn metrics(&self, schema: &Schema) -> Metrics {
+        let (mut metrics, mut leaves) = (Metrics::default(), Vec::new());
+        collect_leaves(self.metadata.schema().fields(), Some(self.ids()), &mut leaves);
+        for (position, (id, stored)) in leaves.into_iter().enumerate() {
+            let Some(field) = id.and_then(|id| schema.field_by_id(id)) else { continue };
+            let Type::Primitive(kind) = &*field.field_type else { continue };
+            let Some(units) = type_to_arrow_type(&field.field_type).ok().and_then(|target| units(stored, &target))
+            else {
+                continue;
+            };
+            let groups = self.metadata.metadata().row_groups().iter();
+            let Some(chunks) = groups.map(|group| group.columns().get(position)).collect::<Option<Vec<_>>>() else {
+                continue;
+            };
+            let nulls = |chunk: &ColumnChunkMetaData| i64::try_from(chunk.statistics()?.null_count_opt()?).ok();
+            let total = chunks.iter().try_fold(0_i64, |sum, chunk| sum.checked_add(nulls(chunk)?));
+            metrics.null_counts.extend(total.map(|total| (field.id, total)));
+
+            let filled = chunks.iter().filter(|chunk| nulls(chunk) != Some(chunk.num_values()));
+            let bounds: Option<Vec<_>> = filled.map(|chunk| bounds(chunk, stored, kind, units)).collect();
+            let (lower, upper): (Vec<_>, Vec<_>) = bounds.into_iter().flatten().unzip();
+            metrics.lower_bounds.extend(lower.iter().min().map(|value| (field.id, value.encode(kind))));
+            metrics.upper_bounds.extend(upper.iter().max().map(|value| (field.id, value.encode(kind))));
+        }
+        metrics
+    }
+}
+
+/// In the order of the Parquet schema's columns. Those inside lists and maps get no id.
+fn collect_leaves<'a>(fields: &'a Fields, ids: Option<Ids<'_>>, leaves: &mut Vec<(Option<i32>, &'a DataType)>) {
+    for field in fields {
+        let (mut kind, mut ids) = (field.data_type(), ids);
+        while let DataType::List(inner) | DataType::Map(inner, _) = kind {
+            (kind, ids) = (inner.data_type(), None);
+        }
+        match kind {
+            DataType::Struct(inner) => collect_leaves(inner, ids.map(|ids| ids.inside(field.name())), leaves),
+            _ => leaves.push((ids.and_then(|ids| ids.of(field)), kind)),
+        }
+    }
+}
+
+/// The sizes of a stored unit and of the table's. `None` if the stored values are of another kind.
+fn units(stored: &DataType, target: &DataType) -> Option<(i128, i128)> {
+    let nanoseconds = |kind: &DataType| match kind {
+        DataType::Date32 => 86_400_000_000_000,
+        DataType::Timestamp(unit, _) | DataType::Time32(unit) | DataType::Time64(unit) => match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1000,
+            TimeUnit::Nanosecond => 1,
+        },
+        _ => 1,
+    };
+    let are_timestamps = matches!((stored, target), (DataType::Timestamp(..), DataType::Timestamp(..)));
+    (stored == target || are_timestamps || is_lossless(stored, target))
+        .then(|| (nanoseconds(stored), nanoseconds(target)))
+}
+
+fn bounds(
+    chunk: &ColumnChunkMetaData,
+    stored: &DataType,
+    kind: &PrimitiveType,
+    (stored_unit, unit): (i128, i128),
+) -> Option<(Value, Value)> {
+    let statistics = chunk.statistics()?;
+    // Old writers compared all values as signed ones, byte by byte.
+    let is_ordered = match statistics {
+        Statistics::Int96(_) => false,
+        Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_) => !statistics.is_min_max_deprecated(),
+        Statistics::Int32(_) | Statistics::Int64(_) => {
+            !statistics.is_min_max_deprecated() || chunk.column_descr().sort_order() == SortOrder::SIGNED
+        }
+        _ => true,
+    };
+    let read = |bytes: Option<&[u8]>, rounding: i128| match bound(statistics, bytes?, kind)? {
+        Value::Integer(bits) if *stored == DataType::UInt32 => Some(Value::Integer((bits as u32).into())),
+        Value::Integer(count) if stored_unit != unit => {
+            let converted = (count * stored_unit + rounding).div_euclid(unit);
+            i64::try_from(converted).is_ok().then_some(Value::Integer(converted))
+        }
+        value => Some(value),
+    };
+    read(statistics.min_bytes_opt(), 0).zip(read(statistics.max_bytes_opt(), unit - 1)).filter(|_| is_ordered)
+}
