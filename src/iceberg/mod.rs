@@ -9,6 +9,7 @@ mod commit;
 pub mod data;
 pub mod delete;
 mod due;
+mod escape;
 mod history;
 mod listings;
 pub mod manifest;
@@ -26,6 +27,7 @@ mod staging;
 mod summary;
 mod table;
 mod usage;
+mod uuid_order;
 pub mod value;
 mod verify;
 

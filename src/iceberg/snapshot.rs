@@ -107,7 +107,7 @@ impl NextSnapshot<'_> {
         let mut manifests = Vec::new();
         for ((spec_id, _), entries) in &groups {
             for share in entries.chunks(ENTRIES_PER_MANIFEST) {
-                manifests.push(self.write_manifest(*spec_id, share).await?);
+                manifests.extend(self.write_manifests(*spec_id, share.to_vec()).await?);
             }
         }
         Ok(manifests)
@@ -120,7 +120,7 @@ impl NextSnapshot<'_> {
         let live = self.manifests.iter().filter(|manifest| manifest.has_added_files() || manifest.has_existing_files());
         let carrying = live.map(|manifest| self.carry(manifest, losing.contains(&*manifest.manifest_path), &keys));
         let carrying: Vec<_> = carrying.collect();
-        let carried: Vec<ManifestFile> = stream::iter(carrying).buffered(MANIFESTS_AT_ONCE).try_collect().await?;
+        let carried: Vec<ManifestFile> = stream::iter(carrying).buffered(MANIFESTS_AT_ONCE).try_concat().await?;
 
         let rewritten = carried.iter().filter(|manifest| manifest.added_snapshot_id == self.id);
         let gone: usize = rewritten.map(|manifest| manifest.deleted_files_count.unwrap_or(0) as usize).sum();
@@ -136,7 +136,7 @@ impl NextSnapshot<'_> {
         manifest: &ManifestFile,
         loses: bool,
         keys: &HashSet<(&str, Option<i64>)>,
-    ) -> Result<ManifestFile> {
+    ) -> Result<Vec<ManifestFile>> {
         let files = [manifest.added_files_count, manifest.existing_files_count, manifest.deleted_files_count];
         let rows = [manifest.added_rows_count, manifest.existing_rows_count, manifest.deleted_rows_count];
         // Only old version 1 lists leave counts out, and a list of a later version must have them.
@@ -144,7 +144,7 @@ impl NextSnapshot<'_> {
         // The entry of a file that an earlier commit removed still has its bounds.
         let must_forget = self.forget_statistics && manifest.has_deleted_files();
         if !loses && !must_forget && is_counted {
-            return Ok(manifest.clone());
+            return Ok(vec![manifest.clone()]);
         }
         let mut entries = self.table.entries(manifest).await?;
         entries.retain(Entry::is_live);
@@ -157,14 +157,22 @@ impl NextSnapshot<'_> {
                 }
             }
         }
-        self.write_manifest(manifest.partition_spec_id, &entries).await
+        self.write_manifests(manifest.partition_spec_id, entries).await
     }
 
-    async fn write_manifest(&self, spec_id: i32, entries: &[Entry]) -> Result<ManifestFile> {
-        let (metadata, path) = (&self.table.metadata, self.staging.manifest_path()?);
-        let (bytes, manifest) = encode_manifest(metadata, &Spec::of(metadata, spec_id)?, self.id, path, entries)?;
-        self.staging.put(&manifest.manifest_path, bytes).await?;
-        Ok(manifest)
+    /// One manifest, unless the entries are partitioned by UUIDs that readers order differently.
+    async fn write_manifests(&self, spec_id: i32, entries: Vec<Entry>) -> Result<Vec<ManifestFile>> {
+        let (metadata, mut manifests) = (&self.table.metadata, Vec::new());
+        let (spec, mut groups) = (Spec::of(metadata, spec_id)?, BTreeMap::<_, Vec<Entry>>::new());
+        for entry in entries {
+            groups.entry(spec.uuid_signs(&entry.file.partition)).or_default().push(entry);
+        }
+        for entries in groups.into_values() {
+            let (bytes, manifest) = encode_manifest(metadata, &spec, self.id, self.staging.manifest_path()?, &entries)?;
+            self.staging.put(&manifest.manifest_path, bytes).await?;
+            manifests.push(manifest);
+        }
+        Ok(manifests)
     }
 }
 

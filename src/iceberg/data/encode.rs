@@ -6,11 +6,19 @@ use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::{
-    arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
+    arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
+    basic::LogicalType,
     errors::{ParquetError, Result},
-    file::{metadata::ParquetMetaData, properties::WriterProperties, writer::SerializedFileWriter},
+    file::{
+        metadata::ParquetMetaData,
+        properties::WriterProperties,
+        statistics::{Statistics, ValueStatistics},
+        writer::SerializedFileWriter,
+    },
     schema::types::SchemaDescriptor,
 };
+
+use crate::iceberg::uuid_order::shared_bounds;
 
 pub(crate) struct Encoder {
     file: SerializedFileWriter<Vec<u8>>,
@@ -61,7 +69,10 @@ impl Encoder {
 
     /// Ends the open row group, if there is one, and returns the file's next bytes.
     pub(crate) async fn end_row_group(&mut self) -> Result<Bytes> {
-        let jobs = mem::take(&mut self.open).into_iter().flatten().map(|writer| move || writer.close());
+        let jobs = mem::take(&mut self.open)
+            .into_iter()
+            .flatten()
+            .map(|writer| move || with_shared_uuid_bounds(writer.close()?));
         let chunks = in_parallel(jobs.collect()).await?;
         if !chunks.is_empty() {
             self.file.inner_mut().reserve(chunks.iter().map(|chunk| chunk.close().bytes_written as usize).sum());
@@ -77,6 +88,22 @@ impl Encoder {
         let footer = self.file.finish()?;
         Ok((mem::take(self.file.inner_mut()).into(), footer))
     }
+}
+
+/// Parquet orders UUIDs by their bytes, but Java Iceberg skips row groups by its own order.
+fn with_shared_uuid_bounds(mut chunk: ArrowColumnChunk) -> Result<ArrowColumnChunk> {
+    let metadata = &mut chunk.close_mut().metadata;
+    if metadata.column_descr().logical_type_ref() == Some(&LogicalType::Uuid)
+        && let Some(exact) = metadata.statistics()
+    {
+        let bounds = exact.min_bytes_opt().zip(exact.max_bytes_opt());
+        let bounds = bounds.and_then(|(lower, upper)| shared_bounds(lower, upper));
+        let (lower, upper) = bounds.map(|(lower, upper)| (lower.into(), upper.into())).unzip();
+        let shared = ValueStatistics::new(lower, upper, None, exact.null_count_opt(), false);
+        let shared = Statistics::FixedLenByteArray(shared.with_min_is_exact(false).with_max_is_exact(false));
+        *metadata = metadata.clone().into_builder().set_statistics(shared).build()?;
+    }
+    Ok(chunk)
 }
 
 pub(crate) async fn in_parallel<T: Send + 'static>(

@@ -13,7 +13,7 @@ use parquet::file::{metadata::ParquetMetaData, statistics::Statistics};
 use crate::{
     Error, Result,
     error::reason,
-    iceberg::{Metadata, manifest::Metrics, value::Value},
+    iceberg::{Metadata, manifest::Metrics, uuid_order::shared_bounds, value::Value},
 };
 
 const DEFAULT_MODE: Mode = Mode::Bounds(16);
@@ -95,6 +95,12 @@ impl MetricsPlan {
             let Some(bounds) = bounds.collect::<Option<Vec<_>>>() else { continue };
             let lower = bounds.iter().map(|(lower, _)| lower).min().map(|value| value.encode(kind));
             let upper = bounds.iter().map(|(_, upper)| upper).max().map(|value| value.encode(kind));
+            let (lower, upper) = match kind {
+                PrimitiveType::Uuid => {
+                    lower.zip(upper).and_then(|(lower, upper)| shared_bounds(&lower, &upper)).unzip()
+                }
+                _ => (lower, upper),
+            };
             metrics.lower_bounds.extend(lower.map(|bound| (id, cut_lower(bound, kind, length))));
             metrics
                 .upper_bounds

@@ -1,6 +1,6 @@
 //! The Parquet schema that Iceberg's specification prescribes. Arrow's own differs for UUIDs and decimals.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use ::iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
 use parquet::{
@@ -9,18 +9,29 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type as Node, TypePtr},
 };
 
+use crate::iceberg::escape;
+
 pub(crate) fn parquet_schema(columns: &[NestedFieldRef]) -> Result<SchemaDescriptor> {
     let root = Node::group_type_builder("table").with_fields(nodes(columns)?).build()?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }
 
 fn nodes(fields: &[NestedFieldRef]) -> Result<Vec<TypePtr>> {
-    fields.iter().map(|field| node(field).map(Arc::new)).collect()
+    let mut taken = HashSet::new();
+    let nodes = fields.iter().map(|field| {
+        let mut name = escape::for_parquet(&field.name);
+        // `a.b` and `a_x2Eb` are escaped alike, and Java tells a file's columns apart by name.
+        while !taken.insert(name.clone()) {
+            name.push('_');
+        }
+        node(field, &name).map(Arc::new)
+    });
+    nodes.collect()
 }
 
-fn node(field: &NestedField) -> Result<Node> {
+fn node(field: &NestedField, name: &str) -> Result<Node> {
     let repetition = if field.required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
-    let group = Node::group_type_builder(&field.name).with_repetition(repetition).with_id(Some(field.id));
+    let group = Node::group_type_builder(name).with_repetition(repetition).with_id(Some(field.id));
     let repeated = |name: &str, fields: &[NestedFieldRef]| -> Result<Vec<TypePtr>> {
         let inner = Node::group_type_builder(name).with_repetition(Repetition::REPEATED).with_fields(nodes(fields)?);
         Ok(vec![Arc::new(inner.build()?)])
@@ -37,7 +48,7 @@ fn node(field: &NestedField) -> Result<Node> {
         }
         Type::Primitive(kind) => {
             let (physical, length, logical) = leaf(kind);
-            let mut builder = Node::primitive_type_builder(&field.name, physical).with_length(length);
+            let mut builder = Node::primitive_type_builder(name, physical).with_length(length);
             if let Some(LogicalType::Decimal { precision, scale }) = logical {
                 builder = builder.with_precision(precision).with_scale(scale);
             }

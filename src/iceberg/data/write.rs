@@ -5,7 +5,7 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::{
-    basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
+    basic::{Compression, GzipLevel, ZstdLevel},
     file::properties::{WriterProperties, WriterPropertiesBuilder},
 };
 
@@ -56,7 +56,7 @@ impl WriteSettings {
             keys.find(|key| metadata.text_property(key).is_some()).unwrap_or_default()
         };
         let size = |name, default: usize| Ok::<_, Error>(metadata.property(&key(name))?.unwrap_or(default).max(1));
-        let codec: String = metadata.property(&key("compression-codec"))?.unwrap_or_else(|| "gzip".to_owned());
+        let codec = metadata.property::<String>(&key("compression-codec"))?.as_deref().unwrap_or("gzip").to_lowercase();
         let level = metadata.property(&key("compression-level"))?;
         let row_group_bytes = size("row-group-size-bytes", 128 << 20)?;
         let builder = WriterProperties::builder()
@@ -71,15 +71,15 @@ impl WriteSettings {
 }
 
 fn compression(codec: &str, level: Option<i32>) -> Result<Compression> {
-    let unsigned = |default| level.map_or(default, i32::unsigned_abs);
     match codec {
         "uncompressed" | "none" => Ok(Compression::UNCOMPRESSED),
         "snappy" => Ok(Compression::SNAPPY),
-        "lz4" => Ok(Compression::LZ4),
-        "lz4_raw" => Ok(Compression::LZ4_RAW),
+        // Hadoop's LZ4 cannot decompress a page of over 256 KiB in one block, and one value can be longer than that.
+        "lz4" | "lz4_raw" => Ok(Compression::LZ4_RAW),
         "zstd" => ZstdLevel::try_new(level.unwrap_or(USUAL_ZSTD_LEVEL)).map(Compression::ZSTD),
-        "gzip" => GzipLevel::try_new(unsigned(6)).map(Compression::GZIP),
-        "brotli" => BrotliLevel::try_new(unsigned(1)).map(Compression::BROTLI),
+        "gzip" => GzipLevel::try_new(level.map_or(6, i32::unsigned_abs)).map(Compression::GZIP),
+        // Neither Spark nor Flink comes with Brotli.
+        "brotli" => ZstdLevel::try_new(USUAL_ZSTD_LEVEL).map(Compression::ZSTD),
         other => return Err(Error::unsupported(format!("the table's Parquet compression {other:?} is not supported"))),
     }
     .map_err(|error| Error::precondition(reason::BAD_PROPERTY, format!("the table's compression level: {error}")))

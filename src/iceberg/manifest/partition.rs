@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::avro::{Column, Record};
 use crate::{
     Error, Result,
-    iceberg::{Metadata, value::Value},
+    iceberg::{Metadata, escape, uuid_order, value::Value},
 };
 
 /// Equal for the files of one partition.
@@ -75,9 +75,14 @@ impl Spec {
     pub(super) fn columns(&self) -> Vec<Column<Partition>> {
         let columns = self.fields.iter().enumerate().map(|(position, field)| {
             let kind = field.kind.clone();
-            Column::optional(field.id, &avro_name(&field.name), avro_type(field), move |partition: &Partition| {
-                partition.values.get(position)?.as_ref().map(|value| to_avro(value, &kind))
-            })
+            Column::optional(
+                field.id,
+                &escape::for_avro(&field.name),
+                avro_type(field),
+                move |partition: &Partition| {
+                    partition.values.get(position)?.as_ref().map(|value| to_avro(value, &kind))
+                },
+            )
         });
         columns.collect()
     }
@@ -87,14 +92,32 @@ impl Spec {
         let summaries = self.fields.iter().enumerate().map(|(position, field)| {
             let values = partitions.clone().map(|partition| partition.values.get(position).and_then(Option::as_ref));
             let ordinary = values.clone().flatten().filter(|value| !value.is_nan());
+            let order = |value: &&'a Value| (uuid_bytes(field, value).and_then(uuid_order::as_java_orders), *value);
             FieldSummary {
                 contains_null: values.clone().any(|value| value.is_none()),
                 contains_nan: Some(values.flatten().any(Value::is_nan)),
-                lower_bound: ordinary.clone().min().map(|value| value.encode(&field.kind).into()),
-                upper_bound: ordinary.max().map(|value| value.encode(&field.kind).into()),
+                lower_bound: ordinary.clone().min_by_key(order).map(|value| value.encode(&field.kind).into()),
+                upper_bound: ordinary.max_by_key(order).map(|value| value.encode(&field.kind).into()),
             }
         });
         summaries.collect()
+    }
+
+    /// A manifest's summaries hold for every reader only if its partitions all give the same here.
+    pub(crate) fn uuid_signs(&self, partition: &Partition) -> Vec<(bool, bool)> {
+        let values = self.fields.iter().zip(&partition.values);
+        let uuids = values.filter(|(field, _)| field.kind == PrimitiveType::Uuid);
+        uuids
+            .map(|(field, value)| uuid_order::signs(uuid_bytes(field, value.as_ref()?)?))
+            .map(Option::unwrap_or_default)
+            .collect()
+    }
+}
+
+fn uuid_bytes<'a>(field: &PartitionField, value: &'a Value) -> Option<&'a [u8]> {
+    match value {
+        Value::Bytes(bytes) if field.kind == PrimitiveType::Uuid => Some(bytes),
+        _ => None,
     }
 }
 
@@ -156,14 +179,4 @@ fn avro_type(field: &PartitionField) -> Json {
             "logicalType": "decimal", "precision": precision, "scale": scale,
         }),
     }
-}
-
-/// Avro names are ASCII letters, digits and `_`, and start with no digit.
-fn avro_name(name: &str) -> String {
-    let escaped = name.chars().enumerate().map(|(position, letter)| match letter {
-        '0'..='9' if position == 0 => format!("_{letter}"),
-        _ if letter.is_ascii_alphanumeric() || letter == '_' => letter.to_string(),
-        _ => format!("_x{:X}", u32::from(letter)),
-    });
-    escaped.collect()
 }

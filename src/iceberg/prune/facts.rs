@@ -105,7 +105,8 @@ impl Facts {
         let [lower, upper] = [lower, upper].map(|bound| Value::decode(bound?, kind));
         // Old writers let a NaN spoil the bounds, and bounds in the wrong order were found by another order.
         let spoilt = lower.iter().chain(&upper).any(Value::is_nan) || (upper.is_some() && lower > upper);
-        if !spoilt {
+        // Nothing says in which of their two orders a writer compared UUIDs.
+        if !spoilt && (*kind != PrimitiveType::Uuid || lower == upper) {
             (self.lower, self.upper) = (lower, upper);
         }
     }
