@@ -10,6 +10,7 @@ mod neighbours;
 pub(crate) mod orphans;
 mod replacements;
 mod sweep;
+pub(crate) mod unnamed;
 mod unneeded;
 
 pub(crate) use expire::expire;

@@ -1,21 +1,24 @@
-//! What erasing adds to a delete: the equality deletes that hold a key go too, and the reply says what still has the rows.
+//! What erasing adds to a delete: delete files that hold a key or a row go too, and the reply says what still has them.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::{
     Affected, Plan,
     filter::{evaluate, matching_rows},
     plan::Erasure,
+    position_rows::may_hold_row,
     workers::reading_cost,
 };
 use crate::{
     Result,
     iceberg::{
         data::{DeletedKeys, HiddenRows, Positions},
-        manifest::{ContentFile, DataContentType, ManifestContentType, ManifestFile},
+        manifest::{ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile},
         prune::Condition,
         scan::{Listed, Pruning},
     },
@@ -39,10 +42,19 @@ impl Plan {
                 }
             }
         }
+        let mut position_deletes = Vec::new();
+        for manifest in self.scan.manifests.iter().filter(|manifest| manifest.content == ManifestContentType::Deletes) {
+            let holding = search.holding_rows(self.reader.table.entries(manifest).await?).await?;
+            let manifest: Arc<str> = manifest.manifest_path.as_str().into();
+            position_deletes.extend(holding.into_iter().map(|entry| Listed { manifest: manifest.clone(), entry }));
+        }
         let snapshots = search.snapshots().await?;
-        let uncovered = self.files_hidden_by(&equality_deletes, hidden).await?;
+        let uncovered = self.files_hidden_by(&[&equality_deletes[..], &position_deletes].concat(), hidden).await?;
         self.affected.extend(uncovered);
-        self.erasure = Some(Erasure { equality_deletes, snapshots });
+        let own = self.affected.iter().flat_map(|affected| &affected.file.own_deletes);
+        let leaving_anyway: HashSet<_> = own.map(|delete| delete.entry.file.key()).collect();
+        position_deletes.retain(|delete| !leaving_anyway.contains(&delete.entry.file.key()));
+        self.erasure = Some(Erasure { equality_deletes, position_deletes, snapshots });
         Ok(())
     }
 
@@ -55,17 +67,22 @@ impl Plan {
         let planned: HashSet<&str> = self.affected.iter().map(|affected| affected.file.file().path.as_str()).collect();
         let mut jobs = Vec::new();
         for file in self.reader.table.scan(&Condition::Constant(Some(true)), Pruning::Exact).await?.files {
-            let is_reached = file.deletes().any(|delete| leaving.contains(delete.file.path.as_str()));
-            if is_reached && !planned.contains(file.file().path.as_str()) {
+            let loses = |content| {
+                file.deletes()
+                    .any(|delete| delete.file.content == content && leaving.contains(delete.file.path.as_str()))
+            };
+            let (keys, positions) = (loses(DataContentType::EqualityDeletes), loses(DataContentType::PositionDeletes));
+            if (keys || positions) && !planned.contains(file.file().path.as_str()) {
                 let hidden = hidden.clone();
                 jobs.push((reading_cost(file.file()), async move {
                     let hidden = hidden.of(&file).await?;
-                    let by_keys = hidden.all.len() > hidden.by_position.len();
-                    Ok(by_keys.then(|| Arc::new(Affected::new(file, &Positions::new(), hidden, false))))
+                    let would_return = (keys && hidden.all.len() > hidden.by_position.len())
+                        || (positions && !hidden.by_position.is_empty());
+                    Ok(would_return.then(|| Arc::new(Affected::new(file, &Positions::new(), hidden, false))))
                 }));
             }
         }
-        Ok(self.workers.run("applying equality deletes", jobs).await?.into_iter().flatten().collect())
+        Ok(self.workers.run("applying deletes", jobs).await?.into_iter().flatten().collect())
     }
 }
 
@@ -104,6 +121,19 @@ impl<'a> Search<'a> {
         Ok(holds)
     }
 
+    /// The live position delete files among these that keep a copy of a matching row.
+    async fn holding_rows(&mut self, mut deletes: Vec<Entry>) -> Result<Vec<Entry>> {
+        let Plan { reader, filter, .. } = self.plan;
+        deletes.retain(|delete| delete.is_live() && delete.file.content == DataContentType::PositionDeletes);
+        let new: Vec<_> = deletes.iter().filter(|delete| !self.holds.contains_key(&delete.file.path)).collect();
+        let reads: Vec<_> = new.iter().map(|delete| may_hold_row(reader, &**filter, &delete.file)).collect();
+        let at_once = reader.table.storage.concurrency(&reader.table.location);
+        let answers: Vec<bool> = stream::iter(reads).buffered(at_once).try_collect().await?;
+        self.holds.extend(new.into_iter().map(|delete| delete.file.path.clone()).zip(answers));
+        deletes.retain(|delete| self.holds.get(&delete.file.path) == Some(&true));
+        Ok(deletes)
+    }
+
     async fn snapshots(&mut self) -> Result<Vec<i64>> {
         let table = &self.plan.reader.table;
         let mut snapshots: Vec<_> = table.metadata.snapshots().collect();
@@ -127,9 +157,11 @@ impl<'a> Search<'a> {
         let Plan { reader, filter, .. } = self.plan;
         let (path, mut holds) = (manifest.manifest_path.clone(), false);
         if manifest.content == ManifestContentType::Deletes {
-            for entry in reader.table.entries(&manifest).await? {
+            let entries = reader.table.entries(&manifest).await?;
+            for entry in &entries {
                 holds = holds || (entry.is_live() && self.holds_key(&entry.file).await?);
             }
+            holds = holds || !self.holding_rows(entries).await?.is_empty();
         } else {
             for file in reader.table.scan_manifests(vec![manifest], filter.condition(), Pruning::Exact).await?.files {
                 holds = match self.holds.get(&file.file().path) {

@@ -48,8 +48,16 @@ pub(super) fn removed_with(file: &ScanFile, action: Action) -> impl Iterator<Ite
 pub struct Erasure {
     /// The equality delete files that hold the key of an erased row. They leave the table.
     pub equality_deletes: Vec<Listed>,
+    /// The position delete files that hold a copy of an erased row, and do not leave with a data file anyway.
+    pub(crate) position_deletes: Vec<Listed>,
     /// The snapshots that physically hold a matching row or its key, oldest first.
     pub snapshots: Vec<i64>,
+}
+
+impl Erasure {
+    fn delete_files(&self) -> impl Iterator<Item = &Listed> {
+        self.equality_deletes.iter().chain(&self.position_deletes)
+    }
 }
 
 pub struct Plan {
@@ -74,10 +82,10 @@ impl Plan {
 
     pub fn removed(&self) -> Vec<Listed> {
         let with_files = self.affected.iter().flat_map(|affected| removed_with(&affected.file, affected.action));
-        with_files.chain(self.erasure.iter().flat_map(|erasure| erasure.equality_deletes.iter().cloned())).collect()
+        with_files.chain(self.erasure.iter().flat_map(Erasure::delete_files).cloned()).collect()
     }
 
     pub fn changes_nothing(&self) -> bool {
-        self.affected.is_empty() && self.erasure.as_ref().is_none_or(|erasure| erasure.equality_deletes.is_empty())
+        self.affected.is_empty() && self.erasure.as_ref().is_none_or(|erasure| erasure.delete_files().next().is_none())
     }
 }

@@ -14,10 +14,12 @@ use crate::{
         delete::{Action, Affected, Plan, Settings, Statement},
     },
     invocation::Invocation,
-    report::{Dataset, FileKind, FileRow, Part, Report},
+    report::{Dataset, FileKind, FileRow, Part, Report, sample},
 };
 
 const MAX_PARTS: usize = 64;
+/// Keeps a reply within the size of a gRPC message.
+const MAX_NAMED_FILES: usize = 1000;
 
 pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call: &Invocation) -> Result<Report> {
     statement.table.begin(&Invocation { dry_run: call.dry_run || request.validate_only, ..call.clone() }).await?;
@@ -58,6 +60,14 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
         ));
     }
     describe_erasure(&plan, &mut report);
+    if plan.erasure.is_some() {
+        match describe_leftovers(&plan, &mut report, call).await {
+            Err(error) if !call.dry_run => {
+                report.warn(format!("the erase is done, but orphan files could not be searched for the rows: {error}"));
+            }
+            outcome => outcome?,
+        }
+    }
     Ok(report)
 }
 
@@ -73,13 +83,17 @@ fn file_rows(plan: &Plan) -> Vec<FileRow> {
             format!("{verb}: {} of {} rows match", affected.matched.len(), file.rows - affected.hidden.all.len());
         FileRow { path: file.path.clone(), kind: FileKind::Data, size_bytes: file.size, reason }
     });
-    let keys = plan.erasure.iter().flat_map(|erasure| &erasure.equality_deletes).map(|delete| FileRow {
+    let deletes = plan.erasure.iter().flat_map(|erasure| {
+        let keys = erasure.equality_deletes.iter().map(|delete| (delete, "the key"));
+        keys.chain(erasure.position_deletes.iter().map(|delete| (delete, "a copy")))
+    });
+    let deletes = deletes.map(|(delete, what)| FileRow {
         path: delete.entry.file.path.clone(),
         kind: FileKind::Delete,
         size_bytes: delete.entry.file.size,
-        reason: "dropped: it holds the key of an erased row".to_owned(),
+        reason: format!("dropped: it holds {what} of an erased row"),
     });
-    data.chain(keys).collect()
+    data.chain(deletes).collect()
 }
 
 fn describe_erasure(plan: &Plan, report: &mut Report) {
@@ -87,6 +101,7 @@ fn describe_erasure(plan: &Plan, report: &mut Report) {
     report
         .detail("hidden_rows_erased", plan.affected.iter().map(|affected| affected.matched_hidden.len()).sum::<u64>());
     report.detail("equality_delete_files_dropped", erasure.equality_deletes.len());
+    report.detail("position_delete_files_dropped", erasure.position_deletes.len());
     erasure.snapshots.iter().for_each(|id| report.detail("held_by_snapshot", id));
     for (name, reference) in table.metadata.refs.iter().filter(|(name, _)| **name != table.branch) {
         if erasure.snapshots.contains(&reference.snapshot_id) {
@@ -100,6 +115,24 @@ fn describe_erasure(plan: &Plan, report: &mut Report) {
             erasure.snapshots.len()
         ));
     }
+}
+
+async fn describe_leftovers(plan: &Plan, report: &mut Report, call: &Invocation) -> Result<()> {
+    let leftovers = plan.leftovers(&call.control).await?;
+    leftovers.iter().take(MAX_NAMED_FILES).for_each(|file| report.detail("held_by_file", &file.location));
+    if !leftovers.is_empty() {
+        let described = leftovers.iter().map(|file| match &file.doubt {
+            Some(doubt) => format!("{} (not searched: {doubt})", file.location),
+            None => file.location.to_string(),
+        });
+        report.warn(format!(
+            "{} file(s) that no snapshot of this table names hold the rows, or may: {}; remove_orphan_files takes those \
+             in the table's directory once they are older than its older_than",
+            leftovers.len(),
+            sample(described)
+        ));
+    }
+    Ok(())
 }
 
 /// The visible rows that the delete would remove, with every column.
