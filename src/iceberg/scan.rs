@@ -7,14 +7,17 @@ use std::{
 };
 
 use ::iceberg::{metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH, spec::Transform};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-pub use super::prune::Pruning;
+pub use super::prune::judge::Pruning;
 use super::{
     Table,
     data::Reader,
     manifest::{ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, Partition, Spec, of_field},
-    prune::{Condition, Judge, Verdict},
+    prune::{
+        Condition,
+        judge::{Judge, Verdict},
+    },
 };
 use crate::{Error, Result};
 
@@ -145,7 +148,8 @@ impl Table {
             return Ok(Vec::new());
         }
         let reader = Reader::new(self)?;
-        let reads: Vec<_> = files.iter().map(|(spec, data)| judge.by_footer(&reader, spec, &data.entry.file)).collect();
+        let reads: Vec<_> =
+            files.iter().map(|(spec, data)| judge.by_footer(&reader, spec, &data.entry.file).boxed()).collect();
         let verdicts: Vec<_> =
             stream::iter(reads).buffered(self.storage.concurrency(&self.location)).try_collect().await?;
         Ok(files.into_iter().map(|(_, data)| data).zip(verdicts).collect())

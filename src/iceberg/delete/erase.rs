@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::{
     Affected, Plan,
@@ -126,7 +126,7 @@ impl<'a> Search<'a> {
         let Plan { reader, filter, .. } = self.plan;
         deletes.retain(|delete| delete.is_live() && delete.file.content == DataContentType::PositionDeletes);
         let new: Vec<_> = deletes.iter().filter(|delete| !self.holds.contains_key(&delete.file.path)).collect();
-        let reads: Vec<_> = new.iter().map(|delete| may_hold_row(reader, &**filter, &delete.file)).collect();
+        let reads: Vec<_> = new.iter().map(|delete| may_hold_row(reader, &**filter, &delete.file).boxed()).collect();
         let at_once = reader.table.storage.concurrency(&reader.table.location);
         let answers: Vec<bool> = stream::iter(reads).buffered(at_once).try_collect().await?;
         self.holds.extend(new.into_iter().map(|delete| delete.file.path.clone()).zip(answers));

@@ -1,6 +1,6 @@
 //! The files outside every snapshot that hold erased rows: what failed writes and unfinished expiries left.
 
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 
 use super::{
     Plan, RowFilter,
@@ -38,7 +38,7 @@ impl Plan {
         let jobs = files.into_iter().map(|file| {
             let (reader, filter) = (self.reader.clone(), self.filter.clone());
             (reading_cost(&ContentFile { size: file.size, ..ContentFile::default() }), async move {
-                let doubt = match examine(&reader, &*filter, &file).await {
+                let doubt = match examine(&reader, &*filter, &file).boxed().await {
                     Ok(Finding::Clean) => return Ok(None),
                     Err(error) if error.reason == reason::FILE_MISSING => return Ok(None),
                     Ok(Finding::Match) => None,

@@ -2,11 +2,9 @@
 
 mod condition;
 mod facts;
-mod judge;
+pub(crate) mod judge;
 #[cfg(test)]
 mod tests;
 
 pub use condition::{Comparison, Condition, Outcomes};
 pub use facts::{Evidence, Facts};
-pub use judge::Pruning;
-pub(crate) use judge::{Judge, Verdict};

@@ -72,3 +72,15 @@ def test_matching_rows_have_the_values_that_iceberg_reads(shop):
     ours = shop.sql(f"SELECT {cells} FROM `every_type$lakeside_matching_rows` {hint}")
     assert sorted(ours, key=str) == sorted(shop.sql(f"SELECT {cells} FROM every_type"), key=str)
     assert len(ours) == 2
+
+
+def test_a_preview_of_an_erase_gives_only_zeros_once_nothing_holds_the_rows(shop):
+    shop.sql("CREATE TABLE person (id INT)")
+    shop.sql("INSERT INTO person VALUES (1), (2)")
+    erase = "CALL sys.delete_from_dataset(`table` => 'test.person', delete_where => 'id = 1', erase => true{})"
+    preview = erase.format(", dry_run => true")
+    assert shop.column(preview) == shop.column(erase.format("")) == ["1"]
+    with pytest.raises(JavaError, match=r"still stored.*held_by_snapshot"):
+        shop.sql(preview)
+    shop.sql("CALL sys.expire_snapshots(`table` => 'test.person', retain_max => 1)")
+    assert (shop.column(preview), shop.column("SELECT id FROM person")) == (["0"], ["2"])

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,16 @@ class Spark:
         partitioned = f"PARTITIONED BY ({partitions})" if partitions else ""
         listed = ", ".join(f"'{key}'='{value}'" for key, value in {"format-version": "2", **properties}.items())
         self.sql(f"CREATE TABLE {table} ({columns}) USING iceberg {partitioned} TBLPROPERTIES ({listed})")
+
+    def declare(self, table: str, fields: Sequence[object], partitions: Sequence[object] = ()) -> None:
+        """Creates a table from the JSON of its fields, which may have types that Spark cannot declare."""
+        shutil.rmtree(self.path(table), ignore_errors=True)
+        schema, spec = {"type": "struct", "fields": fields}, {"spec-id": 0, "fields": partitions}
+        self.jvm.ask("create", location=self.path(table), schema=schema, spec=spec)
+
+    def set_properties(self, table: str, properties: Mapping[str, str]) -> None:
+        listed = ", ".join(f"'{key}'='{value}'" for key, value in properties.items())
+        self.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ({listed})")
 
     def path(self, table: str) -> Path:
         return self.warehouse / "test" / table.split("$")[0]

@@ -3,11 +3,16 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import org.apache.iceberg.DataFiles;
+import org.apache.iceberg.FileMetadata;
 import org.apache.iceberg.PartitionSpecParser;
+import org.apache.iceberg.RowDelta;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.SchemaParser;
+import org.apache.iceberg.Table;
 import org.apache.iceberg.expressions.Literal;
 import org.apache.iceberg.hadoop.HadoopTables;
+import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.types.Types;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -56,9 +61,27 @@ public final class SparkDriver {
                         .addColumn(text(request, "name"), Types.StringType.get(), Literal.of(text(request, "default")))
                         .commit();
                 return null;
+            case "add_file":
+                addFile(request);
+                return null;
             default:
                 throw new IllegalArgumentException("unknown request " + request);
         }
+    }
+
+    /** Commits a data or position delete file to an unpartitioned table, without statistics. */
+    private void addFile(JsonObject request) {
+        Table table = tables.load(text(request, "location"));
+        InputFile file = table.io().newInputFile(text(request, "path"));
+        long rows = request.get("rows").getAsLong();
+        RowDelta commit = table.newRowDelta();
+        if (request.get("deletes").getAsBoolean()) {
+            commit.addDeletes(FileMetadata.deleteFileBuilder(table.spec())
+                    .ofPositionDeletes().withInputFile(file).withRecordCount(rows).build());
+        } else {
+            commit.addRows(DataFiles.builder(table.spec()).withInputFile(file).withRecordCount(rows).build());
+        }
+        commit.commit();
     }
 
     private static String text(JsonObject request, String key) {
