@@ -22,7 +22,7 @@ pub(super) fn shared_bounds(lower: &[u8], upper: &[u8]) -> Option<(Vec<u8>, Vec<
     // With high halves that no value has, the low halves never decide.
     let (below, above) = (first.checked_sub(1)?, last.checked_add(1)?);
     let bound = |high: i64| [high.to_be_bytes(), [0; 8]].concat();
-    ((below < 0) == (above < 0)).then(|| (bound(below), bound(above)))
+    (first <= last && (below < 0) == (above < 0)).then(|| (bound(below), bound(above)))
 }
 
 #[cfg(test)]
@@ -38,6 +38,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         #[test]
         fn shared_bounds_enclose_every_value_in_both_orders(uuids in uuids()) {
             if let Some((lower, upper)) = shared_bounds(uuids.iter().min().unwrap(), uuids.iter().max().unwrap()) {
