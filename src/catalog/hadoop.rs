@@ -9,11 +9,11 @@ use async_trait::async_trait;
 
 use super::paimon_view;
 use crate::{
-    Error, ErrorKind, Result,
+    Error, Result,
     config::Metastore,
     error::reason,
     iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
-    storage::{Creation, Location, Storage},
+    storage::{CreateOutcome, Location, Storage},
 };
 
 const HINT: &str = "version-hint.text";
@@ -167,16 +167,10 @@ impl TableCatalog for HadoopTable {
         let mut logged = base.clone();
         logged.file = format!("{}/metadata/{}", base.location(), Location::parse(&base.file)?.name());
         let next = logged.apply(change, file.to_string())?;
-        let bytes = next.encode()?;
-        match self.storage.create(&file, bytes.clone()).await {
-            Ok(Creation::Created) => {}
-            Ok(Creation::Taken) => return Ok(CommitOutcome::Conflict),
-            Err(error) => match self.storage.read(&file).await {
-                Ok(Some(found)) if found == bytes => {}
-                Ok(Some(_)) => return Ok(CommitOutcome::Conflict),
-                Ok(None) if error.kind == ErrorKind::PermissionDenied => return Err(error),
-                Ok(None) | Err(_) => return Ok(CommitOutcome::Unknown(error)),
-            },
+        match self.storage.create_or_doubt(&file, next.encode()?).await? {
+            CreateOutcome::Created => {}
+            CreateOutcome::Taken => return Ok(CommitOutcome::Conflict),
+            CreateOutcome::Unknown(error) => return Ok(CommitOutcome::Unknown(error)),
         }
         if let Err(error) = self.tidy_after(base, &next, version).await {
             tracing::warn!(%error, "version {version} of {} landed, but tidying after it failed", self.directory);

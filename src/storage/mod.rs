@@ -2,8 +2,10 @@
 
 mod capabilities;
 mod cloud;
+mod create;
 mod delete;
 mod disk;
+mod failure;
 mod location;
 mod markers;
 mod observe;
@@ -12,7 +14,10 @@ mod page_cache;
 mod resend;
 mod upload;
 
+pub(crate) use create::CreateOutcome;
+pub use create::Creation;
 pub use delete::Deletion;
+pub use failure::failure;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Layer, Observer, observe};
 pub use upload::Upload;
@@ -26,10 +31,11 @@ use std::{
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, limit::LimitStore};
+use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, limit::LimitStore};
 
-use crate::{Error, ErrorKind, Result, config::CatalogConfig, error::reason};
+use crate::{Error, Result, config::CatalogConfig};
 use cloud::CloudSettings;
+use failure::unless_missing;
 
 const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
 
@@ -50,14 +56,6 @@ pub struct Listing {
     pub directories: Vec<Location>,
     /// Names on a disk that have a control character or are not UTF-8, with `?` for it. They cannot be opened.
     pub unspellable: Vec<String>,
-}
-
-#[must_use]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Creation {
-    Created,
-    /// The name holds other bytes.
-    Taken,
 }
 
 /// A file that is ready to be read.
@@ -212,30 +210,6 @@ impl Storage {
         let written = self.store(location)?.put(location.key(), bytes.into().into()).await;
         written.map(drop).map_err(|error| failure(error, "write", location))
     }
-
-    /// Writes a file only if the name is free. After an error the file may exist all the same.
-    ///
-    /// A cloud client resends, and its first attempt may have landed or still be on its way. So a name is taken only
-    /// if it holds other bytes, and a refusal is final only if nothing was resent.
-    pub async fn create(&self, location: &Location, bytes: impl Into<Bytes>) -> Result<Creation> {
-        let bytes: Bytes = bytes.into();
-        match self.store(location)?.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(Creation::Created),
-            Err(object_store::Error::AlreadyExists { .. }) if !location.capabilities().late_writes => {
-                Ok(Creation::Taken)
-            }
-            Err(error @ (object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. })) => {
-                match self.read(location).await {
-                    Ok(Some(found)) => Ok(if found == bytes { Creation::Created } else { Creation::Taken }),
-                    Ok(None) | Err(_) => Err(failure(error, "create", location)),
-                }
-            }
-            Err(error) if resend::was_resent(&error) => {
-                Err(Error { kind: ErrorKind::Unavailable, ..failure(error, "create", location) })
-            }
-            Err(error) => Err(failure(error, "create", location)),
-        }
-    }
 }
 
 pub fn cores() -> usize {
@@ -251,25 +225,6 @@ fn file_info(in_store_of: &Location, meta: ObjectMeta) -> FileInfo {
         modified: meta.last_modified.timestamp_millis(),
         e_tag: meta.e_tag,
     }
-}
-
-fn unless_missing<T>(result: object_store::Result<T>, action: &str, location: &Location) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        Err(error) => Err(failure(error, action, location)),
-    }
-}
-
-/// Sorts a store's error, as in `failure(error, "read", &location)`.
-pub fn failure(error: object_store::Error, action: &str, location: &Location) -> Error {
-    let (kind, reason) = match error {
-        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
-            (ErrorKind::PermissionDenied, reason::STORAGE_DENIED)
-        }
-        _ => (ErrorKind::Unavailable, reason::STORAGE_FAILED),
-    };
-    Error::new(kind, reason, format!("cannot {action} {location}: {error}"))
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use super::{
     Table, gate,
     roots::{LATEST, Root},
 };
-use crate::{Error, ErrorKind, Result, invocation::Invocation, report::Report, storage::Creation};
+use crate::{Error, ErrorKind, Result, invocation::Invocation, report::Report, storage::CreateOutcome};
 
 /// A commit whose outcome is unknown is an error of the kind `Unknown`.
 #[must_use]
@@ -73,28 +73,11 @@ async fn write(table: &Table, draft: &Draft) -> Result<Outcome> {
     {
         return Ok(Outcome::Lost);
     }
-    match table.storage.create(&draft.root.location, draft.root.snapshot.json.clone()).await {
-        Ok(Creation::Created) => Ok(Outcome::Landed),
-        Ok(Creation::Taken) => Ok(Outcome::Lost),
-        Err(error) => resolve(table, &draft.root, error).await,
+    match table.storage.create_or_doubt(&draft.root.location, draft.root.snapshot.json.clone()).await? {
+        CreateOutcome::Created => Ok(Outcome::Landed),
+        CreateOutcome::Taken => Ok(Outcome::Lost),
+        CreateOutcome::Unknown(error) => Err(Error::commit_unknown(&draft.root, &error)),
     }
-}
-
-/// Looks for a snapshot whose write reported an error.
-async fn resolve(table: &Table, root: &Root, error: Error) -> Result<Outcome> {
-    for wait in [0, 100, 400] {
-        tokio::time::sleep(Duration::from_millis(wait)).await;
-        match table.read_root(&root.location).await {
-            Ok(Some(found)) if found.is_same_commit(&root.snapshot) => return Ok(Outcome::Landed),
-            Ok(Some(_)) => return Ok(Outcome::Lost),
-            // A request to an object store that timed out may still be on its way.
-            Ok(None) if !table.location.capabilities().late_writes || error.kind == ErrorKind::PermissionDenied => {
-                return Err(error);
-            }
-            Ok(None) | Err(_) => {}
-        }
-    }
-    Err(Error::commit_unknown(root, &error))
 }
 
 /// The waits between attempts to commit, by the table's `commit.*` options.

@@ -185,13 +185,8 @@ pub(crate) async fn holding(
 
 /// Writes the tag if its name is free, and withdraws it if Java has removed its source meanwhile.
 pub(crate) async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
-    let bytes = file::bytes_of(tag);
-    match table.storage.create(&tag.location, bytes.clone()).await {
-        Ok(Creation::Created) => {}
-        Ok(Creation::Taken) => return Err(taken(tag)),
-        // Only the answer was lost. Failing now would leave a tag that nothing has checked or announced.
-        Err(_) if table.storage.read(&tag.location).await.is_ok_and(|found| found == Some(bytes)) => {}
-        Err(error) => return Err(error),
+    if table.storage.create(&tag.location, file::bytes_of(tag)).await? == Creation::Taken {
+        return Err(taken(tag));
     }
     if table.is_published(source).await? {
         return Ok(());
