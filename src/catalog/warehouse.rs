@@ -34,8 +34,17 @@ pub struct Catalog {
 
 impl Catalog {
     pub(super) fn new(entry: &CatalogEntry, layers: &[Layer]) -> Result<Self> {
+        let mut catalog = Self::on(Storage::new(&entry.common, layers)?, entry)?;
+        if !entry.common.read_only_storage.is_empty() {
+            let mut reader = Self::on(Storage::for_reading(&entry.common, layers)?, entry)?;
+            reader.config.storage.append(&mut reader.config.read_only_storage);
+            catalog.reader = Some(Box::new(reader));
+        }
+        Ok(catalog)
+    }
+
+    fn on(storage: Storage, entry: &CatalogEntry) -> Result<Self> {
         let config = &entry.common;
-        let storage = Storage::new(config, layers)?;
         let registry = connect::registry(&entry.kind, &storage)?;
         let warehouse = match config.warehouse.as_str() {
             // A REST server may know its warehouses by name.
@@ -44,11 +53,8 @@ impl Catalog {
             text => Location::parse_typed(text)?,
         };
         let external_locations = config.external_locations.iter().map(|text| Location::parse_typed(text));
-        let mut for_reading = entry.clone();
-        for_reading.common.storage.append(&mut for_reading.common.read_only_storage);
-        let reader = (!config.read_only_storage.is_empty()).then(|| Self::new(&for_reading, layers).map(Box::new));
         Ok(Self {
-            reader: reader.transpose()?,
+            reader: None,
             name: entry.name.clone(),
             config: config.clone(),
             warehouse,

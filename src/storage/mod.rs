@@ -12,6 +12,7 @@ mod observe;
 #[cfg(target_os = "linux")]
 mod page_cache;
 mod resend;
+mod settings;
 mod upload;
 
 pub(crate) use create::CreateOutcome;
@@ -34,8 +35,8 @@ use futures::{StreamExt, stream::BoxStream};
 use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, limit::LimitStore};
 
 use crate::{Error, Result, config::CatalogConfig};
-use cloud::CloudSettings;
 use failure::unless_missing;
+use settings::{CloudSettings, Keys};
 
 const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
 
@@ -98,8 +99,16 @@ impl fmt::Debug for Storage {
 impl Storage {
     /// The first layer is the innermost.
     pub fn new(config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
-        let settings = CloudSettings { keys: config.storage.clone(), ambient_credentials: config.ambient_credentials };
-        settings.validate()?;
+        Self::with_keys(config, vec![config.storage.clone()], layers)
+    }
+
+    /// With the catalog's `read_only_storage` laid over its `storage`.
+    pub(crate) fn for_reading(config: &CatalogConfig, layers: &[Layer]) -> Result<Self> {
+        Self::with_keys(config, vec![config.storage.clone(), config.read_only_storage.clone()], layers)
+    }
+
+    fn with_keys(config: &CatalogConfig, keys: Vec<Keys>, layers: &[Layer]) -> Result<Self> {
+        let settings = CloudSettings::new(keys, config.ambient_credentials)?;
         let max_requests = config.max_concurrent_requests.unwrap_or(DEFAULT_CONCURRENT_REQUESTS);
         if !(1..=65_536).contains(&max_requests) {
             return Err(Error::invalid("max_concurrent_requests must be between 1 and 65536"));
@@ -115,7 +124,7 @@ impl Storage {
         if let Some(store) = stores.get(location.store()) {
             return Ok(store.clone());
         }
-        let client = self.settings.connect(location.store()).map_err(|error| error.at(location))?;
+        let client = cloud::connect(&self.settings, location.store()).map_err(|error| error.at(location))?;
         let layered = self.layers.iter().fold(client, |store, layer| layer(store));
         let store: Arc<dyn ObjectStore> = Arc::new(LimitStore::new(layered, self.max_requests));
         stores.insert(location.store().clone(), store.clone());
