@@ -6,13 +6,13 @@ use object_store::{
     ObjectStore, RetryConfig, aws::AmazonS3Builder, azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder,
 };
 
-use super::{Backend, StoreId, disk::Disk, resend::ResendAfterReset, settings::CloudSettings};
+use super::{Backend, StoreId, disk::Disk, redact::redacted, resend::ResendAfterReset, settings::CloudSettings};
 use crate::{Error, Result};
 
 pub(super) fn connect(settings: &CloudSettings, store: &StoreId) -> Result<Arc<dyn ObjectStore>> {
     let authority = &store.authority;
     let retry = RetryConfig { retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
-    let unusable = |error| Error::invalid(format!("cannot set up storage for {authority}: {error}"));
+    let unusable = |error| Error::invalid(format!("cannot set up storage for {authority}: {}", redacted(&error)));
     Ok(match store.backend {
         Backend::S3 => {
             let builder = settings.s3()?.0.into_iter().fold(AmazonS3Builder::new(), |b, (k, v)| b.with_config(k, v));

@@ -1,6 +1,6 @@
 //! What a store's error means for the caller.
 
-use super::Location;
+use super::{Location, redact::redacted};
 use crate::{Error, ErrorKind, Result, error::reason};
 
 pub(super) fn unless_missing<T>(
@@ -23,5 +23,5 @@ pub fn failure(error: object_store::Error, action: &str, location: &Location) ->
         }
         _ => (ErrorKind::Unavailable, reason::STORAGE_FAILED),
     };
-    Error::new(kind, reason, format!("cannot {action} {location}: {error}"))
+    Error::new(kind, reason, format!("cannot {action} {location}: {}", redacted(&error)))
 }

@@ -11,6 +11,7 @@ mod markers;
 mod observe;
 #[cfg(target_os = "linux")]
 mod page_cache;
+mod redact;
 mod resend;
 mod settings;
 mod upload;
@@ -21,6 +22,7 @@ pub use delete::Deletion;
 pub use failure::failure;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Layer, Observer, observe};
+pub(crate) use redact::{HIDDEN, without_url_secrets};
 pub use upload::Upload;
 
 use std::{

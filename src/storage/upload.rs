@@ -53,7 +53,8 @@ impl Upload {
         if let (Err(_), Some(parts)) = (&outcome, &mut self.parts) {
             self.under_way.shutdown().await;
             if let Err(error) = parts.abort().await {
-                tracing::warn!(%error, "an unfinished upload of {} is left behind", self.location);
+                let error = failure(error, "abort the upload of", &self.location);
+                tracing::warn!(%error, "an unfinished upload is left behind");
             }
         }
         outcome
