@@ -1,12 +1,17 @@
 //! Deleting files, one at a time or in bulk.
 
-use std::{collections::HashSet, iter::Peekable};
+use std::{collections::HashSet, iter::Peekable, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
-use object_store::{ObjectStoreExt, path::Path};
+use object_store::{ObjectStore, path::Path};
 
-use super::{Backend, Location, Storage, cores, disk, failure, unless_missing};
-use crate::{Error, Result, invocation::Control};
+use super::{Backend, Location, Storage, cores, disk, failure, failure::asks_to_try_again};
+use crate::{Error, ErrorKind, Result, invocation::Control};
+
+/// For the files of a bulk delete that the store put off: 6 to 13 seconds in all.
+const WAITS: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6).with_jitter();
 
 /// What a bulk delete left undone. Every other file was removed.
 #[derive(Debug, Default)]
@@ -27,12 +32,25 @@ impl Deletion {
             None => Ok(()),
         }
     }
+
+    /// A denial outranks a passing failure, because sending the call again would not help.
+    fn note(&mut self, error: Error) {
+        let is_denial = error.kind == ErrorKind::PermissionDenied;
+        if self.first_error.as_ref().is_none_or(|first| is_denial && first.kind == ErrorKind::Unavailable) {
+            self.first_error = Some(error);
+        }
+    }
+
+    fn refuse(&mut self, file: Location, error: object_store::Error) {
+        self.note(failure(error, "delete", &file));
+        self.refused.push(file);
+    }
 }
 
 impl Storage {
     /// A file that is already gone counts as deleted.
     pub async fn delete(&self, location: &Location) -> Result<()> {
-        unless_missing(self.store(location)?.delete(location.key()).await, "delete", location).map(drop)
+        self.delete_batch(vec![location.clone()], &Control::default()).await.first_error.map_or(Ok(()), Err)
     }
 
     /// Deletes in no particular order. Files of one directory go fastest when they come together.
@@ -56,12 +74,12 @@ impl Storage {
         while let Some(outcome) = outcomes.next().await {
             all.missing.extend(outcome.missing);
             all.refused.extend(outcome.refused);
-            all.first_error = all.first_error.or(outcome.first_error);
+            outcome.first_error.into_iter().for_each(|error| all.note(error));
         }
         all
     }
 
-    async fn delete_batch(&self, batch: Vec<Location>, control: &Control) -> Deletion {
+    async fn delete_batch(&self, mut batch: Vec<Location>, control: &Control) -> Deletion {
         let Some(first) = batch.first() else {
             return Deletion::default();
         };
@@ -69,31 +87,23 @@ impl Storage {
             Ok(store) => store,
             Err(error) => return Deletion { refused: batch, first_error: Some(error), ..Deletion::default() },
         };
-        let keys: Vec<_> = batch.iter().map(|file| Ok(file.key().clone())).collect();
-        let outcomes: Vec<_> = store.delete_stream(stream::iter(keys).boxed()).collect().await;
-        control.advance(batch.len());
-        if outcomes.len() == batch.len() && outcomes.iter().all(Result::is_ok) {
-            return Deletion::default();
-        }
-
-        // An error need not say which file it concerns, so only what the store confirmed counts as done.
-        let (mut done, mut missing, mut error) = (HashSet::<Path>::new(), HashSet::<String>::new(), None);
-        for outcome in outcomes {
-            match outcome {
-                Ok(key) => done.extend([key]),
-                Err(object_store::Error::NotFound { path, .. }) => {
-                    missing.extend([path.trim_start_matches('/').to_owned()])
-                }
-                Err(other) => error = error.or(Some(other)),
+        let (count, mut waits, mut deletion) = (batch.len(), WAITS.build(), Deletion::default());
+        loop {
+            let put_off = delete_once(store.as_ref(), batch, &mut deletion).await;
+            let Some(wait) = waits.next().filter(|_| !put_off.is_empty()) else {
+                put_off.into_iter().for_each(|(file, error)| deletion.refuse(file, error));
+                break;
+            };
+            batch = put_off.into_iter().map(|(file, _)| file).collect();
+            control.cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+            if let Err(cancelled) = control.checkpoint() {
+                deletion.note(cancelled);
+                deletion.refused.extend(batch);
+                break;
             }
         }
-        let (missing, refused): (Vec<_>, Vec<_>) = batch
-            .into_iter()
-            .filter(|file| !done.contains(file.key()))
-            .partition(|file| missing.contains(file.key().as_ref()));
-        let unconfirmed = || object_store::Error::Generic { store: "storage", source: "no confirmation".into() };
-        let first_error = refused.first().map(|file| failure(error.unwrap_or_else(unconfirmed), "delete", file));
-        Deletion { missing, refused, first_error }
+        control.advance(count);
+        deletion
     }
 
     /// Removes a directory if it is empty, and says whether it did. Object stores have none to remove.
@@ -112,6 +122,53 @@ impl Storage {
             _ => Ok(()),
         }
     }
+}
+
+/// One bulk delete. Notes what it left undone, and returns the files that the store put off.
+async fn delete_once(
+    store: &dyn ObjectStore,
+    batch: Vec<Location>,
+    deletion: &mut Deletion,
+) -> Vec<(Location, object_store::Error)> {
+    let keys: Vec<_> = batch.iter().map(|file| Ok(file.key().clone())).collect();
+    let outcomes: Vec<_> = store.delete_stream(stream::iter(keys).boxed()).collect().await;
+    let is_in_order = outcomes.len() == batch.len()
+        && batch.iter().zip(&outcomes).all(|(file, outcome)| outcome.as_ref().ok().is_none_or(|key| key == file.key()));
+    let mut put_off = Vec::new();
+    if is_in_order {
+        for (file, outcome) in batch.into_iter().zip(outcomes) {
+            match outcome {
+                Ok(_) => {}
+                Err(object_store::Error::NotFound { .. }) => deletion.missing.push(file),
+                Err(error) if asks_to_try_again(&error) => put_off.push((file, error)),
+                Err(error) => deletion.refuse(file, error),
+            }
+        }
+        return put_off;
+    }
+
+    // The errors do not say which files they concern, so only what the store confirmed counts as done.
+    let (mut done, mut missing, mut error) = (HashSet::<Path>::new(), HashSet::<String>::new(), None);
+    for outcome in outcomes {
+        match outcome {
+            Ok(key) => done.extend([key]),
+            Err(object_store::Error::NotFound { path, .. }) => {
+                missing.extend([path.trim_start_matches('/').to_owned()])
+            }
+            Err(other) => error = error.or(Some(other)),
+        }
+    }
+    let (missing, refused): (Vec<_>, Vec<_>) = batch
+        .into_iter()
+        .filter(|file| !done.contains(file.key()))
+        .partition(|file| missing.contains(file.key().as_ref()));
+    if let Some(file) = refused.first() {
+        let unconfirmed = || object_store::Error::Generic { store: "storage", source: "no confirmation".into() };
+        deletion.note(failure(error.unwrap_or_else(unconfirmed), "delete", file));
+    }
+    deletion.missing.extend(missing);
+    deletion.refused.extend(refused);
+    put_off
 }
 
 /// The next files of one store, when `at_once` batches run side by side.

@@ -17,11 +17,36 @@ pub(super) fn unless_missing<T>(
 
 /// Sorts a store's error, as in `failure(error, "read", &location)`.
 pub fn failure(error: object_store::Error, action: &str, location: &Location) -> Error {
-    let (kind, reason) = match error {
-        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
-            (ErrorKind::PermissionDenied, reason::STORAGE_DENIED)
+    let message = format!("cannot {action} {location}: {}", redacted(&error));
+    match error {
+        _ if is_denied(&error) => Error::new(ErrorKind::PermissionDenied, reason::STORAGE_DENIED, message),
+        object_store::Error::InvalidPath { .. } => {
+            Error::unsupported(message).advise("Lakeside cannot address such a name; rename or remove the file")
         }
-        _ => (ErrorKind::Unavailable, reason::STORAGE_FAILED),
-    };
-    Error::new(kind, reason, format!("cannot {action} {location}: {}", redacted(&error)))
+        _ => Error::new(ErrorKind::Unavailable, reason::STORAGE_FAILED, message),
+    }
+}
+
+/// For a listing and for a bulk delete, the clients give the store's answer only in their message.
+fn is_denied(error: &object_store::Error) -> bool {
+    const STATUSES: [&str; 2] = ["non-2xx status code: 401 ", "non-2xx status code: 403 "];
+    match error {
+        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => true,
+        _ => {
+            has_code(error, &["AccessDenied", "AllAccessDisabled", "401", "403"])
+                || STATUSES.iter().any(|status| error.to_string().contains(status))
+        }
+    }
+}
+
+/// A bulk delete succeeded as a request, so the client did not resend it, but asks to try this one file again.
+pub(super) fn asks_to_try_again(error: &object_store::Error) -> bool {
+    has_code(error, &["SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout", "429", "500", "503"])
+}
+
+/// S3 answers for each file of a bulk delete with a name, and Azure with a status.
+fn has_code(error: &object_store::Error, codes: &[&str]) -> bool {
+    let text = error.to_string();
+    let code = text.strip_suffix(')').and_then(|text| text.rsplit_once("(code: "));
+    code.is_some_and(|(_, code)| codes.contains(&code))
 }
