@@ -48,7 +48,7 @@ impl Catalog {
         let registry = connect::registry(&entry.kind, &storage)?;
         let warehouse = match config.warehouse.as_str() {
             // A REST server may know its warehouses by name.
-            text if registry.is_some() => Location::parse(text).or_else(|_| Location::parse("/"))?,
+            text if registry.is_some() => Location::parse_normalised(text).or_else(|_| Location::parse("/"))?,
             "" => return Err(Error::invalid("`warehouse` is missing; give a directory or an object-store URI")),
             text => Location::parse_typed(text)?,
         };

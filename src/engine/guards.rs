@@ -114,7 +114,9 @@ pub(crate) fn check_member(catalog: &Catalog, table: &Location, context: &CallCo
 
 fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Location) -> bool) -> Result<()> {
     let expected = &context.expected_location;
-    if expected.is_empty() || fits(&Location::parse(expected).map_err(|error| error.at("expected_location"))?) {
+    if expected.is_empty()
+        || fits(&Location::parse_normalised(expected).map_err(|error| error.at("expected_location"))?)
+    {
         return Ok(());
     }
     Err(Error::precondition(

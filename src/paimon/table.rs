@@ -232,7 +232,9 @@ pub(super) async fn declared_external_paths(
         for (_, file) in schema_files(storage, directory).await? {
             let options = read_schema(storage, &file.location).await?.map(|schema| schema.options).unwrap_or_default();
             paths.extend(
-                keys.iter().flat_map(|key| options.external_paths(key)).filter_map(|path| Location::parse(path).ok()),
+                keys.iter()
+                    .flat_map(|key| options.external_paths(key))
+                    .filter_map(|path| Location::parse_normalised(path).ok()),
             );
         }
     }

@@ -30,8 +30,37 @@ pub struct Location {
 
 impl Location {
     /// Reads a URI or an absolute path. Nothing is percent-decoded, as in Hadoop.
+    ///
+    /// In an object store, `a//b` is one key to some writers and `a/b` to others, so it is refused.
     pub fn parse(text: &str) -> Result<Self> {
-        let invalid = |why: &str| Error::invalid(format!("cannot use the location {text:?}: {why}"));
+        let (store, key) = Self::split(text)?;
+        let key = key.trim_end_matches('/');
+        if store.backend != Backend::Local && (key.starts_with('/') || key.contains("//")) {
+            return Err(unusable(text, "it has an empty segment (`//`), which writers read in different ways"));
+        }
+        Self::of_segments(text, store, key.split('/').filter(|segment| !segment.is_empty()).collect())
+    }
+
+    /// Reads a directory as Paimon and Hadoop do, which drop empty segments and resolve `.` and `..` in the text.
+    pub(crate) fn parse_normalised(text: &str) -> Result<Self> {
+        let ((store, key), mut segments) = (Self::split(text)?, Vec::new());
+        for segment in key.split('/') {
+            match segment {
+                "" | "." => {}
+                ".." if segments.last().is_some_and(|last| *last != "..") => segments.truncate(segments.len() - 1),
+                name => segments.push(name),
+            }
+        }
+        Self::of_segments(text, store, segments)
+    }
+
+    /// Why a path in a store that we speak cannot be used, if it cannot.
+    pub(crate) fn check_spelling(text: &str) -> Result<()> {
+        if Self::split(text).is_ok() { Self::parse(text).map(drop) } else { Ok(()) }
+    }
+
+    fn split(text: &str) -> Result<(StoreId, &str)> {
+        let invalid = |why: &str| unusable(text, why);
         let (scheme, rest) = match text.split_once(":/") {
             Some((scheme, _)) if !scheme.contains('/') => (scheme, text.get(scheme.len() + 1..).unwrap_or_default()),
             _ if text.starts_with('/') => ("file", text),
@@ -54,15 +83,19 @@ impl Location {
             (_, "") => return Err(invalid("it names no bucket")),
             _ => {}
         }
-        let segments: Vec<&str> = key.split('/').filter(|segment| !segment.is_empty()).collect();
-        let key = Path::parse(segments.join("/")).map_err(|_| invalid("it has a `.`, `..` or a control character"))?;
-        Ok(Self { store: Arc::new(StoreId { backend, authority: authority.to_owned() }), key })
+        Ok((StoreId { backend, authority: authority.to_owned() }, key))
+    }
+
+    fn of_segments(text: &str, store: StoreId, segments: Vec<&str>) -> Result<Self> {
+        let key = Path::parse(segments.join("/"));
+        let key = key.map_err(|_| unusable(text, "it has a `.`, `..` or a control character"))?;
+        Ok(Self { store: Arc::new(store), key })
     }
 
     /// Like [`Location::parse`], for what a person typed: a path may be relative to the current directory.
     pub fn parse_typed(text: &str) -> Result<Self> {
         if text.contains(":/") && !text.starts_with(['/', '.']) {
-            return Self::parse(text);
+            return Self::parse_normalised(text);
         }
         let unusable = |error| Error::invalid(format!("cannot use the directory {text:?}: {error}"));
         let mut path = std::path::absolute(text).map_err(unusable)?;
@@ -133,6 +166,10 @@ impl Location {
     }
 }
 
+fn unusable(text: &str, why: &str) -> Error {
+    Error::invalid(format!("cannot use the location {text:?}: {why}"))
+}
+
 /// A local location prints as a plain absolute path, any other as a URI.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,6 +187,8 @@ impl fmt::Display for Location {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     fn at(text: &str) -> Location {
@@ -183,6 +222,33 @@ mod tests {
         assert!(Location::parse("/w/../etc").is_err());
         assert!(!at("/w/t2/f").is_inside(&table) && !table.is_inside(&table));
         assert_eq!(at("/w/t/a/f").relative_to(&table), Some("a/f"));
+    }
+
+    #[test]
+    fn a_key_that_a_client_would_change_is_refused_by_name() {
+        for text in ["s3://b/t//data", "s3://b//t", "gs://b/t/./f", "az://c/t/../f", "s3://b/t/f\n"] {
+            assert!(Location::parse(text).unwrap_err().message.contains(&format!("{text:?}")));
+            assert!(Location::check_spelling(text).is_err());
+        }
+        assert_eq!((at("s3://b/t//"), at("s3://b//")), (at("s3://b/t"), at("s3://b")));
+        assert!(Location::check_spelling("hdfs://nn/t//f").is_ok());
+    }
+
+    #[test]
+    fn a_directory_that_paimon_is_given_is_read_as_paimon_reads_it() {
+        assert_eq!(Location::parse_normalised("s3://b//x/./y/../data//").unwrap(), at("s3://b/x/data"));
+        assert!(Location::parse_normalised("s3://b/x/../../..").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_key_is_taken_as_written_or_not_at_all(key in "(a|é|/|\\.|%2F|%2E|#|\\?|\\+| |\\\\|\t){0,8}") {
+            if let Ok(location) = Location::parse(&format!("s3://b/{key}")) {
+                prop_assert_eq!(location.key().as_ref(), key.trim_end_matches('/'));
+            }
+        }
     }
 
     #[test]

@@ -76,8 +76,8 @@ fn may_be_orphan(table: &Table, file: &FileInfo) -> bool {
     };
     let is_visible = |part: &str| !part.starts_with(['_', '.']) || is_partition(part) || is_staged(part);
     // An empty object may be what marks a directory.
-    let may_be_marker =
-        file.size == 0 && !file.location.capabilities().directories && !file.location.name().contains('.');
+    let is_like_a_directory = !file.location.name().contains('.') || is_partition(file.location.name());
+    let may_be_marker = file.size == 0 && !file.location.capabilities().directories && is_like_a_directory;
     let path = file.location.relative_to(&table.location);
     path.is_some_and(|path| path.split('/').all(is_visible)) && file.location.name() != VERSION_HINT && !may_be_marker
 }

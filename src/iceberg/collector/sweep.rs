@@ -22,6 +22,7 @@ pub(crate) fn check_confined(table: &Table, candidates: &Candidates) -> Result<(
     if let Some(file) = candidates.files.keys().find(is_version) {
         return Err(Error::corrupt(format!("a snapshot names {file} as its own, but that is the table's metadata")));
     }
+    candidates.out_of_reach.iter().try_for_each(|path| Location::check_spelling(path))?;
     let mut bounds = Bounds::of(table.external_locations.iter().chain([&table.location]));
     let outside = candidates.files.keys().find(|file| !bounds.contain(file)).map(Location::to_string);
     match outside.as_ref().or(candidates.out_of_reach.iter().next()) {

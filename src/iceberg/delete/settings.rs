@@ -2,7 +2,7 @@
 
 use ::iceberg::spec::FormatVersion;
 
-use crate::{Error, Result, error::reason, iceberg::Table};
+use crate::{Error, Result, error::reason, iceberg::Table, storage::Location};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Settings {
@@ -27,6 +27,9 @@ impl Settings {
         }
         if metadata.text_property("encryption.key-id").is_some() {
             return Err(Error::unsupported("the table is encrypted (encryption.key-id), which is not supported"));
+        }
+        for key in ["write.data.path", "write.metadata.path"] {
+            metadata.text_property(key).map_or(Ok(()), Location::check_spelling).map_err(|error| error.at(key))?;
         }
         if metadata.refs.get(&table.branch).is_some_and(|reference| !reference.is_branch()) {
             return Err(Error::invalid(format!(

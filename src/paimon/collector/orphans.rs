@@ -253,7 +253,8 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
     let (mut allowed, neighbours) = tokio::try_join!(allowed_external_locations(table), neighbours(table))?;
     let mut directories = Vec::new();
     for text in declared {
-        let path = Location::parse(text).map_err(|error| Error::unsupported(error.message).at(DATA_PATHS[0]))?;
+        let path =
+            Location::parse_normalised(text).map_err(|error| Error::unsupported(error.message).at(DATA_PATHS[0]))?;
         let overlaps = |other: &Location| *other == path || other.is_inside(&path) || path.is_inside(other);
         if let Some((neighbour, _)) = neighbours.iter().find(|(_, paths)| paths.iter().any(overlaps)) {
             report.warn(format!(

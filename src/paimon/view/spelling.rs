@@ -51,7 +51,7 @@ impl Spelling {
     }
 
     pub(crate) fn place(&self, directory: &Location) -> Place {
-        match Location::parse(&self.spell(directory)) {
+        match Location::parse_normalised(&self.spell(directory)) {
             Ok(named) if named == *directory => Place::Same,
             Ok(named) if !named.capabilities().mounted && !directory.capabilities().mounted => {
                 // An Azure container goes with or without its account.
