@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     Error, Result,
     error::reason,
-    storage::{Creation, FileInfo, Location, Storage},
+    storage::{Creation, FileInfo, Location, Storage, is_staged},
 };
 
 pub(crate) const DIRECTORY: &str = "_lakeside";
@@ -71,6 +71,11 @@ impl<'a> Journal<'a> {
         }
         Ok(entries)
     }
+}
+
+/// Whether a path below a table is what a crash left of a record that was being written.
+pub(crate) fn is_staged_record(path: &str) -> bool {
+    path.split('/').next() == Some(DIRECTORY) && path.rsplit('/').next().is_some_and(is_staged)
 }
 
 pub(crate) fn encode(body: &impl Serialize) -> Result<Vec<u8>> {

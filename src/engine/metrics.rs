@@ -51,12 +51,12 @@ impl Observer for StorageMetrics {
     }
 
     fn failed(&self, operation: &'static str, error: &object_store::Error) {
-        use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Precondition, Unauthenticated};
+        use object_store::Error::{AlreadyExists, NotFound, Precondition};
         let cause = match error {
             // Looking for a file that need not exist is routine.
             NotFound { .. } => return,
             AlreadyExists { .. } | Precondition { .. } => "conflict",
-            PermissionDenied { .. } | Unauthenticated { .. } => "denied",
+            _ if storage::is_denied(error) => "denied",
             _ => "failed",
         };
         self.errors.get_or_create(&[("operation", operation), ("cause", cause)]).inc();

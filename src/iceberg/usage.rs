@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Result,
     report::{Dataset, Holder, Usage},
-    storage::Location,
+    storage::{Location, is_staged},
 };
 
 pub(crate) async fn storage(table: &Table) -> Result<Dataset> {
@@ -56,7 +56,9 @@ pub(crate) async fn storage(table: &Table) -> Result<Dataset> {
     while let Some(file) = files.try_next().await? {
         let path = file.location.relative_to(&table.location).unwrap_or_default();
         let is_hidden = path.split('/').any(|part| part.starts_with(['.', '_']) && !part.contains('='));
-        let is_other = is_hidden || versions.contains(&file.location) || path == "metadata/version-hint.text";
+        let is_other = (is_hidden && !is_staged(file.location.name()))
+            || versions.contains(&file.location)
+            || path == "metadata/version-hint.text";
         let unneeded = if is_other { Holder::Other } else { Holder::Orphans };
         usage.add(kept.remove(&file.location).unwrap_or(unneeded), file.size);
     }

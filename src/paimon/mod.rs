@@ -13,6 +13,7 @@ pub mod reader;
 pub mod records;
 mod rollback;
 pub mod roots;
+mod staged;
 pub mod state;
 mod table;
 pub mod view;

@@ -32,6 +32,6 @@ impl Location {
 
     /// The path under which the operating system knows it, if its store is mounted.
     pub(crate) fn disk_path(&self) -> Option<std::path::PathBuf> {
-        self.capabilities().mounted.then(|| super::disk::file_path(self.key()))
+        self.capabilities().mounted.then(|| super::directory::file_path(self.key()))
     }
 }

@@ -1,13 +1,11 @@
 //! The local file system as an `ObjectStore` whose writes are durable and whose deletes go in batches.
 
 use std::{
-    ffi::OsString,
     fmt, fs,
     io::{self, Read, Write},
     ops::Range,
-    os::fd::OwnedFd,
-    path::{Path as FilePath, PathBuf},
-    time::{SystemTime, UNIX_EPOCH},
+    os::{fd::OwnedFd, unix::fs::FileExt},
+    path::Path as FilePath,
 };
 
 use async_trait::async_trait;
@@ -15,12 +13,12 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
-    local::LocalFileSystem,
-    path::{Path, PathPart},
+    PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart, local::LocalFileSystem,
+    path::Path,
 };
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::directory::{file_path, list_directory, object_meta, walk};
 #[cfg(target_os = "linux")]
 use super::page_cache::PageCache;
 
@@ -28,8 +26,6 @@ use super::page_cache::PageCache;
 const SMALL_FILE: u64 = 256 << 10;
 /// The most files that one trip to the blocking pool unlinks.
 pub(crate) const UNLINK_BATCH: usize = 4000;
-/// Marks a listed name that no key can spell. It is a noncharacter, so no real name has it.
-pub(crate) const UNSPELLABLE: char = '\u{ffff}';
 
 #[derive(Debug, Default)]
 pub(crate) struct Disk {
@@ -42,10 +38,6 @@ impl fmt::Display for Disk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Disk")
     }
-}
-
-pub(crate) fn file_path(key: &Path) -> PathBuf {
-    format!("/{key}").into()
 }
 
 fn failure(key: &Path, source: io::Error) -> Error {
@@ -66,23 +58,16 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&key).map_err(|error| failure(&key, error))).await?
 }
 
-fn object_meta(location: Path, metadata: &fs::Metadata) -> io::Result<ObjectMeta> {
-    let modified: SystemTime = metadata.modified()?;
-    let nanos = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-    let inode = std::os::unix::fs::MetadataExt::ino(metadata);
-    Ok(ObjectMeta {
-        location,
-        last_modified: modified.into(),
-        size: metadata.len(),
-        e_tag: Some(format!("{inode:x}-{nanos:x}-{:x}", metadata.len())),
-        version: None,
-    })
-}
-
 fn whole_file(bytes: Vec<u8>, meta: ObjectMeta) -> GetResult {
     let range = 0..bytes.len() as u64;
     let payload = GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed());
     GetResult { payload, meta, range, attributes: Default::default() }
+}
+
+/// Whether a name is of the kind that [`write_durably`] stages under, which a crash can leave. Paimon's are alike.
+pub(crate) fn is_staged(name: &str) -> bool {
+    let id = name.strip_suffix(".tmp").and_then(|stem| stem.rsplit('.').next());
+    name.starts_with('.') && id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
 }
 
 /// Stages the bytes under a name that Paimon's listings ignore, syncs them, then publishes them.
@@ -139,30 +124,28 @@ fn unlink_all(keys: Vec<Path>) -> Vec<Result<Path>> {
     keys.into_iter().map(outcome).collect()
 }
 
-/// A listed name as a key can hold it.
-fn spelling(name: OsString) -> String {
-    let spell = |c: char| if c.is_ascii_control() { UNSPELLABLE } else { c };
-    match name.into_string() {
-        Ok(name) if !name.bytes().any(|byte| byte.is_ascii_control()) => name,
-        Ok(name) => name.chars().map(spell).collect(),
-        Err(name) => name.to_string_lossy().chars().map(spell).chain([UNSPELLABLE]).collect(),
-    }
+fn read_ranges(key: &Path, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+    let file = fs::File::open(file_path(key))?;
+    let size = file.metadata()?.len();
+    let read = |range: &Range<u64>| {
+        // A damaged footer can ask for any range.
+        if range.start > range.end || range.end > size {
+            return Err(io::Error::other(format!("bytes {range:?} are not within its {size} bytes")));
+        }
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
+    };
+    ranges.iter().map(read).collect()
 }
 
-fn list_directory(key: &Path) -> io::Result<ListResult> {
-    let mut result = ListResult { common_prefixes: Vec::new(), objects: Vec::new() };
-    for entry in fs::read_dir(file_path(key))? {
-        let entry = entry?;
-        let child = key.clone().join(PathPart::parse(&spelling(entry.file_name())).map_err(io::Error::other)?);
-        let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
-        match metadata {
-            Ok(metadata) if metadata.is_dir() => result.common_prefixes.push(child),
-            Ok(metadata) => result.objects.push(object_meta(child, &metadata)?),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
-        }
+/// The directories that a recursive listing has yet to read, and where it began.
+type Walk = (Vec<Path>, Path);
+
+async fn next_files((mut pending, root): Walk) -> Result<Option<(Vec<ObjectMeta>, Walk)>> {
+    if pending.is_empty() {
+        return Ok(None);
     }
-    Ok(result)
+    blocking(&root, move |root| Ok(Some((walk(&mut pending)?, (pending, root.clone()))))).await
 }
 
 #[async_trait]
@@ -222,7 +205,8 @@ impl ObjectStore for Disk {
     }
 
     async fn get_ranges(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.plain.get_ranges(key, ranges).await
+        let ranges = ranges.to_vec();
+        blocking(key, move |key| read_ranges(key, &ranges)).await
     }
 
     fn delete_stream(&self, keys: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
@@ -234,7 +218,11 @@ impl ObjectStore for Disk {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.plain.list(prefix)
+        let root = prefix.cloned().unwrap_or_default();
+        stream::try_unfold((vec![root.clone()], root), next_files)
+            .map_ok(|files| stream::iter(files).map(Ok))
+            .try_flatten()
+            .boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

@@ -28,7 +28,7 @@ pub fn failure(error: object_store::Error, action: &str, location: &Location) ->
 }
 
 /// For a listing and for a bulk delete, the clients give the store's answer only in their message.
-fn is_denied(error: &object_store::Error) -> bool {
+pub(crate) fn is_denied(error: &object_store::Error) -> bool {
     const STATUSES: [&str; 2] = ["non-2xx status code: 401 ", "non-2xx status code: 403 "];
     match error {
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => true,

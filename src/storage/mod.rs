@@ -4,6 +4,7 @@ mod capabilities;
 mod cloud;
 mod create;
 mod delete;
+mod directory;
 mod disk;
 mod failure;
 mod location;
@@ -14,12 +15,16 @@ mod page_cache;
 mod redact;
 mod resend;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub(crate) use create::CreateOutcome;
 pub use create::Creation;
 pub use delete::Deletion;
+pub(crate) use disk::is_staged;
 pub use failure::failure;
+pub(crate) use failure::is_denied;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Layer, Observer, observe};
 pub(crate) use redact::{HIDDEN, without_url_secrets};
@@ -37,6 +42,7 @@ use futures::{StreamExt, stream::BoxStream};
 use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, limit::LimitStore};
 
 use crate::{Error, Result, config::CatalogConfig};
+use directory::UNSPELLABLE;
 use failure::unless_missing;
 use settings::{CloudSettings, Keys};
 
@@ -194,9 +200,9 @@ impl Storage {
         let mut listing = Listing::default();
         let mut is_spelt = |location: &Location| {
             let name = location.name();
-            listing.unspellable.extend(name.contains(disk::UNSPELLABLE).then(|| name.replace(disk::UNSPELLABLE, "?")));
+            listing.unspellable.extend(name.contains(UNSPELLABLE).then(|| name.replace(UNSPELLABLE, "?")));
             // Hadoop marks a directory on S3 with an empty object of the directory's own name.
-            !name.contains(disk::UNSPELLABLE) && location != directory
+            !name.contains(UNSPELLABLE) && location != directory
         };
         let files = listed.objects.into_iter().map(|meta| file_info(directory, meta));
         listing.files = files.filter(|file| is_spelt(&file.location)).collect();
@@ -235,46 +241,5 @@ fn file_info(in_store_of: &Location, meta: ObjectMeta) -> FileInfo {
         size: meta.size,
         modified: meta.last_modified.timestamp_millis(),
         e_tag: meta.e_tag,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn disk() -> (tempfile::TempDir, Storage, Location) {
-        let folder = tempfile::tempdir().unwrap();
-        let root = Location::parse(folder.path().to_str().unwrap()).unwrap();
-        (folder, Storage::new(&CatalogConfig::default(), &[]).unwrap(), root)
-    }
-
-    #[tokio::test]
-    async fn create_never_replaces_and_leaves_no_staging_file() {
-        let (_folder, storage, root) = disk();
-        let file = root.join("k=a%3Ab/f").unwrap();
-        assert_eq!(storage.create(&file, "one").await.unwrap(), Creation::Created);
-        assert_eq!(storage.create(&file, "two").await.unwrap(), Creation::Taken);
-        assert_eq!(storage.read(&file).await.unwrap().unwrap(), "one");
-        storage.put(&file, "three").await.unwrap();
-        let listed = storage.list(&file.parent().unwrap()).await.unwrap().files;
-        assert_eq!(listed.iter().map(|file| (file.location.name(), file.size)).collect::<Vec<_>>(), [("f", 5)]);
-    }
-
-    #[tokio::test]
-    async fn bulk_delete_tells_missing_from_refused() {
-        let (_folder, storage, root) = disk();
-        let [there, gone, folder] = ["a/there", "b/gone", "a"].map(|name| root.join(name).unwrap());
-        storage.put(&there, "x").await.unwrap();
-        let deletion = storage.delete_all([there.clone(), gone.clone(), folder.clone()], &Default::default()).await;
-        assert_eq!((deletion.missing, deletion.refused), (vec![gone], vec![folder]));
-        assert!(deletion.first_error.is_some());
-        assert_eq!(storage.read(&there).await.unwrap(), None);
-    }
-
-    #[test]
-    fn a_misspelt_storage_key_is_refused() {
-        let mut config = CatalogConfig::default();
-        config.storage.insert("aws_acess_key_id".into(), Default::default());
-        assert!(Storage::new(&config, &[]).unwrap_err().message.contains("aws_acess_key_id"));
     }
 }

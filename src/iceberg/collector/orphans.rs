@@ -15,8 +15,9 @@ use crate::{
     Result,
     iceberg::Table,
     invocation::Invocation,
+    journal,
     report::{FileKind, Report, sample},
-    storage::{FileInfo, Location},
+    storage::{FileInfo, Location, is_staged},
     sweep::Bounds,
 };
 
@@ -79,19 +80,16 @@ fn may_be_orphan(table: &Table, file: &FileInfo) -> bool {
     let is_like_a_directory = !file.location.name().contains('.') || is_partition(file.location.name());
     let may_be_marker = file.size == 0 && !file.location.capabilities().directories && is_like_a_directory;
     let path = file.location.relative_to(&table.location);
-    path.is_some_and(|path| path.split('/').all(is_visible)) && file.location.name() != VERSION_HINT && !may_be_marker
-}
-
-/// What a crash leaves of one of our own local writes.
-fn is_staged(name: &str) -> bool {
-    let id = name.strip_suffix(".tmp").and_then(|stem| stem.rsplit('.').next());
-    name.starts_with('.') && id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+    path.is_some_and(|path| path.split('/').all(is_visible) || journal::is_staged_record(path))
+        && file.location.name() != VERSION_HINT
+        && !may_be_marker
 }
 
 /// Nothing refers to an orphan, so its name is all there is to go by.
 fn kind_of(file: &Location) -> FileKind {
     let (name, is_metadata) = (file.name(), file.parent().is_some_and(|directory| directory.name() == "metadata"));
-    match name.rsplit('.').next() {
+    // An upload to a disk is staged as `<name>#1`.
+    match name.rsplit('.').next().and_then(|ending| ending.split('#').next()) {
         _ if is_table_metadata(name) => FileKind::Metadata,
         Some("avro") if is_metadata && name.starts_with("snap-") => FileKind::ManifestList,
         Some("avro") if is_metadata => FileKind::Manifest,

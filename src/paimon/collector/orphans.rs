@@ -185,6 +185,7 @@ impl Listed<'_> {
                 self.add(&file, kind.unwrap_or_else(|| manifest_kind(file.location.name())))?;
             }
         }
+        table.staged_files().await?.iter().try_for_each(|file| self.add(file, FileKind::Other))?;
         for branch in table.branches().await? {
             for kind in [RootKind::Snapshot, RootKind::Changelog] {
                 let prefix = format!("{}-", kind.name());
