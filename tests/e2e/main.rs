@@ -17,4 +17,5 @@ mod replay;
 mod row_delete;
 mod security;
 mod simulation;
+mod stores;
 mod support;

@@ -28,10 +28,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Fault:
-    """Answers with `status`, or resets the connection if there is none."""
+    """Answers with `status` and `body`, by default S3's error for it. Without a status, it resets the connection."""
 
     status: int | None = None
     after_effect: bool = False
+    body: str | None = None
 
 
 TRANSIENT = [Fault(503), Fault(500), Fault(), Fault(500, after_effect=True), Fault(after_effect=True)]
@@ -121,6 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
             self.close_connection = True
+        elif fault.body is not None:
+            self._answer(fault.status, [], fault.body.encode())
         else:
             error = f"<Error><Code>{_S3_ERROR_CODES[fault.status]}</Code><Message>injected</Message></Error>"
             self._answer(fault.status, [], error.encode())

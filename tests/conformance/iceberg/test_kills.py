@@ -39,8 +39,11 @@ def unreferenced(spark):
     """Spark's view of what no snapshot needs. It passes over hidden files, so our staged writes are added."""
     arguments = f"table => 'test.{TABLE}', dry_run => true"
     found = {path.removeprefix("file:") for path in spark.column(f"CALL system.remove_orphan_files({arguments})")}
-    files = (file for file in spark.files(TABLE) if "_lakeside" not in file.parts)
-    return {file for file in files if str(file) in found or file.suffix == ".tmp"}
+    return {
+        file
+        for file in spark.files(TABLE)
+        if file.suffix == ".tmp" or (str(file) in found and "_lakeside" not in file.parts)
+    }
 
 
 def kill_after(spark, statement, changes, chance):
