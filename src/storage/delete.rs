@@ -10,7 +10,7 @@ use super::{Backend, Location, Storage, cores, disk, failure, failure::asks_to_t
 use crate::{Error, ErrorKind, Result, invocation::Control};
 
 /// For the files of a bulk delete that the store put off: 6 to 13 seconds in all.
-const WAITS: ExponentialBuilder =
+pub(super) const WAITS: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6).with_jitter();
 
 /// What a bulk delete left undone. Every other file was removed.

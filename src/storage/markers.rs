@@ -1,8 +1,9 @@
 //! The empty objects with which Hadoop and other tools mark a directory on an object store.
 
+use backon::Retryable;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::{FileInfo, Location, Storage, unless_missing};
+use super::{FileInfo, Location, Storage, delete::WAITS, failure, failure::asks_to_try_again};
 use crate::Result;
 
 impl FileInfo {
@@ -29,8 +30,12 @@ impl Storage {
             return Ok(());
         }
         // Both spellings go in one request: the S3 client looks up a refused key without its final `/`.
-        let keys = [directory.key().clone().join(""), directory.key().clone()];
-        let outcomes: Vec<_> = self.store(directory)?.delete_stream(stream::iter(keys.map(Ok)).boxed()).collect().await;
-        outcomes.into_iter().try_for_each(|outcome| unless_missing(outcome, "delete", directory).map(drop))
+        let (store, keys) = (self.store(directory)?, [directory.key().clone().join(""), directory.key().clone()]);
+        let delete = || async {
+            let outcomes: Vec<_> = store.delete_stream(stream::iter(keys.clone().map(Ok)).boxed()).collect().await;
+            let mut errors = outcomes.into_iter().filter_map(Result::err);
+            errors.find(|error| !matches!(error, object_store::Error::NotFound { .. })).map_or(Ok(()), Err)
+        };
+        delete.retry(WAITS).when(asks_to_try_again).await.map_err(|error| failure(error, "delete", directory))
     }
 }
