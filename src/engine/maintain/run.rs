@@ -77,30 +77,12 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     // A name that is a table of each format is one row, which fails when it is opened.
     tables.dedup_by(|a, b| a.0 == b.0);
 
-    let unmatched = |pattern: &&Pattern| !tables.iter().any(|(name, ..)| pattern.matches(name));
-    let no_match = |what: &str, pattern: &Pattern| {
-        let names: Vec<String> = tables.iter().map(|(name, ..)| name.qualified()).collect();
-        let advice = match pattern.has_wildcard() {
-            true => "; `lakeside list tables` shows those there are".to_owned(),
-            false => did_you_mean(&pattern.text, names.iter().map(String::as_str)),
-        };
-        let message =
-            format!("the {what} {:?} matches no table of catalog {}{advice}", pattern.text, call.catalog.name);
-        Error::not_found(reason::NO_TABLE_MATCHES, message)
-    };
-    if let Some(pattern) = rules.patterns.iter().find(unmatched) {
-        return Err(no_match("pattern", pattern));
-    }
-    // A misspelt name would leave unprotected the very table that it was meant to protect.
-    for exclusion in rules.exclusions.iter().filter(unmatched) {
-        if !exclusion.has_wildcard() {
-            return Err(no_match("exclusion", exclusion).at("among the databases of this run"));
-        }
-        report.warn(format!("the exclusion {:?} matches no table of this run", exclusion.text));
-    }
-
-    let any = |patterns: &[Pattern], name: &TableName| patterns.iter().any(|pattern| pattern.matches(name));
-    tables.retain(|(name, ..)| any(&rules.patterns, name) && !any(&rules.exclusions, name));
+    let names: Vec<&TableName> = tables.iter().map(|(name, ..)| name).collect();
+    check_patterns(rules, &call.catalog.name, &names, report)?;
+    tables.retain(|(name, ..)| {
+        rules.patterns.iter().any(|pattern| pattern.matches(name))
+            && !rules.exclusions.iter().any(|exclusion| exclusion.protects(name))
+    });
     if tables.is_empty() {
         return Err(Error::not_found(reason::NO_TABLE_MATCHES, "every table that matches is also excluded"));
     }
@@ -108,4 +90,40 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());
     locations.try_for_each(|location| guards::check_member(call.catalog, location, &call.invocation.context))?;
     Ok(tables.into_iter().map(|(name, format, _)| (name, format)).collect())
+}
+
+/// Each pattern and exclusion should find something among `tables`.
+fn check_patterns(rules: &Rules, catalog: &str, tables: &[&TableName], report: &mut Report) -> Result<()> {
+    let no_match = |what: &str, pattern: &Pattern| {
+        let names: Vec<String> = tables.iter().map(|name| name.qualified()).collect();
+        let advice = match pattern.has_wildcard() {
+            true => "; `lakeside list tables` shows those there are".to_owned(),
+            false => did_you_mean(&pattern.text, names.iter().map(String::as_str)),
+        };
+        let message = format!("the {what} {:?} matches no table of catalog {catalog}{advice}", pattern.text);
+        Error::not_found(reason::NO_TABLE_MATCHES, message)
+    };
+    if let Some(pattern) = rules.patterns.iter().find(|pattern| !tables.iter().any(|name| pattern.matches(name))) {
+        return Err(nested_advice(no_match("pattern", pattern), pattern));
+    }
+    // A misspelt name would leave unprotected the very table that it was meant to protect.
+    for exclusion in rules.exclusions.iter().filter(|exclusion| !tables.iter().any(|name| exclusion.protects(name))) {
+        if !exclusion.has_wildcard() {
+            return Err(no_match("exclusion", exclusion).at("among the databases of this run"));
+        }
+        if let Some(meant) = tables.iter().find(|name| exclusion.nearly_protects(catalog, name)) {
+            let advice = format!("To protect {meant}, keep to its upper and lower case, and name no catalog");
+            return Err(no_match("exclusion", exclusion).advise(advice));
+        }
+        report.warn(format!("the exclusion {:?} matches no table of this run", exclusion.text));
+    }
+    Ok(())
+}
+
+/// What a run changes is never guessed at, so a nested namespace must be named as one.
+fn nested_advice(error: Error, pattern: &Pattern) -> Error {
+    match pattern.as_nested() {
+        Some(nested) => error.advise(format!("For a nested namespace, write {nested}")),
+        None => error,
+    }
 }

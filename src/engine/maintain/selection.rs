@@ -16,6 +16,8 @@ pub(crate) struct Pattern {
     /// Unless it has a wildcard.
     pub database: Option<String>,
     parts: [WildMatch; 2],
+    /// The whole text, in which any dot may lie between two levels of a namespace.
+    path: WildMatch,
 }
 
 impl Pattern {
@@ -38,12 +40,36 @@ impl Pattern {
         }
         let TableName { database, table, .. } = TableName::parse(text)?;
         let parts = [WildMatch::new(&database), WildMatch::new(&table)];
-        Ok(Self { text: text.to_owned(), database: Some(database).filter(|name| !name.contains(WILDCARDS)), parts })
+        let database = Some(database).filter(|name| !name.contains(WILDCARDS));
+        Ok(Self { text: text.to_owned(), database, parts, path: WildMatch::new(&text.replace('`', "")) })
     }
 
     pub(crate) fn matches(&self, name: &TableName) -> bool {
         let [database, table] = &self.parts;
         database.matches(&name.database) && table.matches(&name.table)
+    }
+
+    /// As an exclusion, it covers all that it could mean: also a table of a nested namespace, if it fits the table's
+    /// dotted name or that of a namespace above the table.
+    pub(crate) fn protects(&self, name: &TableName) -> bool {
+        let path = name.qualified();
+        let namespaces = name.database.match_indices('.').skip(1).filter_map(|(end, _)| name.database.get(..end));
+        let mut paths = namespaces.chain([name.database.as_str(), path.as_str()]);
+        self.matches(name) || (name.database.contains('.') && paths.any(|path| self.path.matches(path)))
+    }
+
+    /// Whether it would protect the table, but for the case of its letters or the catalog's name in front.
+    pub(crate) fn nearly_protects(&self, catalog: &str, name: &TableName) -> bool {
+        let (database, table) = (name.database.to_lowercase(), name.table.to_lowercase());
+        let (name, text) = (TableName { database, table, branch: None }, self.text.to_lowercase());
+        let mut readings = text.strip_prefix(&format!("{}.", catalog.to_lowercase())).into_iter().chain([&*text]);
+        readings.any(|text| Self::parse(text).is_ok_and(|pattern| pattern.protects(&name)))
+    }
+
+    /// How to write it, if its dots were meant for a nested namespace.
+    pub(crate) fn as_nested(&self) -> Option<String> {
+        let (database, table) = self.text.rsplit_once('.')?;
+        (database.contains('.') && !self.text.contains('`')).then(|| format!("`{database}`.{table}"))
     }
 
     pub(crate) fn has_wildcard(&self) -> bool {
@@ -100,6 +126,20 @@ mod tests {
     }
 
     #[test]
+    fn an_exclusion_covers_every_nested_namespace_that_it_could_mean() {
+        let protects = |pattern, name| Pattern::parse(pattern).unwrap().protects(&TableName::parse(name).unwrap());
+        for pattern in
+            ["sales.eu.*", "sales.*", "sales.eu", "*.eu", "s*.e?", "`sales.eu`.*", "`sales`.`eu`.*", "*.eu.*"]
+        {
+            assert!(protects(pattern, "`sales.eu`.t") && protects(pattern, "`sales.eu.de`.t"), "{pattern}");
+        }
+        assert!(protects("sales.eu.t", "`sales.eu`.t") && protects("sales.eu.*", "sales.eu.t"));
+        for name in ["sales.t", "sales.europe", "`sales.europe`.t", "`sales.us`.eu", "`old.sales.eu`.t"] {
+            assert!(!protects("sales.eu.*", name), "{name}");
+        }
+    }
+
+    #[test]
     fn bad_patterns_and_shards_are_refused() {
         for text in ["*", "db", "db.", ".*", "../x.*", "db.t$branch_b", "db.*,t"] {
             assert!(Pattern::parse_all(text).is_err(), "{text}");
@@ -118,6 +158,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_namespace_protects_all_below_it(levels in prop::collection::vec("[a-c]{1,2}", 1..5), depth in 1_usize..5) {
+            let name = TableName::new(&levels.join("."), "t").unwrap();
+            let above = levels[..depth.min(levels.len())].join(".");
+            for text in [format!("{above}.*"), format!("`{above}`.*")] {
+                prop_assert!(Pattern::parse(&text).unwrap().protects(&name), "{}", text);
+            }
+        }
 
         #[test]
         fn every_table_is_in_exactly_one_shard(name in "[a-z]{1,8}\\.[a-zé_0-9]{1,12}", count in 1_u64..20) {
