@@ -1,6 +1,9 @@
 //! One error type, sorted by what the caller should do next.
 
+mod misspelling;
 pub(crate) mod reason;
+
+pub use misspelling::did_you_mean;
 
 use std::fmt::Display;
 
@@ -115,16 +118,4 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
     messages.extend(std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string));
     messages.dedup();
     messages.join(": ")
-}
-
-/// "; did you mean `x`?" for the candidate nearest to a misspelt name, or nothing if none is near.
-pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let typed = typed.to_lowercase();
-    candidates
-        .into_iter()
-        .map(|name| (strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase()), name))
-        .filter(|(likeness, _)| *likeness >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| format!("; did you mean `{name}`?"))
-        .unwrap_or_default()
 }

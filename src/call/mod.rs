@@ -2,6 +2,7 @@
 //!
 //! Names, order and types come from the descriptors of `proto/`, so a new procedure needs no code here.
 
+pub(crate) mod advice;
 mod bind;
 mod signature;
 mod syntax;

@@ -4,10 +4,11 @@ use std::{fmt, sync::LazyLock};
 
 use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MethodDescriptor};
 
+use super::advice;
 use crate::{
     Error, ErrorKind, Result,
     api::{self, ProcedureSignature},
-    error::{did_you_mean, reason},
+    error::reason,
 };
 
 /// Fields from this number up can only be given by name.
@@ -118,7 +119,7 @@ impl Signature {
     pub fn parameter(&self, name: &str) -> Result<&Parameter> {
         let is_named = |parameter: &&Parameter| parameter.spellings().any(|known| known.eq_ignore_ascii_case(name));
         self.parameters.iter().find(is_named).ok_or_else(|| {
-            let nearest = did_you_mean(name, self.parameters.iter().map(Parameter::name));
+            let nearest = advice::for_argument(name, &self.parameters.iter().map(Parameter::name).collect::<Vec<_>>());
             let advice = if nearest.is_empty() { format!("; the call is {self}") } else { nearest };
             Error::new(
                 ErrorKind::InvalidArgument,
@@ -153,10 +154,10 @@ pub fn signatures() -> Result<&'static [Signature]> {
 pub fn signature(name: &str) -> Result<&'static Signature> {
     let all = signatures()?;
     all.iter().find(|signature| signature.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let names = || all.iter().map(|signature| signature.name.as_str());
-        let mut advice = did_you_mean(name, names());
+        let names: Vec<_> = all.iter().map(|signature| signature.name.as_str()).collect();
+        let mut advice = advice::for_procedure(name, &names);
         if advice.is_empty() {
-            advice = format!("; there are: {}", names().collect::<Vec<_>>().join(", "));
+            advice = format!("; there are: {}", names.join(", "));
         }
         Error::new(
             ErrorKind::InvalidArgument,

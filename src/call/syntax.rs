@@ -90,6 +90,9 @@ fn unexpected(found: &TokenWithSpan, expected: &str) -> Error {
     match found.token {
         Token::RArrow => error.advise("Inside double quotes a shell runs `backticks` as a command: leave them out"),
         Token::Char('‘' | '’' | '“' | '”') => error.advise("Use the plain quote '"),
+        ref token if is_keyword(token, "TIMESTAMP") => {
+            error.advise("Write older_than as '2024-01-31 12:00:00', and timestamp as milliseconds since the epoch")
+        }
         _ => error,
     }
 }

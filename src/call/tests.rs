@@ -124,6 +124,41 @@ fn mistakes_are_named() {
 }
 
 #[test]
+fn sparks_names_are_answered_by_meaning() {
+    for (call, expected) in [
+        ("expire_snapshots('d.t', retain_last => 5)", "did you mean `retain_min`?"),
+        ("expire_snapshots('d.t', retainLast => 5)", "did you mean `retain_min`?"),
+        ("expire_snapshots('d.t', max_concurrent_deletes => 5)", "leave it out"),
+        ("expire_snapshots('d.t', clean_expired_metadata => true)", "nothing like"),
+        ("expire_snapshots('d.t', TIMESTAMP '2024-01-31 12:00:00')", "Write older_than as"),
+        ("expire_snapshots('d.t', snapshot => 5)", "; the call is"),
+        ("remove_orphan_files('d.t', prefix_mismatch_mode => 'IGNORE')", "nothing like"),
+        ("create_tag('d.t', 'a', snapshot => 5)", "did you mean `snapshot_id`?"),
+        ("rollback_to('d.t', version => '5')", "did you mean `snapshot_id` or `tag`?"),
+        ("reset_consumer('d.t', consumerId => 'a')", "did you mean `consumer_id`?"),
+        ("rollback_to_snapshot('d.t', 5)", "did you mean `rollback_to`?"),
+        ("set_current_snapshot('d.t', 5)", "for an ancestor"),
+        ("rewrite_data_files('d.t')", "does not compact"),
+    ] {
+        let error = parse(&format!("CALL sys.{call}")).unwrap_err();
+        assert!(error.message.contains(expected), "{call}: {error}");
+    }
+}
+
+#[test]
+fn a_procedure_that_we_lack_is_not_taken_for_one_that_we_have() {
+    let iceberg = "cherrypick_snapshot rewrite_data_files rewrite_manifests rewrite_position_delete_files migrate \
+                   snapshot add_files ancestors_of register_table publish_changes create_changelog_view fast_forward \
+                   compute_table_stats compute_partition_stats rewrite_table_path";
+    let paimon = "compact compact_manifest create_branch delete_branch rename_branch replace_branch repair rescale \
+                  remove_unexisting_files remove_orphan_blobs mark_partition_done migrate_table rewrite_file_index";
+    for name in iceberg.split(' ').chain(paimon.split(' ')) {
+        let error = signature(name).unwrap_err();
+        assert!(!error.message.contains("did you mean"), "{error}");
+    }
+}
+
+#[test]
 fn long_or_deep_statements_are_refused() {
     let long = format!("CALL sys.purge_files('{}')", "x".repeat(MAX_STATEMENT_BYTES));
     assert_eq!(parse(&long).unwrap_err().reason, "STATEMENT_TOO_LONG");

@@ -3,9 +3,10 @@
 use crate::{
     Error, ErrorKind, Result,
     api::{CallContext, Envelope},
+    call::advice,
     catalog::{Catalog, Table},
     config::{Access, CatalogConfig, TableFormat},
-    error::{did_you_mean, reason},
+    error::reason,
     storage::Location,
 };
 
@@ -52,7 +53,7 @@ pub(crate) fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
     match catalog.denied_procedures.iter().find(|name| !PROCEDURES.contains(&name.as_str())) {
         Some(name) => Err(Error::invalid(format!(
             "denied_procedures: there is no procedure `{name}`{}",
-            did_you_mean(name, PROCEDURES.iter().copied())
+            advice::for_procedure(name, PROCEDURES)
         ))),
         None => Ok(()),
     }

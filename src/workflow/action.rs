@@ -36,7 +36,7 @@ impl Action {
             REMOVE_ORPHANS => history::remove_orphans(node, job)?,
             other => {
                 return Err(name.error(format!(
-                    "the action `{other}` is not supported{}",
+                    "the action `{other}` is not supported, only {DELETE}, {EXPIRE} and {REMOVE_ORPHANS}{}",
                     did_you_mean(other, [DELETE, EXPIRE, REMOVE_ORPHANS])
                 )));
             }
