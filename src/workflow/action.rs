@@ -65,7 +65,7 @@ fn delete(node: &Node, job: &Context) -> Result<Procedure> {
     };
     Ok(Procedure::DeleteFromDataset(DeleteFromDatasetRequest {
         table: address.table_text(),
-        delete_where: action.required("deleteWhere")?.text()?.to_owned(),
+        delete_where: action.required("deleteWhere")?.sql()?.to_owned(),
         acl: address.acl.map(|acl| acl.name().to_owned()),
         erase: action.flag("erase")?,
         explain: job.explain,

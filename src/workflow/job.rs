@@ -161,7 +161,7 @@ fn step(node: &Node, folder: &Path) -> Result<DeleteStep> {
     let sql = match (step.get("sql"), step.get("sqlFile")) {
         (Some(_), Some(file)) => return Err(file.error("give either sql or sqlFile")),
         (None, Some(file)) => read_text(&folder.join(file.text()?)).map_err(|error| file.error(error))?,
-        (_, None) => step.required("sql")?.text()?.to_owned(),
+        (_, None) => step.required("sql")?.sql()?.to_owned(),
     };
     Ok(DeleteStep { name: step.required("name")?.text()?.to_owned(), sql })
 }

@@ -5,6 +5,7 @@
 mod action;
 mod context;
 mod file;
+mod folding;
 mod history;
 mod job;
 #[cfg(test)]

@@ -71,6 +71,53 @@ fn what_could_change_the_result_is_refused_with_its_place() {
     }
 }
 
+/// The filter that is read from `lines`, which follow `deleteWhere: `.
+fn filter_of(lines: &[&str], line_end: &str) -> Result<String> {
+    let text = FILE.replace("target.id = 1", &lines.join(&format!("\n{:18}", ""))).replace('\n', line_end);
+    let Procedure::DeleteFromDataset(request) = parse(&text)?.jobs.remove(0).actions.remove(0).procedure else {
+        panic!()
+    };
+    Ok(request.delete_where)
+}
+
+#[test]
+fn a_comment_that_would_swallow_a_folded_line_is_refused() {
+    let folding: [&[&str]; 7] = [
+        &[">", "a = 1 -- old", "AND b = 2"],
+        &[">-", "a = 1 --", "AND b = 2"],
+        &[">", "a = 1", "-- AND c = 3", "AND b = 2"],
+        &["a = 1 -- old", "AND b = 2"],
+        &["", "a = 1 -- it's old", "AND b = 2"],
+        &["'a = ''é'' -- old", "AND b = 2'"],
+        &["\"a = 1 -- old \\", "AND b = 2\""],
+    ];
+    for (lines, line_end) in folding.iter().flat_map(|lines| ["\n", "\r\n", "\r"].map(|end| (lines, end))) {
+        let error = filter_of(lines, line_end).unwrap_err();
+        assert!(error.message.contains("deleteWhere: YAML joins these lines"), "{lines:?}: {error}");
+    }
+    let step =
+        "steps: [{sequence: [{name: s, sql: SELECT 1 -- all\n                WHERE false}]}]\n            actions:";
+    assert!(parse(&FILE.replace("actions:", step)).unwrap_err().message.contains("sql: YAML joins these lines"));
+}
+
+#[test]
+fn a_comment_that_ends_with_its_line_is_kept() {
+    let harmless: [(&[&str], &str); 7] = [
+        (&["|", "a = 1 -- old", "AND b = 2 -- old"], "a = 1 -- old\nAND b = 2 -- old"),
+        (&[">", "a = 1", "AND b = 2 -- old"], "a = 1 AND b = 2 -- old"),
+        (&[">", "a = 1 -- old", "", "AND b = 2"], "a = 1 -- old\nAND b = 2"),
+        (&[">", "a = 1 -- old", "  AND b = 2"], "a = 1 -- old\n  AND b = 2"),
+        (&[">", r"a = 'x\'--y' /* -- */", "AND `b--` = 2"], r"a = 'x\'--y' /* -- */ AND `b--` = 2"),
+        (&["a = 1", "AND b = 2 -- old"], "a = 1 AND b = 2 -- old"),
+        (&["'a = 1 -- it''s old'"], "a = 1 -- it's old"),
+    ];
+    for (lines, expected) in harmless {
+        for line_end in ["\n", "\r\n"] {
+            assert_eq!(filter_of(lines, line_end).unwrap(), expected);
+        }
+    }
+}
+
 #[test]
 fn aliases_and_nesting_are_bounded() {
     let levels = (1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));

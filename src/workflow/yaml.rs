@@ -6,6 +6,7 @@ use std::{collections::HashMap, fmt::Display};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 
+use super::folding::comment_hides_a_line;
 use crate::{
     Error, ErrorKind, Result,
     error::{did_you_mean, reason},
@@ -22,6 +23,8 @@ pub(crate) struct Node {
     path: String,
     line: usize,
     value: Value,
+    /// Read as SQL, it has a comment that takes in a line which YAML joined to it.
+    hides_a_line: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -57,6 +60,15 @@ impl Node {
             Value::Text(_) | Value::Null => Err(self.error("it is empty")),
             _ => Err(self.error("text was expected; put it in quotes")),
         }
+    }
+
+    pub(crate) fn sql(&self) -> Result<&str> {
+        if self.hides_a_line {
+            let problem = "YAML joins these lines, so a `--` comment would take the next line with it; start the value \
+                           with `|` to keep the lines apart, or write the comment as /* ... */";
+            return Err(self.error(problem));
+        }
+        self.text()
     }
 
     pub(crate) fn boolean(&self) -> Result<bool> {
@@ -150,12 +162,14 @@ impl<'a> Mapping<'a> {
 
 struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    lines: Vec<&'a str>,
     anchors: HashMap<usize, Node>,
     copied: usize,
 }
 
 pub(crate) fn parse(text: &str) -> Result<Node> {
-    let mut loader = Loader { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
+    let lines = text.split("\r\n").flat_map(|part| part.split(['\r', '\n'])).collect();
+    let mut loader = Loader { parser: Parser::new_from_str(text), lines, anchors: HashMap::new(), copied: 0 };
     let mut root = None;
     loop {
         match loader.next()? {
@@ -213,7 +227,9 @@ impl<'a> Loader<'a> {
                 return Err(at_line(line, "YAML reads a value that starts with `!` as a tag; put the value in quotes"));
             }
         };
-        let node = Node { path: String::new(), line, value };
+        let written = self.lines.get(line.saturating_sub(1)..span.end.line().min(self.lines.len())).unwrap_or_default();
+        let hides_a_line = matches!(&value, Value::Text(text) if comment_hides_a_line(text, written));
+        let node = Node { path: String::new(), line, value, hides_a_line };
         if anchor > 0 {
             let copy = self.copy_of(&node)?;
             self.anchors.insert(anchor, copy);
