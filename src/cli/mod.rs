@@ -97,7 +97,7 @@ pub fn main() -> ExitCode {
         // Whoever closed the pipe has read all they wanted.
         Err(error) if error.reason == reason::CLOSED_PIPE => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::note(&format!("error: {error}"));
+            terminal::note(&format!("error: {error} [{}]", error.reason));
             ExitCode::FAILURE
         }
     }

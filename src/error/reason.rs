@@ -2,9 +2,9 @@
 
 macro_rules! reasons {
     ($($name:ident,)*) => {
-        // A build without `sql` gives fewer reasons.
-        $(#[cfg_attr(not(feature = "sql"), allow(dead_code))]
-        pub(crate) const $name: &str = stringify!($name);)*
+        $(pub(crate) const $name: &str = stringify!($name);)*
+
+        pub(crate) const ALL: &[&str] = &[$($name),*];
     };
 }
 

@@ -35,7 +35,15 @@ impl From<Status> for Error {
     fn from(status: Status) -> Self {
         let kind = CODES.iter().find(|(_, code)| *code == status.code()).map_or(ErrorKind::Unknown, |(kind, _)| *kind);
         let message = Some(status.message()).filter(|message| !message.is_empty());
-        Error::new(kind, reason::REMOTE, message.unwrap_or(status.code().description()))
+        let message = message.unwrap_or(status.code().description());
+        let Some(info) = status.get_details_error_info().filter(|info| info.domain == DOMAIN) else {
+            return Error::new(kind, reason::REMOTE, message);
+        };
+        match reason::ALL.iter().copied().find(|known| *known == info.reason) {
+            Some(reason) => Error::new(kind, reason, message),
+            // The sidecar is newer than this client.
+            None => Error::new(kind, reason::REMOTE, message).at(info.reason),
+        }
     }
 }
 
@@ -83,6 +91,15 @@ mod tests {
             let size: usize = response.headers().iter().map(|(key, value)| key.as_str().len() + value.len() + 32).sum();
             assert!(size < 7800, "{filler:?} takes {size} bytes");
         }
+    }
+
+    #[test]
+    fn a_client_sees_the_sidecars_reason() {
+        let received = |reason| Error::from(Status::from(Error::precondition(reason, "cause")));
+        assert!(reason::ALL.iter().all(|reason| received(*reason).reason == *reason));
+        let newer = received("NOT_YET_KNOWN");
+        assert_eq!((newer.reason, &*newer.message), (reason::REMOTE, "NOT_YET_KNOWN: cause"));
+        assert_eq!(Error::from(Status::unavailable("from a proxy")).reason, reason::REMOTE);
     }
 
     #[test]
