@@ -1,5 +1,8 @@
 //! The messages and services generated from `proto/`, and what all requests have in common.
 
+mod compat;
+mod table;
+
 #[allow(clippy::all, clippy::restriction)]
 mod generated {
     tonic::include_proto!("lakeside.v1");
@@ -7,6 +10,7 @@ mod generated {
 
 pub use generated::procedure_call::Procedure;
 pub use generated::*;
+pub(crate) use table::{Effect, procedure_table};
 
 use std::sync::LazyLock;
 
@@ -48,39 +52,8 @@ pub struct Envelope {
     pub context: CallContext,
 }
 
-/// Passes the list of procedures, as `Variant(Request) name`, to another macro.
-#[macro_export]
-macro_rules! with_procedures {
-    ($expand:ident) => {
-        $expand! {
-            ExpireSnapshots(ExpireSnapshotsRequest) expire_snapshots,
-            ExpireChangelogs(ExpireChangelogsRequest) expire_changelogs,
-            ExpirePartitions(ExpirePartitionsRequest) expire_partitions,
-            RollbackTo(RollbackToRequest) rollback_to,
-            RollbackToTimestamp(RollbackToTimestampRequest) rollback_to_timestamp,
-            RollbackToWatermark(RollbackToWatermarkRequest) rollback_to_watermark,
-            RollbackToAsLatest(RollbackToAsLatestRequest) rollback_to_as_latest,
-            UndoRollback(UndoRollbackRequest) undo_rollback,
-            PurgeFiles(PurgeFilesRequest) purge_files,
-            RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files,
-            CreateTag(CreateTagRequest) create_tag,
-            CreateTagFromTimestamp(CreateTagFromTimestampRequest) create_tag_from_timestamp,
-            CreateTagFromWatermark(CreateTagFromWatermarkRequest) create_tag_from_watermark,
-            ReplaceTag(ReplaceTagRequest) replace_tag,
-            RenameTag(RenameTagRequest) rename_tag,
-            DeleteTag(DeleteTagRequest) delete_tag,
-            ExpireTags(ExpireTagsRequest) expire_tags,
-            DeleteFromDataset(DeleteFromDatasetRequest) delete_from_dataset,
-            Maintain(MaintainRequest) maintain,
-            Verify(VerifyRequest) verify,
-            ResetConsumer(ResetConsumerRequest) reset_consumer,
-            ClearConsumers(ClearConsumersRequest) clear_consumers,
-        }
-    };
-}
-
 macro_rules! common_fields {
-    ($($variant:ident($request:ident) $name:ident,)*) => {
+    ($($variant:ident($request:ident) $name:ident [$effect:ident $($handlers:tt)*])*) => {
         impl Procedure {
             pub fn envelope(&self) -> Envelope {
                 match self {
@@ -92,6 +65,18 @@ macro_rules! common_fields {
                         expected_snapshot_id: request.expected_snapshot_id,
                         context: request.context.clone().unwrap_or_default(),
                     },)*
+                }
+            }
+
+            pub(crate) fn effect(&self) -> Effect {
+                match self {
+                    $(Self::$variant(_) => Effect::$effect,)*
+                }
+            }
+
+            pub(crate) fn context_mut(&mut self) -> &mut CallContext {
+                match self {
+                    $(Self::$variant(request) => request.context.get_or_insert_default(),)*
                 }
             }
 
@@ -112,7 +97,7 @@ macro_rules! common_fields {
     };
 }
 
-with_procedures!(common_fields);
+procedure_table!(common_fields);
 
 impl From<String> for Cell {
     fn from(text: String) -> Self {

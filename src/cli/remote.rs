@@ -85,7 +85,7 @@ pub(crate) struct Remote {
 }
 
 macro_rules! typed_calls {
-    ($($variant:ident($request:ident) $name:ident,)*) => {
+    ($($variant:ident($request:ident) $name:ident $columns:tt)*) => {
         impl Remote {
             pub(crate) async fn call(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
                 let mut client = LakesideClient::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
@@ -99,7 +99,7 @@ macro_rules! typed_calls {
     };
 }
 
-crate::with_procedures!(typed_calls);
+crate::api::procedure_table!(typed_calls);
 
 impl Remote {
     pub(crate) async fn connect(url: &str, credentials: &Credentials) -> Result<Self> {

@@ -80,15 +80,8 @@ impl RunArgs {
     }
 
     fn in_zone(&self, mut procedure: Procedure) -> Procedure {
-        let context = match &mut procedure {
-            Procedure::DeleteFromDataset(request) => request.context.as_mut(),
-            Procedure::ExpireSnapshots(request) => request.context.as_mut(),
-            Procedure::RemoveOrphanFiles(request) => request.context.as_mut(),
-            _ => None,
-        };
-        if let Some((context, zone)) =
-            context.filter(|context| context.time_zone.is_empty()).zip(self.time_zone.as_ref())
-        {
+        let context = procedure.context_mut();
+        if let Some(zone) = self.time_zone.as_ref().filter(|_| context.time_zone.is_empty()) {
             context.time_zone.clone_from(zone);
         }
         procedure

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     ErrorKind, Result,
-    api::{Operation, Procedure},
+    api::{Effect, Operation, Procedure},
     catalog::{Catalogs, TableName},
     clock::{self, Clock, SystemClock},
     config::Config,
@@ -91,8 +91,7 @@ impl Engine {
 
     async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
         let started = Instant::now();
-        // It only reads, so it needs no right to write, no turn and no record.
-        let procedure = if matches!(procedure, Procedure::Verify(_)) { procedure.preview() } else { procedure };
+        let procedure = if procedure.effect() == Effect::Reads { procedure.preview() } else { procedure };
         let (outcome, replayed, registration) = match self.admit(caller, &procedure, control) {
             Ok((call, registration)) => {
                 (self.run(&call).await, call.replayed.load(Ordering::Relaxed), Some(registration))

@@ -14,12 +14,12 @@ const MAX_ID_BYTES: usize = 256;
 const MAX_TABLE_NAME_BYTES: usize = 1024;
 
 macro_rules! procedure_names {
-    ($($variant:ident($request:ident) $name:ident,)*) => {
+    ($($variant:ident($request:ident) $name:ident $columns:tt)*) => {
         const PROCEDURES: &[&str] = &[$(stringify!($name)),*];
     };
 }
 
-crate::with_procedures!(procedure_names);
+crate::api::procedure_table!(procedure_names);
 
 /// Who sent a call.
 #[derive(Debug, Clone)]

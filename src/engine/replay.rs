@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallReply, Envelope, Procedure},
+    api::{CallReply, Effect, Envelope, Procedure},
     catalog::{Table, TableName},
     error::reason,
     invocation::Invocation,
@@ -21,12 +21,6 @@ use crate::{
 };
 
 const RECENT_IDS: usize = 4096;
-
-/// These only enforce a retention rule, so running one again finishes its work and can do no harm.
-fn is_safe_to_repeat(procedure: &Procedure) -> bool {
-    use Procedure::{ExpireChangelogs, ExpirePartitions, ExpireSnapshots, RemoveOrphanFiles};
-    matches!(procedure, ExpireSnapshots(_) | ExpireChangelogs(_) | ExpirePartitions(_) | RemoveOrphanFiles(_))
-}
 
 /// Errors that say the call cannot be done as it was asked.
 fn is_refusal(error: &Error) -> bool {
@@ -148,7 +142,7 @@ where
                 return Err(outcome_unknown(request_id));
             }
         }
-        None if is_safe_to_repeat(call.procedure) => {}
+        None if call.procedure.effect() != Effect::Once => {}
         // Written first: after a crash, it stops a retry from rolling back what was committed meanwhile.
         None => {
             let head = dispatch::head(&table).await?;

@@ -25,7 +25,7 @@ impl Grpc {
 }
 
 macro_rules! lakeside_service {
-    ($($variant:ident($request:ident) $name:ident,)*) => {
+    ($($variant:ident($request:ident) $name:ident $columns:tt)*) => {
         #[tonic::async_trait]
         impl Lakeside for Grpc {
             async fn call(&self, request: Request<api::CallRequest>) -> Reply<CallReply> {
@@ -39,7 +39,7 @@ macro_rules! lakeside_service {
     };
 }
 
-crate::with_procedures!(lakeside_service);
+crate::api::procedure_table!(lakeside_service);
 
 #[tonic::async_trait]
 impl Operations for Grpc {
