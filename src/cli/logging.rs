@@ -9,7 +9,7 @@ use super::terminal;
 use crate::{
     Error, Result,
     config::{Config, LogFormat},
-    engine::{AUDIT, Secrets},
+    engine::{AUDIT, CALL_SPAN, Secrets},
 };
 
 #[derive(Args)]
@@ -44,13 +44,14 @@ impl LogArgs {
     }
 
     fn install(&self, config: &Config, directives: &str) -> Result<()> {
-        let filter = EnvFilter::try_new(directives).map_err(|error| Error::invalid(format!("log level: {error}")))?;
+        let filter = EnvFilter::try_new(format!("{CALL_SPAN}=error,{directives}"))
+            .map_err(|error| Error::invalid(format!("log level: {error}")))?;
         let secrets = Secrets::of(config);
         let lines = move || Line { bytes: Vec::new(), secrets: secrets.clone() };
         let subscriber = tracing_subscriber::fmt().with_env_filter(filter).with_writer(lines).with_ansi(false);
         let installed = match self.log_format.unwrap_or(config.log.format) {
             LogFormat::Text => subscriber.try_init(),
-            LogFormat::Json => subscriber.json().flatten_event(true).try_init(),
+            LogFormat::Json => subscriber.json().flatten_event(true).with_span_list(false).try_init(),
         };
         installed.map_err(|error| Error::internal(format!("cannot start the log: {error}")))
     }

@@ -3,44 +3,69 @@
 use std::time::Duration;
 
 use super::{Caller, json};
-use crate::{Result, api::Procedure, report::Report};
+use crate::{
+    Result,
+    api::Procedure,
+    error::reason,
+    invocation::Progress,
+    report::{CallResult, Totals},
+};
 
 /// The log target of audit lines.
 pub const AUDIT: &str = "lakeside::audit";
 
 const MAX_FIELD_CHARS: usize = 4096;
 
-fn clipped(text: &str) -> String {
+pub(super) fn clipped(text: &str) -> String {
     text.chars().take(MAX_FIELD_CHARS).collect()
 }
 
-pub(crate) fn record(
-    caller: &Caller,
-    catalog: &str,
-    procedure: &Procedure,
-    outcome: &Result<Report>,
-    replayed: bool,
-    elapsed: Duration,
-) {
+/// How a call ended.
+pub(super) struct Ending {
+    pub outcome: Result<CallResult>,
+    /// What it reports or, if it failed, what it had deleted by then.
+    pub deleted: Totals,
+    pub progress: Progress,
+    pub replayed: bool,
+    pub elapsed: Duration,
+}
+
+impl Ending {
+    /// The reason and the message, unless all went well.
+    pub(super) fn failure(&self) -> Option<(&'static str, &str)> {
+        match &self.outcome {
+            Ok(result) => result.failure.as_deref().map(|failure| (reason::FAILED, failure)),
+            Err(error) => Some((error.reason, &error.message)),
+        }
+    }
+}
+
+pub(super) fn record(caller: &Caller, catalog: &str, table: &str, procedure: &Procedure, ending: &Ending) {
     let envelope = procedure.envelope();
     if envelope.dry_run {
         return;
     }
-    let report = outcome.as_ref().ok();
+    let success = if ending.replayed { "REPLAYED" } else { "OK" };
+    let stopped_at = Some(&ending.progress).filter(|progress| ending.outcome.is_err() && !progress.stage.is_empty());
     tracing::info!(
         target: AUDIT,
+        parent: None,
         caller = caller.name,
         address = caller.address.map(|address| address.to_string()),
         catalog = clipped(catalog),
-        table = clipped(&envelope.table),
+        table = clipped(table),
         procedure = envelope.procedure,
         arguments = clipped(&json::arguments(procedure).map(|json| json.to_string()).unwrap_or_default()),
         request_id = clipped(&envelope.request_id),
-        outcome = outcome.as_ref().map_or_else(|error| error.reason, |_| if replayed { "REPLAYED" } else { "OK" }),
-        error = outcome.as_ref().err().map(|error| clipped(&error.message)),
-        deleted_files = report.map(|report| report.deleted.files()),
-        deleted_bytes = report.map(|report| report.deleted.bytes()),
-        millis = u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX),
+        outcome = ending.failure().map_or(success, |(reason, _)| reason),
+        error = ending.failure().map(|(_, message)| clipped(message)),
+        deleted_files = ending.deleted.files(),
+        deleted_bytes = ending.deleted.bytes(),
+        millis = u64::try_from(ending.elapsed.as_millis()).unwrap_or(u64::MAX),
+        operation_id = caller.operation_id.as_deref().map(clipped),
+        stage = stopped_at.map(|progress| progress.stage),
+        done = stopped_at.map(|progress| progress.done),
+        total = stopped_at.map(|progress| progress.total),
         "call"
     );
 }

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use super::{Caller, guards, row_delete};
+use tracing::Span;
+
+use super::{Caller, guards, row_delete, span};
 use crate::{
     Result,
     api::Procedure,
@@ -26,6 +28,11 @@ impl Call<'_> {
     /// A dry run does nothing that could be done twice, so its id only names it.
     pub(super) fn request_id(&self) -> Option<String> {
         Some(self.procedure.envelope().request_id).filter(|id| !id.is_empty() && !self.invocation.dry_run)
+    }
+
+    /// For the work on one of the call's many tables.
+    pub(super) fn span(&self, table: &TableName) -> Span {
+        span::of_call(self.caller, &self.catalog.name, &table.to_string(), &self.procedure.envelope())
     }
 
     pub(super) async fn open(&self, name: &TableName) -> Result<Table> {

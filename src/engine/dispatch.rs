@@ -11,18 +11,24 @@ use crate::{
     iceberg,
     invocation::Invocation,
     paimon,
-    report::{Dataset, Report},
+    report::{CallResult, Dataset},
 };
 
-pub(crate) async fn run(catalogs: &Catalogs, table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(
+    catalogs: &Catalogs,
+    table: Table,
+    procedure: &Procedure,
+    call: &Invocation,
+) -> Result<CallResult> {
     if let Procedure::DeleteFromDataset(request) = procedure {
-        return row_delete::run(catalogs, table, request, call).await;
+        return row_delete::run(catalogs, table, request, call).await.map(CallResult::from);
     }
     match table {
         Table::Paimon(table) => paimon::run(table, procedure, call).await,
         Table::Iceberg(table) if matches!(procedure, Procedure::Verify(_)) => iceberg::verify(table, call).await,
         Table::Iceberg(table) => iceberg::run(table, procedure, call).await,
     }
+    .map(CallResult::from)
 }
 
 /// The rows that a row delete would remove.

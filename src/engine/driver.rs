@@ -1,16 +1,14 @@
 //! The way of every call: it is admitted, run, and accounted for.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Instant,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use jiff::tz::TimeZone;
+use tracing::{Instrument, Span};
 
 use super::{
-    Caller, Operations, Secrets, audit,
+    Caller, Operations, Secrets,
     call::Call,
-    database, dispatch, guards,
+    cutoff, database, dispatch, guards,
     maintain::{self, Schedules},
     metrics::Metrics,
     operations::{self, Registration},
@@ -18,6 +16,7 @@ use super::{
     queue::Queues,
     replay::RecentIds,
     runner::Runner,
+    span,
 };
 use crate::{
     ErrorKind, Result,
@@ -25,8 +24,9 @@ use crate::{
     catalog::{Catalogs, TableName},
     clock::{self, Clock, SystemClock},
     config::Config,
+    error::reason,
     invocation::{Control, Invocation},
-    report::{Dataset, Report},
+    report::{CallResult, Dataset, Report},
     storage::Layer,
 };
 
@@ -90,33 +90,39 @@ impl Engine {
     }
 
     async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
-        let started = Instant::now();
         let procedure = if procedure.effect() == Effect::Reads { procedure.preview() } else { procedure };
-        let (outcome, replayed, registration) = match self.admit(caller, &procedure, control) {
-            Ok((call, registration)) => {
-                (self.run(&call).await, call.replayed.load(Ordering::Relaxed), Some(registration))
+        let (caller, catalog, span) = self.introduce(caller, &procedure);
+        let (mut registration, mut replayed) = (None, false);
+        let work = async {
+            let (call, place) = self.admit(&caller, &procedure, control.clone())?;
+            registration = Some(place);
+            let outcome = self.run(&call).await;
+            replayed = call.replayed.load(Ordering::Relaxed);
+            match (outcome, cutoff::warning(&procedure, &call.invocation.zone)) {
+                (Ok(mut result), Some(warning)) => {
+                    result.report.warn(warning);
+                    Ok(result)
+                }
+                (Err(error), Some(warning)) if error.reason == reason::SNAPSHOT_NOT_FOUND => {
+                    Err(error.advise(format!("Note that {warning}")))
+                }
+                (outcome, _) => outcome,
             }
-            Err(refusal) => (Err(refusal), false, None),
         };
-        let outcome = outcome.map_err(|error| self.runner.secrets.scrub(error)).map(|mut report| {
-            report.warnings = report.warnings.into_iter().map(|warning| self.runner.secrets.hide(warning)).collect();
-            report
-        });
-        let envelope = procedure.envelope();
-        let asked = &envelope.context.catalog;
-        let catalog = self.runner.catalogs.get(asked).map_or(asked, |catalog| &catalog.name);
-        audit::record(caller, catalog, &procedure, &outcome, replayed, started.elapsed());
-        self.runner.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
+        let mut ending = self.runner.run_to_end(&control, work).instrument(span).await;
+        ending.replayed = replayed;
+        self.runner.account(&caller, &catalog, &procedure, &ending);
         if let Some(registration) = registration {
-            registration.finish(outcome.as_ref().map(drop).map_err(Clone::clone));
+            registration.finish(ending.outcome.as_ref().map(drop).map_err(Clone::clone));
         }
-        outcome
+        ending.outcome.map(|result| result.report)
     }
 
     /// The rows that a row delete would remove. Nothing is changed.
     pub async fn matching_rows(&self, caller: &Caller, procedure: Procedure) -> Result<Dataset> {
         let procedure = procedure.preview();
-        let (call, registration) = self.admit(caller, &procedure, Control::default())?;
+        let (caller, _, span) = self.introduce(caller, &procedure);
+        let (call, registration) = span.in_scope(|| self.admit(&caller, &procedure, Control::default()))?;
         let rows = async {
             let name = TableName::parse(&procedure.envelope().table)?;
             let table = call.open(&name).await?;
@@ -124,9 +130,23 @@ impl Engine {
                 .await
                 .map_err(|error| error.at(&name))
         };
-        let rows = catch_panic(rows).await.map_err(|error| self.runner.secrets.scrub(error));
+        let rows = catch_panic(rows).instrument(span.clone()).await.map_err(|error| self.runner.secrets.scrub(error));
         registration.finish(rows.as_ref().map(drop).map_err(Clone::clone));
-        rows
+        rows.map(|rows| rows.in_span(&span))
+    }
+
+    /// What names a call in the log: its caller, now with an operation id, its catalog and its span.
+    fn introduce(&self, caller: &Caller, procedure: &Procedure) -> (Caller, String, Span) {
+        let id = caller.operation_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let (caller, envelope) = (Caller { operation_id: Some(id), ..caller.clone() }, procedure.envelope());
+        let catalog = self.catalog_name(&envelope.context.catalog);
+        let span = span::of_call(&caller, &catalog, &envelope.table, &envelope);
+        (caller, catalog, span)
+    }
+
+    /// An empty name means the default catalog. One that does not exist stays as it was asked for.
+    pub(super) fn catalog_name(&self, asked: &str) -> String {
+        self.runner.catalogs.get(asked).map_or(asked, |catalog| &catalog.name).to_owned()
     }
 
     fn admit<'a>(
@@ -141,7 +161,7 @@ impl Engine {
         guards::check_permission(caller, catalog, &envelope)?;
         let zone = self.zone(&envelope.context.time_zone)?;
         let operation = Operation {
-            id: caller.operation_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+            id: caller.operation_id.clone().unwrap_or_default(),
             request_id: envelope.request_id,
             caller: caller.name.clone(),
             catalog: catalog.name.clone(),
@@ -167,7 +187,7 @@ impl Engine {
         ))
     }
 
-    async fn run(&self, call: &Call<'_>) -> Result<Report> {
+    async fn run(&self, call: &Call<'_>) -> Result<CallResult> {
         let Some(id) = call.request_id() else { return catch_panic(self.run_on_tables(call)).await };
         let is_new = self.recent_ids.claim(&id, call)?;
         let outcome = catch_panic(self.run_on_tables(call)).await;
@@ -178,7 +198,7 @@ impl Engine {
         outcome
     }
 
-    async fn run_on_tables(&self, call: &Call<'_>) -> Result<Report> {
+    async fn run_on_tables(&self, call: &Call<'_>) -> Result<CallResult> {
         let table = call.procedure.envelope().table;
         match (call.procedure, table.strip_suffix(".*")) {
             (Procedure::Maintain(request), _) => maintain::run(&self.runner, call, request).await,

@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use tracing::Instrument;
 
-use super::{Engine, SCHEDULE, dispatch, guards::format_name, tables::existing_tables};
+use super::{Engine, SCHEDULE, dispatch, guards::format_name, span, tables::existing_tables};
 use crate::{
     Error, Result,
     catalog::{Catalog, TableName},
@@ -83,9 +84,17 @@ impl Engine {
     pub async fn list(&self, listing: &Listing, time_zone: &str) -> Result<Dataset> {
         let _slot = self.operations().slot()?;
         let listed = match listing {
-            Listing::Tables { catalog, database } => table_dataset(self.runner.catalogs.get(catalog)?, database).await,
+            Listing::Tables { catalog, database } => {
+                let tables = format!("{}.*", database.as_deref().unwrap_or("*"));
+                let span = span::of_listing(&self.catalog_name(catalog), &tables, TABLES);
+                table_dataset(self.runner.catalogs.get(catalog)?, database).instrument(span).await
+            }
             Listing::Schedule { catalog } => self.list_schedule(catalog, time_zone),
-            Listing::Table { catalog, table, name } => self.list_table(catalog, table, name, time_zone).await,
+            Listing::Table { catalog, table, name } => {
+                let span = span::of_listing(&self.catalog_name(catalog), &table.to_string(), name);
+                let rows = self.list_table(catalog, table, name, time_zone).instrument(span.clone()).await;
+                rows.map(|rows| rows.in_span(&span))
+            }
         };
         listed.map_err(|error| self.runner.secrets.scrub(error))
     }

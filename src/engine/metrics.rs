@@ -1,6 +1,6 @@
 //! What the engine counts for Prometheus.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use prometheus_client::{
@@ -13,11 +13,12 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use super::audit::Ending;
 use crate::{
     Error, ErrorKind, Result,
     api::Envelope,
     catalog::TableName,
-    report::{REMAINING, Report},
+    report::{CallResult, REMAINING, Totals},
     storage::{self, Layer, Observer},
 };
 
@@ -35,6 +36,7 @@ pub(crate) struct Metrics {
     deleted_bytes: Family<Names<2>, Counter>,
     last_success: Family<Names<3>, Gauge>,
     backlog: Family<Names<3>, Gauge>,
+    table_failures: Family<Names<3>, Counter>,
     storage: Arc<StorageMetrics>,
 }
 
@@ -86,10 +88,11 @@ impl Metrics {
             durations,
             conflicts: register(all, "conflicts", "Calls that gave up because someone else changed the table"),
             under_way: register(all, "calls_under_way", "Calls that are waiting or running"),
-            deleted_files: register(all, "deleted_files", "Files that successful calls deleted"),
-            deleted_bytes: register(all, "deleted_bytes", "Bytes that successful calls deleted"),
+            deleted_files: register(all, "deleted_files", "Files that calls deleted"),
+            deleted_bytes: register(all, "deleted_bytes", "Bytes that calls deleted"),
             last_success: register(all, "table_last_success_timestamp_seconds", "When a procedure last ran to its end"),
             backlog: register(all, "table_backlog", "What a limit left undone in that run"),
+            table_failures: register(all, "table_failures", "Failures of one table in a call on many, by reason"),
             storage: Arc::new(StorageMetrics {
                 requests: register(all, "storage_requests", "Requests to storage"),
                 errors: register(all, "storage_errors", "Requests that storage refused or failed, after retries"),
@@ -102,12 +105,13 @@ impl Metrics {
         storage::observe(self.storage.clone())
     }
 
-    pub(crate) fn call_ended(&self, envelope: &Envelope, error: Option<&Error>, elapsed: Duration) {
+    pub(super) fn call_ended(&self, envelope: &Envelope, ending: &Ending) {
         let procedure = ("procedure", envelope.procedure);
         let dry_run = ("dry_run", if envelope.dry_run { "true" } else { "false" });
-        self.calls.get_or_create(&[procedure, dry_run, ("outcome", error.map_or("OK", |error| error.reason))]).inc();
-        self.durations.get_or_create(&[procedure, dry_run]).observe(elapsed.as_secs_f64());
-        let conflicted = error.is_some_and(|error| error.kind == ErrorKind::Aborted);
+        let outcome = ("outcome", ending.failure().map_or("OK", |(reason, _)| reason));
+        self.calls.get_or_create(&[procedure, dry_run, outcome]).inc();
+        self.durations.get_or_create(&[procedure, dry_run]).observe(ending.elapsed.as_secs_f64());
+        let conflicted = ending.outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Aborted);
         self.conflicts.get_or_create(&[procedure]).inc_by(conflicted.into());
     }
 
@@ -117,19 +121,28 @@ impl Metrics {
         catalog: &str,
         table: &TableName,
         procedure: &str,
-        report: &Report,
+        result: &CallResult,
         now: i64,
     ) {
-        for (kind, files, bytes) in report.deleted.iter() {
+        self.files_deleted(catalog, &result.report.deleted);
+        let labels =
+            [("catalog", label(catalog)), ("table", label(&table.to_string())), ("procedure", label(procedure))];
+        let remaining = result.report.details.iter().filter(|detail| detail.name == REMAINING);
+        self.backlog.get_or_create(&labels).set(remaining.filter_map(|detail| detail.value.parse::<i64>().ok()).sum());
+        self.last_success.get_or_create(&labels).set(now / 1000);
+    }
+
+    pub(crate) fn files_deleted(&self, catalog: &str, deleted: &Totals) {
+        for (kind, files, bytes) in deleted.iter() {
             let labels = [("catalog", label(catalog)), ("kind", label(kind.name()))];
             self.deleted_files.get_or_create(&labels).inc_by(files);
             self.deleted_bytes.get_or_create(&labels).inc_by(bytes);
         }
-        let labels =
-            [("catalog", label(catalog)), ("table", label(&table.to_string())), ("procedure", label(procedure))];
-        let remaining = report.details.iter().filter(|detail| detail.name == REMAINING);
-        self.backlog.get_or_create(&labels).set(remaining.filter_map(|detail| detail.value.parse::<i64>().ok()).sum());
-        self.last_success.get_or_create(&labels).set(now / 1000);
+    }
+
+    pub(crate) fn table_failed(&self, catalog: &str, table: &TableName, reason: &str) {
+        let labels = [("catalog", label(catalog)), ("table", label(&table.to_string())), ("reason", label(reason))];
+        self.table_failures.get_or_create(&labels).inc();
     }
 
     /// The OpenMetrics text.
@@ -148,7 +161,7 @@ mod tests {
     #[test]
     fn a_tables_name_cannot_end_its_label() {
         let metrics = Metrics::new();
-        metrics.table_maintained("c", &TableName::new("d", "t\"} 9").unwrap(), "p", &Report::default(), 0);
+        metrics.table_maintained("c", &TableName::new("d", "t\"} 9").unwrap(), "p", &CallResult::default(), 0);
         assert!(metrics.encode(0).unwrap().contains(r#"backlog{catalog="c",table="d.t\"} 9",procedure="p"} 0"#));
     }
 }

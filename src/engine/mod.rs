@@ -2,6 +2,7 @@
 
 mod audit;
 mod call;
+mod cutoff;
 mod database;
 mod dispatch;
 mod driver;
@@ -19,6 +20,7 @@ mod row_delete;
 mod runner;
 mod scheduler;
 mod secrets;
+mod span;
 mod tables;
 
 pub use audit::AUDIT;
@@ -28,3 +30,4 @@ pub use listing::{Listing, TABLES};
 pub use maintain::{SCHEDULE, Shard};
 pub use operations::Operations;
 pub use secrets::Secrets;
+pub(crate) use span::CALL_SPAN;

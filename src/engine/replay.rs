@@ -16,7 +16,7 @@ use crate::{
     catalog::{Table, TableName},
     error::reason,
     invocation::Invocation,
-    report::{FileKind, Report},
+    report::{CallResult, FileKind, Report},
     storage::Creation,
 };
 
@@ -124,9 +124,9 @@ pub(super) async fn run_once<F>(
     name: &TableName,
     table: Table,
     apply: impl FnOnce(Table) -> F,
-) -> Result<Report>
+) -> Result<CallResult>
 where
-    F: Future<Output = Result<Report>>,
+    F: Future<Output = Result<CallResult>>,
 {
     let record = RequestRecord::new(call, &table)?;
     let (file, request_id) = (&record.file, &record.envelope.request_id);
@@ -135,7 +135,7 @@ where
     match record.earlier().await? {
         Some(State::Finished { reply }) => {
             call.replayed.store(true, Ordering::Relaxed);
-            return restore(reply);
+            return restore(reply).map(CallResult::from);
         }
         Some(State::Started { head }) => {
             if !dispatch::head(&table).await?.has_no_commit_since(&head) {
@@ -153,8 +153,8 @@ where
         }
     }
 
-    let mut report = match apply(table).await {
-        Ok(report) => report,
+    let mut result = match apply(table).await {
+        Ok(result) => result,
         Err(error) => {
             match announced {
                 Some(head) if is_refusal(&error) && is_still_at(&head, call, name).await => {
@@ -166,8 +166,8 @@ where
             return Err(error);
         }
     };
-    record.finish(&mut report).await;
-    Ok(report)
+    record.finish(&mut result.report).await;
+    Ok(result)
 }
 
 /// A later step of a call can be refused after an earlier one has committed.

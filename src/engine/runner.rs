@@ -1,20 +1,24 @@
 //! Runs one procedure on one table, in its turn. Calls on many tables are made of this.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::{
-    Secrets,
+    Caller, Secrets,
+    audit::{self, Ending},
     call::Call,
     dispatch,
     metrics::Metrics,
+    panics::catch_panic,
     queue::{Queues, Turn},
     replay,
 };
 use crate::{
-    Result,
+    Error, Result,
+    api::Procedure,
     catalog::{Catalogs, Table, TableName},
     clock::Clock,
-    report::Report,
+    invocation::Control,
+    report::{CallResult, deleted},
 };
 
 pub(super) struct Runner {
@@ -26,7 +30,7 @@ pub(super) struct Runner {
 }
 
 impl Runner {
-    pub(super) async fn run_on_table(&self, call: &Call<'_>, name: &TableName) -> Result<Report> {
+    pub(super) async fn run_on_table(&self, call: &Call<'_>, name: &TableName) -> Result<CallResult> {
         let _turn = self.turn(call, name).await?;
         self.run_in_turn(call, name).await
     }
@@ -41,7 +45,7 @@ impl Runner {
     }
 
     /// The table is opened after the wait, to see what came before.
-    pub(super) async fn run_in_turn(&self, call: &Call<'_>, name: &TableName) -> Result<Report> {
+    pub(super) async fn run_in_turn(&self, call: &Call<'_>, name: &TableName) -> Result<CallResult> {
         let table = call.open(name).await?;
         let outcome = match call.request_id() {
             Some(_) => replay::run_once(call, name, table, |table| self.apply(call, name, table)).await,
@@ -50,12 +54,56 @@ impl Runner {
         outcome.map_err(|error| error.at(name))
     }
 
-    async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<Report> {
-        let report = Box::pin(dispatch::run(&self.catalogs, table, call.procedure, &call.invocation)).await?;
-        if !call.invocation.dry_run {
-            let procedure = call.procedure.envelope().procedure;
-            self.metrics.table_maintained(&call.catalog.name, name, procedure, &report, self.clock.now());
+    async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<CallResult> {
+        let work = Box::pin(dispatch::run(&self.catalogs, table, call.procedure, &call.invocation));
+        let (outcome, deleted) = deleted::counting(work).await;
+        match &outcome {
+            _ if call.invocation.dry_run => {}
+            Ok(result) => {
+                let procedure = call.procedure.envelope().procedure;
+                self.metrics.table_maintained(&call.catalog.name, name, procedure, result, self.clock.now());
+            }
+            Err(_) => self.metrics.files_deleted(&call.catalog.name, &deleted),
         }
-        Ok(report)
+        outcome
+    }
+
+    /// Runs the work of a call to its end, whatever that is. No secret is left in the outcome.
+    pub(super) async fn run_to_end(&self, control: &Control, work: impl Future<Output = Result<CallResult>>) -> Ending {
+        let started = Instant::now();
+        let (outcome, deleted) = deleted::counting(catch_panic(work)).await;
+        let (outcome, deleted) = match outcome.map_err(|error| self.secrets.scrub(error)) {
+            Ok(mut result) => {
+                let report = &mut result.report;
+                report.warnings = report.warnings.drain(..).map(|warning| self.secrets.hide(warning)).collect();
+                let reported = report.deleted.clone();
+                (Ok(result), reported)
+            }
+            Err(error) if deleted.files() == 0 => (Err(error), deleted),
+            Err(error) => (Err(error.advise(format!("Files deleted before it stopped: {}", deleted.files()))), deleted),
+        };
+        let progress = control.progress.borrow().clone();
+        Ending { outcome, deleted, progress, replayed: false, elapsed: started.elapsed() }
+    }
+
+    /// Logs and counts the failure of one table in a call that goes on with its others.
+    pub(super) fn table_failed(&self, call: &Call<'_>, name: &TableName, error: &Error) {
+        let _entered = call.span(name).entered();
+        tracing::warn!(caller = call.caller.name, reason = error.reason, "the table failed: {error}");
+        self.metrics.table_failed(&call.catalog.name, name, error.reason);
+    }
+
+    /// Gives such a failure an audit line, where no call on the table itself had one.
+    pub(super) fn audit_table(&self, call: &Call<'_>, name: &TableName, error: Error) {
+        let (deleted, progress, replayed, elapsed) = Default::default();
+        let ending = Ending { outcome: Err(error), deleted, progress, replayed, elapsed };
+        audit::record(call.caller, &call.catalog.name, &name.to_string(), call.procedure, &ending);
+    }
+
+    /// Gives a call its audit line and its metrics.
+    pub(super) fn account(&self, caller: &Caller, catalog: &str, procedure: &Procedure, ending: &Ending) {
+        let envelope = procedure.envelope();
+        audit::record(caller, catalog, &envelope.table, procedure, ending);
+        self.metrics.call_ended(&envelope, ending);
     }
 }

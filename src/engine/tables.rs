@@ -1,9 +1,11 @@
 //! Finds the tables of a database, for the calls and listings that take many.
 
+use futures::{StreamExt, stream};
+
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     catalog::{Catalog, TableName},
-    config::{Metastore, TableFormat},
+    config::TableFormat,
     error::{did_you_mean, reason},
     storage::Location,
 };
@@ -14,7 +16,8 @@ pub(super) async fn existing_tables(
     database: Option<&str>,
 ) -> Result<Vec<(TableName, TableFormat, Location)>> {
     let tables = catalog.tables(database).await?;
-    if !tables.is_empty() || catalog.config.metastore != Metastore::Filesystem {
+    // A catalog with a `uri` says itself whether a database exists. All others are looked up in the warehouse.
+    if !tables.is_empty() || catalog.config.uri.is_some() {
         return Ok(tables);
     }
     let warehouse = &catalog.warehouse;
@@ -31,4 +34,24 @@ pub(super) async fn existing_tables(
     }
     let message = format!("database {database} does not exist in {warehouse}{}", did_you_mean(database, names()));
     Err(Error::not_found(reason::DATABASE_NOT_FOUND, message))
+}
+
+/// Every table of a database, with its location or the reason why its catalog cannot load it.
+pub(super) async fn locate_all(catalog: &Catalog, database: &str) -> Result<Vec<(TableName, Result<Location>)>> {
+    const AT_ONCE: usize = 8;
+    let Some(mut names) = catalog.registered_names(Some(database)).await? else {
+        let tables = existing_tables(catalog, Some(database)).await?;
+        return Ok(tables.into_iter().map(|(name, _, location)| (name, Ok(location))).collect());
+    };
+    names.sort();
+    let locate = |name: TableName| async move {
+        let location = catalog.table(&name).await.map(|table| table.location().clone());
+        (name, location)
+    };
+    let tables: Vec<_> = stream::iter(names).map(locate).buffered(AT_ONCE).collect().await;
+    // These are not the fault of one table, and sending the call again may help.
+    let is_general = |error: &&Error| matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated);
+    let general =
+        tables.iter().find_map(|(name, found)| Some(found.as_ref().err().filter(is_general)?.clone().at(name)));
+    general.map_or(Ok(tables), Err)
 }

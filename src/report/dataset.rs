@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use futures::{StreamExt, stream, stream::BoxStream};
+use tracing::Span;
 
 use crate::Result;
 
@@ -28,6 +29,18 @@ impl Dataset {
             rows: Some(batch.num_rows() as u64),
             parts: vec![Arc::new(move || stream::iter([Ok(batch.clone())]).boxed())],
         }
+    }
+
+    /// Rows are read after the request that planned them has ended, but belong to its span.
+    pub(crate) fn in_span(self, span: &Span) -> Self {
+        let within = |part: Part| -> Part {
+            let span = span.clone();
+            Arc::new(move || {
+                let (mut batches, span) = (span.in_scope(|| part()), span.clone());
+                stream::poll_fn(move |context| span.in_scope(|| batches.poll_next_unpin(context))).boxed()
+            })
+        };
+        Self { parts: self.parts.into_iter().map(within).collect(), ..self }
     }
 
     /// Every part, in order.

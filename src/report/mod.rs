@@ -2,15 +2,18 @@
 
 pub mod columns;
 mod dataset;
+pub(crate) mod deleted;
 mod due;
 mod files;
 mod health;
+mod result;
 mod usage;
 
 pub use dataset::{Batches, Dataset, Part};
 pub use due::{Due, Step};
 pub use files::{FileKind, FileList, FileRow, Totals, file_dataset, outside_table};
 pub use health::{Examined, Flaw, health_report};
+pub(crate) use result::CallResult;
 pub use usage::{Holder, STORAGE, Usage};
 
 use std::sync::Arc;

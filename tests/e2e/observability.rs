@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{EXPIRE, Lake, Process};
+use crate::support::{EXPIRE, Lake, Process, eventually};
 
 fn scrape(address: &str) -> String {
     let (mut connection, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
@@ -69,4 +69,32 @@ fn each_destructive_call_has_one_audit_line_whatever_the_level() {
     for (field, value) in expected.as_object().unwrap() {
         assert_eq!(&lines[0][field], value, "{field}");
     }
+}
+
+#[tokio::test]
+async fn a_table_that_a_schedule_cannot_open_is_audited_counted_and_logged() {
+    let lake = Lake::keeping_two_orders();
+    lake.write("warehouse/default.db/legacy/schema/schema-0", "{");
+    let settings =
+        "[log]\nformat = 'json'\n[schedules.nightly]\ntables = 'default.orders,default.legacy'\nevery = '1 d'";
+    let mut sidecar = Process::serve(&["--config", &lake.config_file(settings), "--metrics-listen", "127.0.0.1:0"]);
+    let address = sidecar.announced("metrics on ");
+    eventually(async || scrape(&address).contains(r#"{procedure="maintain",dry_run="false",outcome="FAILED"} 1"#))
+        .await;
+    lake.assert_expired();
+
+    let counted = r#"table_failures_total{catalog="lake",table="default.legacy",reason="CORRUPT_METADATA"} 1"#;
+    assert!(scrape(&address).contains(counted), "{}", scrape(&address));
+    let lines: Vec<Value> = sidecar.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let audited = |table: &str| lines.iter().find(|line| line["table"] == table).unwrap();
+    let (table, run) = (audited("default.legacy"), audited("default.orders,default.legacy"));
+    assert_eq!(
+        [&table["caller"], &table["outcome"], &run["outcome"]],
+        ["schedule:nightly", "CORRUPT_METADATA", "FAILED"]
+    );
+    assert_eq!(run["error"], "1 of 2 tables failed: default.legacy");
+    let warning = lines.iter().find(|line| line["level"] == "WARN").unwrap();
+    assert_eq!(warning["span"]["table"], "default.legacy");
+    assert!(run["operation_id"].is_string() && warning["span"]["operation_id"] == run["operation_id"]);
+    assert!([&table["error"], &warning["message"]].iter().all(|text| text.as_str().unwrap().contains("schema-0")));
 }

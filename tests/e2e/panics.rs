@@ -1,44 +1,21 @@
 //! A call that panics.
 
-use std::{
-    io::Write,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
 use async_trait::async_trait;
-use lakeside::{
-    engine::AUDIT,
-    storage::{Observer, observe},
-};
+use lakeside::storage::{Observer, observe};
 use serde_json::Value;
 use tonic::Code;
 
-use crate::support::{EXPIRE, Lake, Sidecar, failure};
+use crate::support::{EXPIRE, Lake, Sidecar, failure, log};
 
-/// The audit lines of the catalog `panicking`. Other tests of this process write theirs too.
-static LINES: Mutex<Vec<Value>> = Mutex::new(Vec::new());
-
-struct AuditLog;
-
-impl Write for AuditLog {
-    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let fields = serde_json::from_slice::<Value>(line)?["fields"].take();
-        LINES.lock().unwrap().extend((fields["catalog"] == "panicking").then_some(fields));
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The procedure and outcome of each line since the last look.
+/// The procedure and outcome of each audit line since the last look.
 fn audited() -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    LINES.lock().unwrap().drain(..).map(|line| text(&line["procedure"]) + " " + &text(&line["outcome"])).collect()
+    log::audited("panicking").iter().map(|line| text(&line["procedure"]) + " " + &text(&line["outcome"])).collect()
 }
 
 /// Once armed, it panics at the next write.
@@ -54,10 +31,8 @@ impl Observer for Trap {
 
 #[tokio::test]
 async fn it_is_audited_and_counted_and_gives_back_its_slot_and_its_turn() {
-    tracing_subscriber::fmt().json().with_env_filter(format!("{AUDIT}=info")).with_writer(|| AuditLog).init();
     let (lake, trap) = (Lake::keeping_two_orders(), Arc::new(Trap::default()));
-    let mut config = lake.config("[limits]\nmax_concurrent_calls = 1");
-    config.catalogs = config.catalogs.into_values().map(|catalog| ("panicking".to_owned(), catalog)).collect();
+    let config = log::capture(lake.config("[limits]\nmax_concurrent_calls = 1"), "panicking");
     let sidecar = Sidecar::with(config, &[observe(trap.clone())]).await;
 
     trap.0.store(true, Ordering::SeqCst);
@@ -71,7 +46,7 @@ async fn it_is_audited_and_counted_and_gives_back_its_slot_and_its_turn() {
     trap.0.store(true, Ordering::SeqCst);
     let reply = sidecar.call("CALL sys.maintain('default.orders')").await.unwrap();
     assert!(format!("{:?}", reply.rows).contains("a planted panic"), "{reply:?}");
-    assert_eq!(audited(), ["expire_snapshots INTERNAL", "maintain OK"]);
+    assert_eq!(audited(), ["expire_snapshots INTERNAL", "maintain FAILED"]);
 
     sidecar.send(EXPIRE, "id").await.unwrap().unwrap();
     lake.assert_expired();

@@ -11,7 +11,7 @@ use crate::{
     config::TableFormat,
     engine::guards::format_name,
     paimon::MAIN_BRANCH,
-    report::{Due, FileKind, FileRow, Report, Step},
+    report::{Due, FileKind, FileRow, Report, Step, Totals},
 };
 
 /// Each with whether it is a number.
@@ -95,6 +95,11 @@ impl Outcome {
         } else {
             report.files.into_iter().for_each(|list| self.total.add_deleted(list));
         }
+    }
+
+    /// Counts what a step deleted before it failed.
+    pub(crate) fn add_deleted(&mut self, deleted: &Totals) {
+        self.total.deleted.merge(deleted);
     }
 
     /// A dry run previews each step on the table as it is, so it misses what one step would make due for the next.

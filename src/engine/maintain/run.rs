@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::atomic::Ordering};
 
 use futures::{StreamExt, stream};
+use tracing::Instrument;
 
 use super::{
     outcome::{COLUMNS, TableResult},
@@ -17,10 +18,10 @@ use crate::{
     config::TableFormat,
     engine::{call::Call, guards, runner::Runner, tables::existing_tables},
     error::{did_you_mean, reason},
-    report::{FAILED, Report, sample},
+    report::{CallResult, Report, sample},
 };
 
-pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &MaintainRequest) -> Result<Report> {
+pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &MaintainRequest) -> Result<CallResult> {
     let (rules, control, mut report) = (Rules::of(request)?, &call.invocation.control, Report::default());
     // A retry waits for the attempt before it, and then finds its records in the tables that it finished.
     let _turn = match call.request_id() {
@@ -32,7 +33,8 @@ pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &M
     // After a cancellation the tables under way still reach a safe step, so no future is dropped.
     let rules = &rules;
     let work = tables.into_iter().map(|(name, format)| async move {
-        let result = maintain_table(runner, call, rules, name, format).await;
+        let span = call.span(&name);
+        let result = maintain_table(runner, call, rules, name, format).instrument(span).await;
         control.advance(1);
         result
     });
@@ -47,15 +49,16 @@ pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &M
     }
     report.set_columns(&COLUMNS);
     report.detail("tables", all);
+    let mut run = CallResult::from(report);
     if done < all {
         let failed = results.iter().filter(|result| result.failed).map(|result| &result.name);
-        report.detail(FAILED, format!("{} of {all} tables failed: {}", all - done, sample(failed)));
+        run.fail(format!("{} of {all} tables failed: {}", all - done, sample(failed)));
     }
     for mut result in results {
-        report.rows.append(&mut result.report.rows);
-        report.absorb(result.report);
+        run.report.rows.append(&mut result.report.rows);
+        run.report.absorb(result.report);
     }
-    Ok(report)
+    Ok(run)
 }
 
 async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<(TableName, TableFormat)>> {

@@ -20,7 +20,7 @@ use crate::{
     config::{Config, ScheduleConfig},
     engine::{Caller, guards},
     error::reason,
-    report::{Dataset, FAILED, Report},
+    report::{Dataset, Report},
 };
 
 /// The name of the listing of the last results.
@@ -132,8 +132,7 @@ impl Schedule {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         match outcome {
             Ok(report) => {
-                let failures = report.details.iter().filter(|detail| detail.name == FAILED).map(|detail| &detail.value);
-                failures.chain(&report.warnings).for_each(|text| tracing::warn!(schedule = self.name, "{text}"));
+                report.warnings.iter().for_each(|text| tracing::warn!(schedule = self.name, "{text}"));
                 *last = Last { tables: report.rows.into_iter().map(|row| (ended, row)).collect(), failure: None };
                 false
             }

@@ -1,6 +1,6 @@
 //! One table's part of a run: for each branch and step, ask what is due and call the procedure for it.
 
-use std::{task::Poll, time::Instant};
+use std::task::Poll;
 
 use futures::poll;
 
@@ -15,7 +15,8 @@ use crate::{
     clock,
     config::TableFormat,
     engine::{
-        Caller, audit,
+        Caller,
+        audit::Ending,
         call::Call,
         guards,
         panics::catch_panic,
@@ -44,7 +45,8 @@ pub(super) async fn maintain_table(
         ..run.invocation.clone()
     };
     let call = Call { invocation, replayed: Default::default(), is_named_by_caller: false, ..*run };
-    let mut table_run = TableRun { runner, call, rules, outcome: Outcome::new(name, format), has_waited: false };
+    let mut table_run =
+        TableRun { runner, call, rules, outcome: Outcome::new(name, format), has_waited: false, is_audited: false };
     let record = match catch_panic(table_run.once(run)).await {
         Ok(Attempt::Earlier(report)) => {
             return TableResult { name: table_run.outcome.name, failed: false, replayed: true, report: *report };
@@ -75,11 +77,21 @@ struct TableRun<'a> {
     outcome: Outcome,
     /// For another call, so the table as it was first opened is out of date.
     has_waited: bool,
+    /// The failure at hand is that of a step's call, which has its audit line.
+    is_audited: bool,
 }
 
 impl TableRun<'_> {
     fn fail(&mut self, error: Error) {
-        self.outcome.errors.push(self.runner.secrets.scrub(error).message);
+        let (error, is_audited) = (self.runner.secrets.scrub(error), std::mem::take(&mut self.is_audited));
+        self.outcome.errors.push(error.message.clone());
+        // A cancellation is the whole run's.
+        if error.kind != ErrorKind::Cancelled {
+            self.runner.table_failed(&self.call, &self.outcome.name, &error);
+            if !is_audited {
+                self.runner.audit_table(&self.call, &self.outcome.name, error);
+            }
+        }
     }
 
     async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Attempt<'r>> {
@@ -186,24 +198,30 @@ impl TableRun<'_> {
         self.outcome.remark(branch, due.held_by, due.warnings);
         for procedure in due.calls {
             let procedure = if self.call.invocation.dry_run { procedure.preview() } else { procedure };
-            let report = self.call(branch, &procedure).await?;
-            self.outcome.record(branch, step, &procedure, report);
+            let Ending { outcome, deleted, .. } = self.call(branch, &procedure).await;
+            match outcome {
+                Ok(result) => self.outcome.record(branch, step, &procedure, result.report),
+                Err(error) => {
+                    self.outcome.add_deleted(&deleted);
+                    self.is_audited = true;
+                    return Err(error);
+                }
+            }
         }
         Ok(())
     }
 
     /// As if the caller had sent it, but within the run's own place among the running calls.
-    async fn call(&self, branch: &TableName, procedure: &Procedure) -> Result<Report> {
-        let (Self { runner, call: run, .. }, started, envelope) = (self, Instant::now(), procedure.envelope());
+    async fn call(&self, branch: &TableName, procedure: &Procedure) -> Ending {
+        let Self { runner, call: run, .. } = self;
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
-        let outcome = match self.check_permission(&envelope) {
-            Ok(()) => catch_panic(runner.run_in_turn(&call, branch)).await,
-            Err(refusal) => Err(refusal),
+        let work = async {
+            self.check_permission(&procedure.envelope())?;
+            runner.run_in_turn(&call, branch).await
         };
-        let outcome = outcome.map_err(|error| runner.secrets.scrub(error));
-        audit::record(run.caller, &run.catalog.name, procedure, &outcome, false, started.elapsed());
-        runner.metrics.call_ended(&envelope, outcome.as_ref().err(), started.elapsed());
-        outcome
+        let ending = runner.run_to_end(&run.invocation.control, work).await;
+        runner.account(run.caller, &run.catalog.name, procedure, &ending);
+        ending
     }
 
     /// A preview must not count on a step that the real run would be denied.

@@ -2,6 +2,7 @@
 
 mod clock;
 mod lake;
+pub mod log;
 mod process;
 mod sidecar;
 
