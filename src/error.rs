@@ -98,6 +98,18 @@ impl Error {
         self.message = format!("{}. {advice}", self.message.trim_end_matches('.'));
         self
     }
+
+    /// Text copied from a web page can have no-break spaces. They look like spaces, and a parser blames something else.
+    pub(crate) fn point_at_no_break_space(self, file: &str) -> Self {
+        let is_in_layout = |line: &str| {
+            let before = line.split_once('\u{a0}').map(|(before, _)| before);
+            before.is_some_and(|before| !before.contains(['#', '\'', '"']))
+        };
+        match file.lines().position(is_in_layout) {
+            Some(index) => self.advise(format!("Line {} has a no-break space; type a plain space there", index + 1)),
+            None => self,
+        }
+    }
 }
 
 impl From<tokio::task::JoinError> for Error {

@@ -11,6 +11,8 @@ mod tests;
 
 pub use signature::{Parameter, Signature, ValueType, signature, signatures};
 pub use syntax::MAX_STATEMENT_BYTES;
+#[cfg(feature = "sql")]
+pub(crate) use syntax::hides_next_line;
 
 use crate::{
     Result,

@@ -73,7 +73,7 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
 }
 
 /// The tokenizer reads a comment past a lone CR, where an editor shows the next line, and perhaps `dry_run` on it.
-fn hides_next_line(token: &Token) -> bool {
+pub(crate) fn hides_next_line(token: &Token) -> bool {
     matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if comment.trim_end().contains('\r'))
 }
 

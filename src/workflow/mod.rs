@@ -36,13 +36,17 @@ impl Workflow {
 
     /// A step's `sqlFile` is relative to `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        Self::read(text, folder).map_err(|error| error.point_at_no_break_space(text))
+    }
+
+    fn read(text: &str, folder: &Path) -> Result<Self> {
         let root = yaml::parse(text)?;
         let root = root.mapping(
             &["type", "workflow"],
             &["version", "name", "tags", "description", "owner", "layer", "workspace"],
         )?;
         if let Some(kind) = root.get("type").filter(|kind| kind.text().is_ok_and(|kind| kind != "workflow")) {
-            return Err(kind.error("only a resource of type `workflow` can be run"));
+            return Err(kind.error(format!("only a resource of type `workflow` can be run, not `{}`", kind.text()?)));
         }
         let workflow = root.required("workflow")?.mapping(&["dag", "schedule"], &["title", "description"])?;
         let dag = workflow.required("dag")?;

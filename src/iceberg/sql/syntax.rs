@@ -9,7 +9,7 @@ use sqlparser::{
 };
 
 use super::error::{invalid, refuse};
-use crate::Result;
+use crate::{Result, call::hides_next_line};
 
 /// Bounds the depth of a chain of operators, which the parser's own limit does not count. Lists of values are free.
 const MAX_WORDS_AND_OPERATORS: usize = 10_000;
@@ -73,6 +73,9 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&Spark, text).with_unescape(false).tokenize_with_location();
     let mut joined: Vec<TokenWithSpan> = Vec::new();
     for mut next in tokens.map_err(|error| invalid(error.to_string()))? {
+        if hides_next_line(&next.token) {
+            return Err(invalid("a comment ends in a lone carriage return; save the text with LF or CRLF"));
+        }
         match (joined.last_mut().map(|last| &mut last.token), &mut next.token) {
             // `1.5D` is one literal, where the parser would see `1.5` with the alias `D`.
             (Some(Token::Number(digits, false)), Token::Word(suffix)) if suffix.quote_style.is_none() => {

@@ -349,6 +349,15 @@ def test_the_expiry_action_reads_every_spelling_of_a_time(spark, table, run_acti
             assert snapshots(spark, table) == [ids[n] for n in (1, 2, 3, 5, 7)], options
 
 
+@pytest.mark.parametrize("action", ["expire_snapshots", "remove_orphans"])
+def test_a_date_that_is_read_as_milliseconds_gets_a_warning(spark, table, run_action, action):
+    before = snapshots(spark, table)
+    outcome = run_action(action, {"olderThanTimestamp": 20270131})
+    assert outcome.rows[0][3] == "0"
+    assert "1970-01-01T05:37:50.131+00:00[UTC] is before the year 2000" in outcome.stderr
+    assert snapshots(spark, table) == before
+
+
 def test_the_orphan_action_previews_and_keeps_to_its_location(spark, table, run_action):
     inside, beside = (plant(spark.path(table) / folder / "lost.parquet") for folder in ("data", "other"))
     options = {"location": f"file://{inside.parent}", "olderThanMillis": int(time.time() - 4 * DAY) * 1000}

@@ -61,6 +61,18 @@ def test_the_examples_run_as_people_save_them(spark, run_file, form, text, left)
     assert spark.ids("customer") == left
 
 
+def test_a_comment_in_a_filter_never_takes_the_next_line(spark, run_file, tmp_path):
+    lines, indent = ["target.id < 4 -- the first three", "AND target.state_code = 'CA'"], "\n" + " " * 18
+    before, old = spark.files("customer"), "\"target.state_code = 'AL'\""
+    for style in ([">"], []):
+        assert "YAML joins these lines" in run_file(ONE_INPUT.replace(old, indent.join(style + lines))).error
+    (tmp_path / "cities.sql").write_bytes(b"SELECT city_id FROM city -- closed\rWHERE city_id = 40")
+    assert "lone carriage return" in run_file(re.sub("sql: .*", "sqlFile: cities.sql", TWO_INPUTS)).error
+    assert spark.files("customer") == before
+    assert run_file(ONE_INPUT.replace(old, indent.join(["|", *lines]))).rows[0][3] == "1"
+    assert spark.ids("customer") == [1, 2, 4, 5]
+
+
 def test_a_dry_run_and_a_filter_that_matches_nothing_change_no_file(spark, run_file):
     before = spark.files("customer")
     assert run_file(TWO_INPUTS, "--dry-run").rows == [
