@@ -5,8 +5,8 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     Result,
     invocation::Control,
-    report::{FileKind, FileList},
-    storage::{Location, Storage},
+    report::{FileKind, FileList, deleted},
+    storage::{Deletion, Location, Storage},
 };
 
 /// Where a directory really is. A link inside a table can lead anywhere.
@@ -71,11 +71,32 @@ pub(crate) async fn delete_in_waves<W: Waves>(
         let wave: Box<dyn Iterator<Item = Location> + Send> =
             Box::new((start..end).filter_map(|position| files.location(position)));
         let deletion = storage.delete_all(wave, control).await;
+        let left = not_removed(&deletion);
+        let went =
+            |position: &usize| left.is_empty() || files.location(*position).is_some_and(|file| !left.contains(&file));
+        deleted::count((start..end).filter(went).filter_map(|position| files.kind_and_size(position)));
         deletion.complete()?;
         gone.extend(deletion.missing);
         start = end;
     }
     Ok(gone)
+}
+
+/// Deletes files that the call's report will list, each given with its kind and size, in no particular order.
+pub(crate) async fn delete_reported(
+    storage: &Storage,
+    files: Vec<(Location, FileKind, u64)>,
+    control: &Control,
+) -> Result<()> {
+    let locations: Vec<_> = files.iter().map(|(file, ..)| file.clone()).collect();
+    let deletion = storage.delete_all(locations, control).await;
+    let left = not_removed(&deletion);
+    deleted::count(files.iter().filter(|(file, ..)| !left.contains(file)).map(|(_, kind, size)| (*kind, *size)));
+    deletion.complete()
+}
+
+fn not_removed(deletion: &Deletion) -> HashSet<&Location> {
+    deletion.missing.iter().chain(&deletion.refused).collect()
 }
 
 /// Hadoop keeps a checksum beside each local file, and deletes the two together.

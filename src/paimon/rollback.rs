@@ -156,7 +156,7 @@ impl Rollback {
         }
         storage.delete(&directory.child(LATEST)?).await?;
         for root in self.hidden.iter().chain(self.of_kind(RootKind::Snapshot).rev()).filter(|root| root.id() > id) {
-            storage.delete(&root.location).await?;
+            root.delete(storage).await?;
         }
         if whole.becomes_earliest {
             table.write_hint(&directory, EARLIEST, id).await?;
@@ -176,7 +176,7 @@ impl Rollback {
             table.write_hint(&changelogs.directory, LATEST, last).await?;
         }
         for root in self.of_kind(RootKind::Changelog).rev().chain(self.of_kind(RootKind::Tag)) {
-            storage.delete(&root.location).await?;
+            root.delete(storage).await?;
         }
         whole.finished = true;
         whole.save(table).await
@@ -210,7 +210,7 @@ impl Rollback {
             table.write_hint(&directory, EARLIEST, earliest).await?;
         }
         if self.undo_removes_target() {
-            storage.delete(&self.target.location).await?;
+            self.target.delete(storage).await?;
         }
         for kind in [RootKind::Snapshot, RootKind::Changelog]
             .into_iter()

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     error::reason,
-    report::{FileKind, FileRow},
-    storage::{FileInfo, Listing, Location},
+    report::{FileKind, FileRow, deleted},
+    storage::{FileInfo, Listing, Location, Storage},
 };
 
 /// The table changed under a plan before anything was written, so the procedure can simply start again.
@@ -70,6 +70,17 @@ impl Root {
     pub fn file_row(&self, fate: &str) -> FileRow {
         let (path, size_bytes) = (self.location.to_string(), self.snapshot.json.len() as u64);
         FileRow { path, kind: self.kind.file_kind(), size_bytes, reason: format!("{self} is {fate}") }
+    }
+
+    /// Its file, with that file's kind and size.
+    pub(crate) fn file(&self) -> (Location, FileKind, u64) {
+        (self.location.clone(), self.kind.file_kind(), self.snapshot.json.len() as u64)
+    }
+
+    /// Deletes its file alone, as one that the call reports.
+    pub(crate) async fn delete(&self, storage: &Storage) -> Result<()> {
+        let (file, kind, size) = self.file();
+        storage.delete(&file).await.map(|()| deleted::count([(kind, size)]))
     }
 }
 

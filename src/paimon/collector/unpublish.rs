@@ -10,6 +10,7 @@ use crate::{
         Table,
         roots::{EARLIEST, LATEST, Root, RootKind, Series, stale_plan},
     },
+    sweep::delete_reported,
 };
 
 /// The dying roots that are still published, by directory.
@@ -92,16 +93,17 @@ pub(crate) async fn unpublish(
         move_hints(table, series, dying).await?;
     }
     call.control.begin("withdrawing history", confirmed.roots().count());
-    let files: Vec<_> = confirmed.roots().map(|root| root.location.clone()).collect();
-    let mut directories: Vec<_> = files.iter().filter_map(|file| file.parent()).collect();
-    table.storage.delete_all(files, &call.control).await.complete()?;
+    let files: Vec<_> = confirmed.roots().map(Root::file).collect();
+    let mut directories: Vec<_> = files.iter().filter_map(|(file, ..)| file.parent()).collect();
+    delete_reported(&table.storage, files, &call.control).await?;
     // After a power cut, a root must not come back without its files.
     directories.dedup();
     for directory in &directories {
         table.storage.sync_directory(directory).await?;
     }
-    let attachments: Vec<_> = removal.attachments.iter().map(|(file, _)| file.location.clone()).collect();
-    table.storage.delete_all(attachments, &call.control).await.complete()
+    let attachments =
+        removal.attachments.iter().map(|(file, kind)| (file.location.clone(), *kind, file.size)).collect();
+    delete_reported(&table.storage, attachments, &call.control).await
 }
 
 async fn publish_changelogs(table: &Table, changelogs: Vec<Root>) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::{
     paimon::Table,
     report::{FileKind, FileRow, Report},
     storage::FileInfo,
+    sweep::delete_reported,
 };
 
 /// Both engines accept these, and mean different things by them.
@@ -81,8 +82,8 @@ pub(super) async fn remove(
         rows.push(FileRow { path: file.location.to_string(), kind: FileKind::Consumer, size_bytes: file.size, reason });
     }
     if !call.dry_run {
-        let files: Vec<_> = consumers.into_iter().map(|(_, file)| file.location).collect();
-        table.storage.delete_all(files, &call.control).await.complete()?;
+        let files = consumers.into_iter().map(|(_, file)| (file.location, FileKind::Consumer, file.size)).collect();
+        delete_reported(&table.storage, files, &call.control).await?;
     }
     report.add_deleted(Arc::new(rows));
     Ok(())

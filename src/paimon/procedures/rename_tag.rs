@@ -38,7 +38,7 @@ pub(crate) async fn run(table: Table, request: &RenameTagRequest, call: &Invocat
     let rename = async {
         tags::write_new(&table, &new, &old).await?;
         keep_age(&old, &new);
-        table.storage.delete(&old.location).await
+        old.delete(&table.storage).await
     };
     tags::holding(&table, &new, &old, call, rename).await?;
     view.publish(call, &mut report).await?;

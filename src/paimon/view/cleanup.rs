@@ -19,6 +19,7 @@ use crate::{
     invocation::Invocation,
     report::{FileKind, FileRow, Report},
     storage::FileInfo,
+    sweep::delete_reported,
 };
 
 /// Longer than a writer takes between two deletions.
@@ -83,8 +84,8 @@ impl View {
         let manifests = unused.difference(&needed).filter_map(|name| state.files.get(name)).collect();
         for (kind, files) in [(FileKind::Manifest, manifests), (FileKind::ManifestList, lists)] {
             if !call.dry_run {
-                let locations: Vec<_> = files.iter().map(|file| file.location.clone()).collect();
-                self.table.storage.delete_all(locations, &Default::default()).await.complete()?;
+                let files = files.iter().map(|file| (file.location.clone(), kind, file.size)).collect();
+                delete_reported(&self.table.storage, files, &Default::default()).await?;
             }
             let row = |file: &&FileInfo| FileRow {
                 path: file.location.to_string(),
