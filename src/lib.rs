@@ -23,6 +23,7 @@ pub mod report;
 pub mod server;
 pub mod storage;
 mod sweep;
+mod task;
 pub mod workflow;
 
 pub use error::{Error, ErrorKind, Result};

@@ -117,7 +117,7 @@ async fn files(table: Table) -> Result<Dataset> {
             let read = move |manifest: ManifestFile| {
                 let table = table.clone();
                 // On its own task, a read gives its slot of the store back even while the client pauses.
-                AbortOnDropHandle::new(tokio::spawn(async move { file_batch(table.entries(&manifest).await?) }))
+                AbortOnDropHandle::new(crate::task::spawn(async move { file_batch(table.entries(&manifest).await?) }))
             };
             stream::iter(share.clone()).map(read).buffered(4).map(|joined| joined?).boxed()
         })

@@ -64,7 +64,7 @@ impl Table {
     {
         let table = self.clone();
         stream::iter(items)
-            .map(move |item| AbortOnDropHandle::new(tokio::spawn(work(table.clone(), item))))
+            .map(move |item| AbortOnDropHandle::new(crate::task::spawn(work(table.clone(), item))))
             .buffered(self.storage.concurrency(&self.location))
             .map(|joined| joined?)
             .boxed()
@@ -192,7 +192,7 @@ impl Table {
             work()
         } else {
             let _turn = DECODERS.acquire().await.map_err(closed)?;
-            tokio::task::spawn_blocking(work).await?
+            crate::task::spawn_blocking(work).await?
         };
         decoded.map(Some).map_err(|error| damaged(error, &location))
     }

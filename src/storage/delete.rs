@@ -115,7 +115,7 @@ impl Storage {
     /// Makes the deletes in a directory survive a power cut, before something that depends on them.
     pub async fn sync_directory(&self, directory: &Location) -> Result<()> {
         let Some(path) = directory.disk_path() else { return Ok(()) };
-        match tokio::task::spawn_blocking(move || disk::sync(&path)).await? {
+        match crate::task::spawn_blocking(move || disk::sync(&path)).await? {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                 Err(failure(object_store::Error::Generic { store: "disk", source: error.into() }, "sync", directory))
             }

@@ -55,7 +55,7 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let key = key.clone();
-    tokio::task::spawn_blocking(move || work(&key).map_err(|error| failure(&key, error))).await?
+    crate::task::spawn_blocking(move || work(&key).map_err(|error| failure(&key, error))).await?
 }
 
 fn whole_file(bytes: Vec<u8>, meta: ObjectMeta) -> GetResult {
@@ -212,7 +212,7 @@ impl ObjectStore for Disk {
     fn delete_stream(&self, keys: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         keys.try_chunks(UNLINK_BATCH)
             .map_err(|error| error.1)
-            .and_then(|keys| async { Ok(stream::iter(tokio::task::spawn_blocking(|| unlink_all(keys)).await?)) })
+            .and_then(|keys| async { Ok(stream::iter(crate::task::spawn_blocking(|| unlink_all(keys)).await?)) })
             .try_flatten()
             .boxed()
     }

@@ -30,7 +30,7 @@ pub(crate) struct LiveFiles {
 pub(crate) async fn read_list(table: &Table, path: &str, claimed_files: u64) -> Result<(u64, Vec<ManifestFile>)> {
     let bytes = table.read(path).await?;
     let size = bytes.len() as u64;
-    let manifests = tokio::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
+    let manifests = crate::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
     Ok((size, manifests.map_err(|error| error.at(path))?))
 }
 

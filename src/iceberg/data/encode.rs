@@ -109,6 +109,6 @@ fn with_shared_uuid_bounds(mut chunk: ArrowColumnChunk) -> Result<ArrowColumnChu
 pub(crate) async fn in_parallel<T: Send + 'static>(
     jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>,
 ) -> Result<Vec<T>> {
-    let tasks = jobs.into_iter().map(|job| tokio::spawn(async { job() }));
+    let tasks = jobs.into_iter().map(|job| crate::task::spawn(async { job() }));
     try_join_all(tasks).await.map_err(|error| ParquetError::External(error.into()))?.into_iter().collect()
 }

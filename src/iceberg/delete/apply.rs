@@ -89,7 +89,7 @@ async fn rewrite(
 /// Decodes on one core while another encodes.
 fn decoded_ahead(mut rows: Batches) -> Batches {
     let (sender, receiver) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
-    tokio::spawn(async move {
+    crate::task::spawn(async move {
         while let Some(batch) = rows.next().await {
             if sender.send(batch).await.is_err() {
                 break;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::{sync::Semaphore, task::JoinSet};
+use tracing::Instrument;
 
 use crate::{
     Error, Result,
@@ -64,12 +65,13 @@ impl Workers {
                     .await
                     .map_err(|error| Error::internal(error.to_string()))?;
                 let control = self.control.clone();
-                running.spawn(async move {
+                let counted = async move {
                     let result = job.await;
                     drop(reserved);
                     control.advance(1);
                     result.map(|result| (position, result))
-                });
+                };
+                running.spawn(counted.in_current_span());
             }
             Ok(())
         }

@@ -21,7 +21,7 @@ impl Table {
         let (spec, manifest) = (Spec::of(&self.metadata, manifest.partition_spec_id)?, manifest.clone());
         let decode =
             move || decode_manifest(&bytes, &manifest, &spec).map_err(|error| error.at(&manifest.manifest_path));
-        tokio::task::spawn_blocking(decode).await?
+        crate::task::spawn_blocking(decode).await?
     }
 
     /// Reads several manifests at once, and yields them in order.

@@ -152,7 +152,7 @@ impl Builder<'_> {
                     None => shared.0.table.storage.read(&file).await?.ok_or_else(|| shared.0.missing(entry.name()))?,
                 };
                 let apply = move || manifest::apply(&bytes, &entry, &shared.1, id, &shared.0.settings);
-                tokio::task::spawn_blocking(apply).await?.map_err(|error| unreadable(error.at(file)))
+                crate::task::spawn_blocking(apply).await?.map_err(|error| unreadable(error.at(file)))
             }
         };
         self.view.table.all(list.iter().map(job).collect(), work).await

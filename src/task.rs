@@ -1,0 +1,13 @@
+//! Starts tasks that belong to the running call, so that their log lines name its table and request.
+
+use tokio::task::JoinHandle;
+use tracing::{Instrument, Span};
+
+pub(crate) fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(work.in_current_span())
+}
+
+pub(crate) fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    let span = Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work))
+}
