@@ -13,32 +13,58 @@ pub(crate) enum Effect {
     Once,
 }
 
-/// Passes the rows to another macro, each as `Variant(Request) name [Effect]`.
+/// Passes the rows to another macro, each as `Variant(Request) name [Effect, paimon(handler), iceberg(handler)]`.
+///
+/// A handler is `file::function` in that format's `procedures/`. It takes the table, the request and the invocation,
+/// and returns a `Report` or a `CallResult`. A format without one refuses the call.
 macro_rules! procedure_table {
     ($expand:ident) => {
         $expand! {
-            ExpireSnapshots(ExpireSnapshotsRequest) expire_snapshots [Repeatable]
-            ExpireChangelogs(ExpireChangelogsRequest) expire_changelogs [Repeatable]
-            ExpirePartitions(ExpirePartitionsRequest) expire_partitions [Repeatable]
-            RollbackTo(RollbackToRequest) rollback_to [Once]
-            RollbackToTimestamp(RollbackToTimestampRequest) rollback_to_timestamp [Once]
-            RollbackToWatermark(RollbackToWatermarkRequest) rollback_to_watermark [Once]
-            RollbackToAsLatest(RollbackToAsLatestRequest) rollback_to_as_latest [Once]
-            UndoRollback(UndoRollbackRequest) undo_rollback [Once]
-            PurgeFiles(PurgeFilesRequest) purge_files [Once]
-            RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files [Repeatable]
-            CreateTag(CreateTagRequest) create_tag [Once]
-            CreateTagFromTimestamp(CreateTagFromTimestampRequest) create_tag_from_timestamp [Once]
-            CreateTagFromWatermark(CreateTagFromWatermarkRequest) create_tag_from_watermark [Once]
-            ReplaceTag(ReplaceTagRequest) replace_tag [Once]
-            RenameTag(RenameTagRequest) rename_tag [Once]
-            DeleteTag(DeleteTagRequest) delete_tag [Once]
-            ExpireTags(ExpireTagsRequest) expire_tags [Once]
-            DeleteFromDataset(DeleteFromDatasetRequest) delete_from_dataset [Once]
-            Maintain(MaintainRequest) maintain [Repeatable]
-            Verify(VerifyRequest) verify [Reads]
-            ResetConsumer(ResetConsumerRequest) reset_consumer [Once]
-            ClearConsumers(ClearConsumersRequest) clear_consumers [Once]
+            ExpireSnapshots(ExpireSnapshotsRequest) expire_snapshots
+                [Repeatable, paimon(expire_snapshots::run), iceberg(expire_snapshots::run)]
+            ExpireChangelogs(ExpireChangelogsRequest) expire_changelogs
+                [Repeatable, paimon(expire_changelogs::run), iceberg()]
+            ExpirePartitions(ExpirePartitionsRequest) expire_partitions
+                [Repeatable, paimon(expire_partitions::run), iceberg()]
+            RollbackTo(RollbackToRequest) rollback_to
+                [Once, paimon(rollback_to::by_name), iceberg(rollback_to::by_name)]
+            RollbackToTimestamp(RollbackToTimestampRequest) rollback_to_timestamp
+                [Once, paimon(rollback_to::by_timestamp), iceberg(rollback_to::by_timestamp)]
+            RollbackToWatermark(RollbackToWatermarkRequest) rollback_to_watermark
+                [Once, paimon(rollback_to::by_watermark), iceberg()]
+            RollbackToAsLatest(RollbackToAsLatestRequest) rollback_to_as_latest
+                [Once, paimon(rollback_to_as_latest::run), iceberg()]
+            UndoRollback(UndoRollbackRequest) undo_rollback
+                [Once, paimon(undo_rollback::run), iceberg()]
+            PurgeFiles(PurgeFilesRequest) purge_files
+                [Once, paimon(purge_files::run), iceberg()]
+            RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files
+                [Repeatable, paimon(remove_orphan_files::run), iceberg(remove_orphan_files::run)]
+            CreateTag(CreateTagRequest) create_tag
+                [Once, paimon(create_tag::run), iceberg(tags::create)]
+            CreateTagFromTimestamp(CreateTagFromTimestampRequest) create_tag_from_timestamp
+                [Once, paimon(create_tag_from_timestamp::run), iceberg()]
+            CreateTagFromWatermark(CreateTagFromWatermarkRequest) create_tag_from_watermark
+                [Once, paimon(create_tag_from_watermark::run), iceberg()]
+            ReplaceTag(ReplaceTagRequest) replace_tag
+                [Once, paimon(replace_tag::run), iceberg()]
+            RenameTag(RenameTagRequest) rename_tag
+                [Once, paimon(rename_tag::run), iceberg()]
+            DeleteTag(DeleteTagRequest) delete_tag
+                [Once, paimon(delete_tag::run), iceberg(tags::delete)]
+            ExpireTags(ExpireTagsRequest) expire_tags
+                [Once, paimon(expire_tags::run), iceberg()]
+            // These two open several tables, so the engine serves them.
+            DeleteFromDataset(DeleteFromDatasetRequest) delete_from_dataset
+                [Once, paimon(), iceberg()]
+            Maintain(MaintainRequest) maintain
+                [Repeatable, paimon(), iceberg()]
+            Verify(VerifyRequest) verify
+                [Reads, paimon(verify::run), iceberg(verify::run)]
+            ResetConsumer(ResetConsumerRequest) reset_consumer
+                [Once, paimon(reset_consumer::run), iceberg()]
+            ClearConsumers(ClearConsumersRequest) clear_consumers
+                [Once, paimon(clear_consumers::run), iceberg()]
         }
     };
 }

@@ -24,11 +24,9 @@ pub(crate) async fn run(
         return row_delete::run(catalogs, table, request, call).await.map(CallResult::from);
     }
     match table {
-        Table::Paimon(table) => paimon::run(table, procedure, call).await,
-        Table::Iceberg(table) if matches!(procedure, Procedure::Verify(_)) => iceberg::verify(table, call).await,
-        Table::Iceberg(table) => iceberg::run(table, procedure, call).await,
+        Table::Paimon(table) => paimon::serve(table, procedure, call).await,
+        Table::Iceberg(table) => iceberg::serve(table, procedure, call).await,
     }
-    .map(CallResult::from)
 }
 
 /// The rows that a row delete would remove.

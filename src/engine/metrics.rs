@@ -18,7 +18,7 @@ use crate::{
     Error, ErrorKind, Result,
     api::Envelope,
     catalog::TableName,
-    report::{CallResult, REMAINING, Totals},
+    report::{CallResult, Totals},
     storage::{self, Layer, Observer},
 };
 
@@ -127,8 +127,7 @@ impl Metrics {
         self.files_deleted(catalog, &result.report.deleted);
         let labels =
             [("catalog", label(catalog)), ("table", label(&table.to_string())), ("procedure", label(procedure))];
-        let remaining = result.report.details.iter().filter(|detail| detail.name == REMAINING);
-        self.backlog.get_or_create(&labels).set(remaining.filter_map(|detail| detail.value.parse::<i64>().ok()).sum());
+        self.backlog.get_or_create(&labels).set(result.remaining.try_into().unwrap_or(i64::MAX));
         self.last_success.get_or_create(&labels).set(now / 1000);
     }
 

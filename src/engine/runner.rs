@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Instant};
 
+use futures::FutureExt;
+
 use super::{
     Caller, Secrets,
     audit::{self, Ending},
@@ -55,7 +57,8 @@ impl Runner {
     }
 
     async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<CallResult> {
-        let work = Box::pin(dispatch::run(&self.catalogs, table, call.procedure, &call.invocation));
+        // Without its type, or the compiler gives up on proving that the callers' futures are `Send`.
+        let work = dispatch::run(&self.catalogs, table, call.procedure, &call.invocation).boxed();
         let (outcome, deleted) = deleted::counting(work).await;
         match &outcome {
             _ if call.invocation.dry_run => {}

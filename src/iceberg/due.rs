@@ -6,12 +6,7 @@
 use ::iceberg::spec::SnapshotRetention;
 
 use super::Table;
-use crate::{
-    Result,
-    api::ExpireSnapshotsRequest,
-    invocation::Invocation,
-    report::{Due, REMAINING},
-};
+use crate::{Result, api::ExpireSnapshotsRequest, invocation::Invocation, report::Due};
 
 const MAX_AGE: &str = "history.expire.max-snapshot-age-ms";
 const MAX_REF_AGE: &str = "history.expire.max-ref-age-ms";
@@ -41,12 +36,13 @@ pub async fn due(table: &Table, name: &str, with_tags: bool, call: &Invocation) 
     let older_than = (!has_age).then(|| NEVER.to_owned());
     let request = ExpireSnapshotsRequest { table: name.to_owned(), older_than, ..Default::default() };
     let question = ExpireSnapshotsRequest { max_deletes: Some(0), ..request.clone() }.into();
-    let answer = Box::pin(super::run(table.clone(), &question, &Invocation { dry_run: true, ..call.clone() })).await?;
-    if answer.has("expired_ref") && !with_tags {
+    let answer =
+        Box::pin(super::serve(table.clone(), &question, &Invocation { dry_run: true, ..call.clone() })).await?;
+    if answer.expired_refs > 0 && !with_tags {
         return held("tags are skipped, and expiring snapshots would remove a tag or branch too".to_owned());
     }
-    let is_due = [REMAINING, "resumed", "expired_ref"].into_iter().any(|name| answer.has(name));
-    Ok(if is_due { Due { calls: vec![request.into()], ..Due::default() } } else { Due::nothing(answer) })
+    let is_due = answer.remaining > 0 || answer.resumed || answer.expired_refs > 0;
+    Ok(if is_due { Due { calls: vec![request.into()], ..Due::default() } } else { answer.into() })
 }
 
 pub fn collects_garbage(table: &Table) -> Result<bool> {

@@ -6,6 +6,7 @@
 mod change;
 mod collector;
 mod commit;
+mod compat;
 pub mod data;
 pub mod delete;
 mod due;
@@ -33,10 +34,12 @@ mod verify;
 
 pub use change::Change;
 pub use commit::{CommitOutcome, TableCatalog};
+pub use compat::run;
 pub use due::{collects_garbage, due};
 pub use listings::{LISTINGS, list};
 pub use metadata::{MAIN_BRANCH, Metadata};
-pub use procedures::{delete_from_dataset, run};
+pub use procedures::delete_from_dataset;
+pub(crate) use procedures::serve;
 pub use table::Table;
 pub use verify::verify;
 

@@ -18,7 +18,8 @@ pub mod state;
 mod table;
 pub mod view;
 
-pub use compat::survey;
+pub use compat::{run, survey};
 pub use listings::{LISTINGS, list};
-pub use procedures::{due, run};
+pub use procedures::due;
+pub(crate) use procedures::serve;
 pub use table::{MAIN_BRANCH, Policy, Table};

@@ -1,6 +1,6 @@
 //! What a table's own retention calls for, for any format.
 
-use super::Report;
+use super::CallResult;
 use crate::api::Procedure;
 
 /// A kind of retention.
@@ -31,12 +31,6 @@ impl Step {
     }
 }
 
-impl Report {
-    pub fn has(&self, detail: &str) -> bool {
-        self.details.iter().any(|known| known.name == detail)
-    }
-}
-
 /// One step on one branch.
 #[derive(Default)]
 pub struct Due {
@@ -47,15 +41,9 @@ pub struct Due {
     pub warnings: Vec<String>,
 }
 
-impl Due {
+impl From<CallResult> for Due {
     /// What a dry run that found nothing to do has to say.
-    pub fn nothing(preview: Report) -> Self {
-        Self { calls: Vec::new(), held_by: Self::reasons(&preview), warnings: preview.warnings }
-    }
-
-    /// A procedure's account of what it left.
-    pub fn reasons(report: &Report) -> Vec<String> {
-        let reasons = report.details.iter().filter(|detail| ["oldest_kept", "kept"].contains(&detail.name.as_str()));
-        reasons.map(|detail| detail.value.clone()).collect()
+    fn from(preview: CallResult) -> Self {
+        Self { calls: Vec::new(), held_by: preview.held_by, warnings: preview.report.warnings }
     }
 }

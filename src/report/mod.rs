@@ -1,6 +1,7 @@
 //! What a call did or would do, for any table format.
 
 pub mod columns;
+mod compat;
 mod dataset;
 pub(crate) mod deleted;
 mod due;

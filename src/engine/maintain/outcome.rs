@@ -6,12 +6,12 @@ use std::{
 };
 
 use crate::{
-    api::{Cell, Procedure, Row, cell::Value},
+    api::{Cell, Procedure, Row},
     catalog::TableName,
     config::TableFormat,
     engine::guards::format_name,
     paimon::MAIN_BRANCH,
-    report::{Due, FileKind, FileRow, Report, Step, Totals},
+    report::{CallResult, FileKind, FileRow, Report, Step, Totals},
 };
 
 /// Each with whether it is a number.
@@ -75,20 +75,21 @@ impl Outcome {
         warnings.into_iter().for_each(|warning| self.total.warn(format!("{branch}: {warning}")));
     }
 
-    pub(crate) fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, mut report: Report) {
+    pub(crate) fn record(&mut self, branch: &TableName, step: Step, procedure: &Procedure, result: CallResult) {
+        let (removed, mut report) = (removed(step, &result), result.report);
         self.sought_orphans |= step == Step::Orphans;
         if step != Step::Orphans || report.deleted.files() > 0 {
-            self.ran.push((branch.branch.clone(), step, removed(step, &report)));
+            self.ran.push((branch.branch.clone(), step, removed));
         }
-        self.expired_refs += report.details.iter().filter(|detail| detail.name == "expired_ref").count() as u64;
-        if report.has("changelogs_published") {
+        self.expired_refs += result.expired_refs;
+        if result.publishes_changelogs {
             self.publishing.push(branch.branch.clone());
         }
-        self.remark(branch, Due::reasons(&report), std::mem::take(&mut report.warnings));
+        self.remark(branch, result.held_by, std::mem::take(&mut report.warnings));
         if !procedure.envelope().dry_run {
             // The lists of hundreds of tables would add up, and nobody reads those of a real run.
             self.total.deleted.merge(&report.deleted);
-        } else if report.has("resumed") {
+        } else if result.resumed {
             let rows = report.files.iter().flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)));
             let rows: Vec<FileRow> = rows.filter(|row| self.resumed.insert(row.path.clone())).collect();
             self.total.add_deleted(Arc::new(rows));
@@ -152,19 +153,14 @@ impl Outcome {
 }
 
 /// How many tags, partitions and so on a step's procedure removed.
-fn removed(step: Step, report: &Report) -> u64 {
-    let files = |wanted| report.deleted.iter().filter(|(kind, ..)| *kind == wanted).map(|(_, files, _)| files).sum();
-    let mut texts = report.rows.iter().filter_map(|row| match &row.cells.first()?.value {
-        Some(Value::Text(text)) => Some(text),
-        _ => None,
-    });
+fn removed(step: Step, result: &CallResult) -> u64 {
+    let deleted = &result.report.deleted;
+    let files = |wanted| deleted.iter().filter(|(kind, ..)| *kind == wanted).map(|(_, files, _)| files).sum();
     match step {
         Step::Tags => files(FileKind::Tag),
         Step::Consumers => files(FileKind::Consumer),
-        Step::Orphans => report.deleted.files(),
-        // With none, the one row is a sentence.
-        Step::Partitions => texts.filter(|text| text.contains('=')).count() as u64,
-        Step::Snapshots | Step::Changelogs => texts.next().and_then(|text| text.parse().ok()).unwrap_or_default(),
+        Step::Orphans => deleted.files(),
+        Step::Partitions | Step::Snapshots | Step::Changelogs => result.removed,
     }
 }
 

@@ -200,7 +200,7 @@ impl TableRun<'_> {
             let procedure = if self.call.invocation.dry_run { procedure.preview() } else { procedure };
             let Ending { outcome, deleted, .. } = self.call(branch, &procedure).await;
             match outcome {
-                Ok(result) => self.outcome.record(branch, step, &procedure, result.report),
+                Ok(result) => self.outcome.record(branch, step, &procedure, result),
                 Err(error) => {
                     self.outcome.add_deleted(&deleted);
                     self.is_audited = true;

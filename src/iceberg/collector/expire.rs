@@ -25,7 +25,7 @@ use crate::{
         retention::{Expiry, Retention},
     },
     invocation::Invocation,
-    report::{Report, sample},
+    report::{CallResult, Report, sample},
     storage::Location,
 };
 
@@ -37,19 +37,19 @@ struct Plan {
     /// Interrupted expiries that this one takes over.
     records: Vec<(Location, Record)>,
     unneeded: Unneeded,
-    report: Report,
+    result: CallResult,
 }
 
 /// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
-pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
+pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, CallResult)> {
     let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
     let is_idle = plan.expiring.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
     if !call.dry_run && !is_idle {
         return plan.apply(&table, retention, call).await;
     }
-    plan.report.absorb(plan.unneeded.report);
-    plan.report.add_deleted(Arc::new(FilesToDelete::new(plan.unneeded.candidates)));
-    Ok((plan.expiry, plan.report))
+    plan.result.report.absorb(plan.unneeded.report);
+    plan.result.report.add_deleted(Arc::new(FilesToDelete::new(plan.unneeded.candidates)));
+    Ok((plan.expiry, plan.result))
 }
 
 impl Plan {
@@ -84,13 +84,14 @@ impl Plan {
             unneeded => unneeded?,
         };
         unneeded.check_replacements(&table, call).await?;
+        let mut result = CallResult::from(report);
         if !resumed.is_empty() && !records.is_empty() {
-            report.detail("resumed", format!("an interrupted call had expired {}", sample(resumed)));
+            result.resume(format!("an interrupted call had expired {}", sample(resumed)));
         }
-        Ok(Self { expiry, expiring, records, unneeded, report })
+        Ok(Self { expiry, expiring, records, unneeded, result })
     }
 
-    async fn apply(mut self, table: &Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, Report)> {
+    async fn apply(mut self, table: &Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, CallResult)> {
         call.control.checkpoint()?;
         let own_record = match self.expiring.is_empty() {
             true => None,
@@ -146,9 +147,9 @@ impl Plan {
             Ok((to_delete, unneeded.report))
         };
         let (to_delete, findings) = swept.await.map_err(unfinished)?;
-        self.report.absorb(findings);
-        self.report.add_deleted(Arc::new(to_delete));
-        Ok((expiry, self.report))
+        self.result.report.absorb(findings);
+        self.result.report.add_deleted(Arc::new(to_delete));
+        Ok((expiry, self.result))
     }
 }
 

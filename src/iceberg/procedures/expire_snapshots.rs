@@ -17,25 +17,25 @@ use crate::{
     },
     invocation::Invocation,
     paimon::format::options::Options,
-    report::{Report, sample},
+    report::{CallResult, Report, sample},
 };
 
 const DEFAULT_MAX_AGE: i64 = 5 * DAY_MILLIS;
 /// Paimon's default minimum, which comes with Paimon's `retain_max`.
 const MINIMUM_BELOW_A_MAXIMUM: usize = 10;
 
-pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<CallResult> {
     whole_table(&table, "expire_snapshots")?;
     check_collectable(&table)?;
     let retention = retention(&table.metadata, request, call)?;
     let (expiry, collected) = expire(table.clone(), &retention, call).await?;
 
-    let mut report = Report { snapshot_id: table.head_id()?, ..Report::default() };
-    report.set_result(expiry.snapshots.len());
-    report.detail("cutoff", clock::describe(retention.cutoff, &call.zone));
-    explain(&mut report, &table.metadata, &expiry);
-    report.absorb(collected);
-    Ok(report)
+    let mut result = CallResult::from(Report { snapshot_id: table.head_id()?, ..Report::default() });
+    result.set_removed(expiry.snapshots.len());
+    result.report.detail("cutoff", clock::describe(retention.cutoff, &call.zone));
+    explain(&mut result, &table.metadata, &expiry);
+    result.absorb(collected);
+    Ok(result)
 }
 
 fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Retention> {
@@ -88,21 +88,21 @@ fn checks_replacements(request: &ExpireSnapshotsRequest) -> Result<bool> {
     Ok(options.flag(CHECK_REPLACEMENTS)?.unwrap_or(true))
 }
 
-fn explain(report: &mut Report, metadata: &Metadata, expiry: &Expiry) {
+fn explain(result: &mut CallResult, metadata: &Metadata, expiry: &Expiry) {
     const NAMED: usize = 20;
     if !expiry.snapshots.is_empty() {
-        report.detail("expired_snapshots", sample(&expiry.snapshots));
+        result.report.detail("expired_snapshots", sample(&expiry.snapshots));
     }
-    expiry.refs.iter().for_each(|name| report.detail("expired_ref", name));
+    expiry.refs.iter().for_each(|name| result.expire_ref(name));
     let oldest = metadata.oldest_first().into_iter().find_map(|one| expiry.kept.get_key_value(&one.snapshot_id()));
     if let Some((id, keep)) = oldest {
-        report.detail("oldest_kept", format!("snapshot {id} stays: {keep}"));
+        result.keep_oldest(format!("snapshot {id} stays: {keep}"));
     }
     let mut counts = BTreeMap::<&Keep, usize>::new();
     expiry.kept.values().for_each(|keep| *counts.entry(keep).or_default() += 1);
-    report.still_due(counts.remove(&Keep::DeleteLimit).unwrap_or(0), "snapshots", "max_deletes");
+    result.still_due(counts.remove(&Keep::DeleteLimit).unwrap_or(0), "snapshots", "max_deletes");
     for (keep, count) in counts.into_iter().rev().take(NAMED) {
-        report.detail("kept", format!("{count} snapshot(s): {keep}"));
+        result.keep(format!("{count} snapshot(s): {keep}"));
     }
 
     let from_flink = |id: &i64| {
@@ -113,7 +113,7 @@ fn explain(report: &mut Report, metadata: &Metadata, expiry: &Expiry) {
     if let Some(id) = line.map(|snapshot| snapshot.snapshot_id()).find(from_flink)
         && expiry.snapshots.contains(&id)
     {
-        report.warn(format!(
+        result.report.warn(format!(
             "snapshot {id} is Flink's last commit; without it, a job restored from an earlier checkpoint may commit \
              the same files again"
         ));

@@ -24,13 +24,12 @@ mod undo;
 mod unpublish;
 mod usage;
 
-pub use compat::{Doom, STALE_PLAN, stale_plan};
+pub use compat::{Collected, Doom, STALE_PLAN, collect, stale_plan};
 pub use flaws::{Subject, flaws};
 pub use missing::{check_whole, missing_files};
 pub use pending::Hold;
 pub(crate) use pending::check_holds_readable;
 pub(crate) use plan::collect_with;
-pub use plan::{Collected, collect};
 pub(crate) use removal::Removal;
 pub(crate) use replacements::Replacements;
 pub use unpublish::move_hints;

@@ -25,7 +25,7 @@ use crate::{
         roots::{EARLIEST, LATEST, Root, RootKind},
         table::declared_external_paths,
     },
-    report::{FileKind, Report, sample},
+    report::{CallResult, FileKind, Report, sample},
     storage::{FileInfo, Location},
     sweep::Bounds,
 };
@@ -48,8 +48,18 @@ pub struct Search<'a> {
     pub count_young: bool,
 }
 
-/// Lists the files before it reads the roots, so that a commit in between is seen to use what it wrote.
 pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation) -> Result<Orphans> {
+    let (result, too_young) = collect_orphans(table, search, call).await?;
+    Ok(Orphans { report: result.report, too_young })
+}
+
+/// Lists the files before it reads the roots, so that a commit in between is seen to use what it wrote. Also returns
+/// how many are too young.
+pub(crate) async fn collect_orphans(
+    table: &Table,
+    search: Search<'_>,
+    call: &Invocation,
+) -> Result<(CallResult, usize)> {
     let mut report = Report::default();
     call.control.begin("listing files", 0);
     let mut listed = Listed { candidates: Candidates::default(), is_old: Vec::new(), search: &search };
@@ -81,9 +91,10 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
     let mut orphans: HashSet<Id> = old.into_iter().map(|(candidate, _)| candidate).collect();
     spare_linked(table, &external, &index.candidates, &mut orphans, &mut report)?;
     let undoable = Undoable::among(rollbacks, &live.all_roots, search.cutoff, &mut report)?;
-    undoable.spare(table, &mut index, &mut orphans, &call.control, &mut report).await?;
+    let mut result = CallResult::from(report);
+    undoable.spare(table, &mut index, &mut orphans, &call.control, &mut result).await?;
     for rollback in undoable.old.iter().filter(|_| !orphans.is_empty()) {
-        report.warn(format!("without these files, the rollback to {} may no longer be undone", rollback.target));
+        result.report.warn(format!("without these files, the rollback to {} may no longer be undone", rollback.target));
     }
 
     let reasons = vec!["no snapshot, tag or changelog refers to it".to_owned()];
@@ -92,8 +103,8 @@ pub async fn remove_orphans(table: &Table, search: Search<'_>, call: &Invocation
         to_delete.delete(table, &call.control).await?;
         to_delete.remove_empty_directories(table).await;
     }
-    report.add_deleted(Arc::new(to_delete));
-    Ok(Orphans { report, too_young: young.len() })
+    result.report.add_deleted(Arc::new(to_delete));
+    Ok((result, young.len()))
 }
 
 /// A link can lead a listing to files of another table, or to this one's snapshots, which no manifest names either.

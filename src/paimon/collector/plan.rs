@@ -25,35 +25,30 @@ use crate::{
         roots::{Root, RootKind},
         view::{self, Change},
     },
-    report::{FileKind, FileRow, Report, sample},
+    report::{CallResult, FileKind, FileRow, Report, sample},
     storage::Location,
 };
 
 /// What a collection did, or would do.
-#[derive(Default)]
-pub struct Collected {
-    pub report: Report,
+pub(crate) struct Collection {
+    pub result: CallResult,
     /// The dying roots that this call removed.
     pub removed: Vec<Root>,
 }
 
 /// Plans a collection and, unless this is a dry run, carries it out. It also finishes those that were interrupted.
-pub async fn collect(table: &Table, removal: Removal, call: &Invocation) -> Result<Collected> {
-    collect_with(table, removal, Replacements::Unchecked, call).await
-}
-
 pub(crate) async fn collect_with(
     table: &Table,
     removal: Removal,
     replacements: Replacements,
     call: &Invocation,
-) -> Result<Collected> {
+) -> Result<Collection> {
     match Plan::new(table, removal, replacements, call).await? {
         Ok(plan) if call.dry_run => plan.preview().await,
         Ok(plan) => plan.apply(call).await,
         Err(mut report) => {
             view::update(table, Change::default(), call, &mut report).await?;
-            Ok(Collected { report, removed: Vec::new() })
+            Ok(Collection { result: report.into(), removed: Vec::new() })
         }
     }
 }
@@ -71,7 +66,7 @@ struct Plan {
     /// Whether the candidates are proved to be dead at the anchor.
     narrow: bool,
     live: LiveFiles,
-    report: Report,
+    result: CallResult,
 }
 
 impl Plan {
@@ -88,7 +83,7 @@ impl Plan {
         if !records.is_empty() {
             match Self::with_records(table, removal.clone(), replacements, records, call).await {
                 Ok(mut plan) => {
-                    plan.report.absorb(report);
+                    plan.result.report.absorb(report);
                     return Ok(Ok(plan));
                 }
                 // If the fault lies with this call's own roots, it shows again below.
@@ -102,7 +97,7 @@ impl Plan {
             return Ok(Err(report));
         }
         let mut plan = Self::with_records(table, removal, replacements, Vec::new(), call).await?;
-        plan.report.absorb(report);
+        plan.result.report.absorb(report);
         Ok(Ok(plan))
     }
 
@@ -113,7 +108,7 @@ impl Plan {
         records: Vec<Record>,
         call: &Invocation,
     ) -> Result<Self> {
-        let (control, mut report) = (&call.control, Report::default());
+        let (control, mut result) = (&call.control, CallResult::default());
         let (all_roots, ()) = tokio::try_join!(AllRoots::take(table), check_holds_readable(table, call))?;
         // A recorded root that is still published is living: its owner may be running, or may have changed its mind.
         let published = RootSet::of(all_roots.roots());
@@ -142,10 +137,10 @@ impl Plan {
             }
         };
         if !resumed.is_empty() {
-            report.detail("resumed", format!("an interrupted call had withdrawn {}", sample(&resumed)));
+            result.resume(format!("an interrupted call had withdrawn {}", sample(&resumed)));
         } else if !index.missing.is_empty() && removal.dying.iter().any(|root| root.kind != RootKind::Changelog) {
             let missing = sample(&index.missing);
-            report.warn(format!(
+            result.report.warn(format!(
                 "metadata was already missing ({missing}), so files may have leaked; remove_orphan_files finds them"
             ));
         }
@@ -155,11 +150,11 @@ impl Plan {
         };
         let live = find_live(table, &mut index, Some(all_roots.clone()), choose, control).await?;
         let removed = roots.into_iter().map(|manifests| manifests.root).collect();
-        let mut plan = Self { table: table.clone(), removal, records, index, removed, reached, narrow, live, report };
+        let mut plan = Self { table: table.clone(), removal, records, index, removed, reached, narrow, live, result };
         plan.files_to_delete().check_confined(table, &plan.removal).await?;
         replacing.check(table, &plan.index, |candidate| plan.freed_by(candidate).is_some(), control).await?;
         let change = Change { dying: &plan.removal.dying, born: &plan.removal.born, frees_files: true };
-        view::prepare(table, change, call, &mut plan.report).await.map(drop)?;
+        view::prepare(table, change, call, &mut plan.result.report).await.map(drop)?;
         Ok(plan)
     }
 
@@ -173,14 +168,14 @@ impl Plan {
         FilesToDelete::new(self.index.candidates.clone(), reasons, |candidate| self.freed_by(candidate))
     }
 
-    async fn preview(mut self) -> Result<Collected> {
+    async fn preview(mut self) -> Result<Collection> {
         let mut to_delete = self.files_to_delete();
         to_delete.measure(&self.table).await?;
         let removed = std::mem::take(&mut self.removal.dying);
         Ok(self.conclude(to_delete, removed))
     }
 
-    async fn apply(mut self, call: &Invocation) -> Result<Collected> {
+    async fn apply(mut self, call: &Invocation) -> Result<Collection> {
         call.control.checkpoint()?;
         let table = self.table.clone();
         let record = match self.removal.dying.is_empty() {
@@ -189,7 +184,7 @@ impl Plan {
         };
         let confirmed = async {
             let confirmed = unpublish::confirm(&table, &self.removal, call).await?;
-            view::withdraw(&table, &self.removal.dying, call, &mut self.report).await.map(|()| confirmed)
+            view::withdraw(&table, &self.removal.dying, call, &mut self.result.report).await.map(|()| confirmed)
         };
         let confirmed = match confirmed.await {
             Ok(confirmed) => confirmed,
@@ -201,7 +196,7 @@ impl Plan {
         let swept = async {
             unpublish::unpublish(&table, &self.removal, &confirmed, call).await?;
             // Another call may have overwritten the first edit while the roots were still there.
-            view::withdraw(&table, &[], call, &mut self.report).await?;
+            view::withdraw(&table, &[], call, &mut self.result.report).await?;
             self.sweep(record, call).await
         };
         let to_delete = swept.await.map_err(|error| match error.kind {
@@ -235,7 +230,7 @@ impl Plan {
         Ok(to_delete)
     }
 
-    fn conclude(mut self, to_delete: FilesToDelete, removed: Vec<Root>) -> Collected {
+    fn conclude(mut self, to_delete: FilesToDelete, removed: Vec<Root>) -> Collection {
         self.explain_spared();
         let fate = self.removal.fate;
         let roots = removed.iter().map(|root| root.file_row(fate));
@@ -245,9 +240,9 @@ impl Plan {
             size_bytes: file.size,
             reason: fate.to_owned(),
         });
-        self.report.add_deleted(Arc::new(roots.chain(attachments).collect::<Vec<_>>()));
-        self.report.add_deleted(Arc::new(to_delete));
-        Collected { report: self.report, removed }
+        self.result.report.add_deleted(Arc::new(roots.chain(attachments).collect::<Vec<_>>()));
+        self.result.report.add_deleted(Arc::new(to_delete));
+        Collection { result: self.result, removed }
     }
 
     /// Names the tags and branches that keep data which would otherwise go.
@@ -265,7 +260,7 @@ impl Plan {
         let holders = kept.into_iter().filter_map(|(holder, total)| Some((&self.live.living.get(holder)?.root, total)));
         let pins = holders.filter(|(root, _)| root.kind == RootKind::Tag || root.branch != self.table.branch);
         for (root, (files, bytes)) in pins.take(NAMED) {
-            self.report.detail("kept", format!("{root} still needs {files} data files ({bytes} bytes)"));
+            self.result.keep(format!("{root} still needs {files} data files ({bytes} bytes)"));
         }
     }
 }

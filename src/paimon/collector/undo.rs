@@ -14,7 +14,7 @@ use crate::{
     invocation::Control,
     journal::Entry,
     paimon::{Table, all_roots::AllRoots, rollback::Rollback},
-    report::Report,
+    report::{CallResult, Report},
 };
 
 /// The rollbacks that can still be undone.
@@ -63,7 +63,7 @@ impl Undoable {
         index: &mut CandidateIndex,
         orphans: &mut HashSet<Id>,
         control: &Control,
-        report: &mut Report,
+        result: &mut CallResult,
     ) -> Result<()> {
         let named = Reach { tree: true, files: Files::Named, indexes: true, changelog: true, ..Reach::default() };
         for rollback in &self.recent {
@@ -75,13 +75,10 @@ impl Undoable {
             let bytes: u64 = spared.iter().filter_map(|id| index.candidates.files.get(*id)?.size).sum();
             if !spared.is_empty() {
                 let (files, target) = (spared.len(), &rollback.target);
-                report.detail(
-                    "kept",
-                    format!(
-                        "undo_rollback still needs {files} files ({bytes} bytes), until the rollback to {target} is \
+                result.keep(format!(
+                    "undo_rollback still needs {files} files ({bytes} bytes), until the rollback to {target} is \
                          older than the cut-off"
-                    ),
-                );
+                ));
             }
         }
         Ok(())

@@ -3,9 +3,9 @@
 //! A name that does not exist is no error, so repeating an interrupted call finishes it.
 
 use super::tags;
-use crate::{Error, Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::Report};
+use crate::{Error, Result, api::DeleteTagRequest, invocation::Invocation, paimon::Table, report::CallResult};
 
-pub(crate) async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &DeleteTagRequest, call: &Invocation) -> Result<CallResult> {
     let names: Vec<&str> = request.tag.trim_end_matches(',').split(',').map(str::trim).collect();
     names.iter().try_for_each(|name| tags::check_name(name))?;
     let (series, mut report) = tags::begin(&table, call).await?;
@@ -21,7 +21,8 @@ pub(crate) async fn run(table: Table, request: &DeleteTagRequest, call: &Invocat
     for name in names.iter().filter(|name| !dying.iter().any(|tag| tag.name == **name)) {
         report.warn(format!("Tag '{name}' doesn't exist."));
     }
-    tags::delete(&table, &series, dying, "deleted", call, &mut report).await?;
-    report.set_result("Success");
-    Ok(report)
+    let mut result = CallResult::from(report);
+    tags::delete(&table, &series, dying, "deleted", call, &mut result).await?;
+    result.report.set_result("Success");
+    Ok(result)
 }

@@ -18,7 +18,7 @@ use crate::{
         format::options::Retention,
         roots::{Root, RootKind},
     },
-    report::{Due, REMAINING, Report, Step, sample},
+    report::{Due, Step, sample},
 };
 
 /// `name` is the branch as a request spells it.
@@ -156,11 +156,11 @@ fn switched_off(table: &Table, limit: &str) -> Result<Option<Due>> {
 /// `with_limit` makes the request that removes at most so many.
 async fn ask(table: &Table, with_limit: impl Fn(i32) -> Procedure, call: &Invocation) -> Result<Due> {
     let preview = Invocation { dry_run: true, ..call.clone() };
-    let answer: Report = Box::pin(dispatch(table.clone(), &with_limit(0), &preview)).await?;
-    if answer.has(REMAINING) || answer.has("resumed") {
+    let answer = Box::pin(dispatch(table.clone(), &with_limit(0), &preview)).await?;
+    if answer.remaining > 0 || answer.resumed {
         return Ok(Due { calls: vec![with_limit(i32::MAX)], ..Due::default() });
     }
-    Ok(Due::nothing(answer))
+    Ok(answer.into())
 }
 
 #[cfg(test)]

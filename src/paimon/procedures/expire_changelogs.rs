@@ -10,13 +10,13 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Removal, collect},
+        collector::{Removal, Replacements, collect_with},
         roots::{RootKind, Series},
     },
-    report::{FileKind, Report},
+    report::{CallResult, FileKind, Report},
 };
 
-pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &Invocation) -> Result<CallResult> {
     let limits = Limits::new(
         request.retain_min.unwrap_or(1),
         request.retain_max.unwrap_or(i32::MAX),
@@ -29,31 +29,31 @@ pub(crate) async fn run(table: Table, request: &ExpireChangelogsRequest, call: &
     let (snapshots, changelogs) =
         tokio::try_join!(table.snapshots(), table.series(&table.branch, RootKind::Changelog))?;
     call.check_latest(snapshots.latest())?;
-    let mut report = Report { snapshot_id: snapshots.latest(), ..Report::default() };
+    let mut result = CallResult::from(Report { snapshot_id: snapshots.latest(), ..Report::default() });
     let removal = match (request.delete_all, snapshots.latest()) {
         (Some(false), _) if call.context.flink_1_18 => {
-            report.set_result("deleteAll is false, do nothing.");
-            return Ok(report);
+            result.report.set_result("deleteAll is false, do nothing.");
+            return Ok(result);
         }
         (_, None) => Removal::default(),
-        (Some(true), _) => every_changelog(&table, &changelogs, &mut report).await?,
-        (_, Some(latest)) => due(&table, &changelogs, latest, limits, cutoff, &mut report).await?,
+        (Some(true), _) => every_changelog(&table, &changelogs, &mut result).await?,
+        (_, Some(latest)) => due(&table, &changelogs, latest, limits, cutoff, &mut result).await?,
     };
-    cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
+    cutoff.into_iter().for_each(|cutoff| result.report.detail("cutoff", clock::describe(cutoff, &call.zone)));
 
-    let collected = collect(&table, Removal { fate: "expired", ..removal }, call).await?;
+    let collected = collect_with(&table, Removal { fate: "expired", ..removal }, Replacements::Unchecked, call).await?;
     match request.delete_all {
-        Some(true) => report.set_result("Delete all separated changelogs success."),
-        _ => report.set_result(collected.removed.len()),
+        Some(true) => result.report.set_result("Delete all separated changelogs success."),
+        _ => result.set_removed(collected.removed.len()),
     }
-    report.absorb(collected.report);
-    Ok(report)
+    result.absorb(collected.result);
+    Ok(result)
 }
 
-async fn every_changelog(table: &Table, changelogs: &Series, report: &mut Report) -> Result<Removal> {
+async fn every_changelog(table: &Table, changelogs: &Series, result: &mut CallResult) -> Result<Removal> {
     for consumer in table.consumers(&table.branch).await? {
         if Some(consumer.next_snapshot) <= changelogs.latest() {
-            report.warn(format!(
+            result.report.warn(format!(
                 "consumer {} has yet to read changelog {}, which goes",
                 consumer.id, consumer.next_snapshot
             ));
@@ -69,7 +69,7 @@ async fn due(
     latest_snapshot: i64,
     limits: Limits,
     cutoff: Option<i64>,
-    report: &mut Report,
+    result: &mut CallResult,
 ) -> Result<Removal> {
     let Some(newest) = changelogs.latest() else { return Ok(Removal::default()) };
     let consumers = table.consumers(&table.branch).await?;
@@ -85,8 +85,8 @@ async fn due(
     let (end, still_due) = limits.capped(ceiling.at_most(young, Keep::TooYoung), changelogs.ids());
 
     let oldest = changelogs.ids().find(|id| *id >= end.id).unwrap_or(newest);
-    report.detail("oldest_kept", format!("changelog {oldest} stays: {}", end.keep));
-    report.still_due(still_due, "changelogs", "max_deletes");
+    result.keep_oldest(format!("changelog {oldest} stays: {}", end.keep));
+    result.still_due(still_due, "changelogs", "max_deletes");
     let dying = table.load(changelogs, |id| id < oldest).await?;
     Ok(Removal { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Removal::default() })
 }

@@ -24,7 +24,7 @@ use crate::{
         state::{PartitionTotals, State},
         view::{self, Change},
     },
-    report::{Report, sample},
+    report::{CallResult, Report, sample},
 };
 
 const DEFAULT_MAX_EXPIRES: i32 = 100;
@@ -45,7 +45,7 @@ struct Partition {
     time: Option<i64>,
 }
 
-pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &Invocation) -> Result<CallResult> {
     let request = in_documented_order(request)?;
     let table = table.with_options(request.options.as_deref()).await?;
     gate::check_commit(&table)?;
@@ -53,15 +53,15 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
 
     let mut latest = table.latest().await?;
     call.check_latest(latest.as_ref().map(Root::id))?;
-    let mut report = Report { snapshot_id: latest.as_ref().map(Root::id), ..Report::default() };
-    report.detail("cutoff", clock::describe_wall_clock(rules.cutoff, &call.zone));
+    let mut result = CallResult::from(Report { snapshot_id: latest.as_ref().map(Root::id), ..Report::default() });
+    result.report.detail("cutoff", clock::describe_wall_clock(rules.cutoff, &call.zone));
     let (mut due, undated) = find_due(&table, latest.as_ref(), &rules, call).await?;
-    explain(&table, &rules, &due, &undated, &mut report);
+    explain(&table, &rules, &due, &undated, &mut result);
     due.truncate(rules.max_expires);
     if due.is_empty() {
-        view::update(&table, Change::default(), call, &mut report).await?;
+        view::update(&table, Change::default(), call, &mut result.report).await?;
     } else {
-        commit::check_writers(&table, latest.as_ref(), call, &mut report)?;
+        commit::check_writers(&table, latest.as_ref(), call, &mut result.report)?;
     }
 
     let mut expired = Vec::new();
@@ -71,14 +71,14 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
             Dropped::Partitions(Arc::new(due.iter().take(count).map(|partition| partition.bytes.clone()).collect()));
         let step = async {
             let draft = commit::overwrite(&table, latest.as_ref(), &dropped, call).await?;
-            let view = draft.prepare_view(&table, call, &mut report).await?;
-            if call.dry_run || commit::publish(&table, &draft, call, &mut report).await? == Outcome::Landed {
+            let view = draft.prepare_view(&table, call, &mut result.report).await?;
+            if call.dry_run || commit::publish(&table, &draft, call, &mut result.report).await? == Outcome::Landed {
                 if !call.dry_run {
-                    report.detail("committed_snapshot", draft.root.id());
+                    result.report.detail("committed_snapshot", draft.root.id());
                 }
                 expired.extend(due.drain(..count));
                 latest = Some(draft.root);
-                return view.publish(call, &mut report).await;
+                return view.publish(call, &mut result.report).await;
             }
             retries.wait(call).await?;
             latest = table.latest().await?;
@@ -105,17 +105,18 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
     };
     if !expired.is_empty() {
         let (rows, files, bytes) = (total(|t| t.rows), total(|t| t.files), total(|t| t.bytes));
-        report.detail(
+        result.report.detail(
             "dropped",
             format!(
                 "{rows} records in {files} files ({bytes} bytes), which go when the snapshots that hold them expire"
             ),
         );
     }
+    result.removed = expired.len() as u64;
     let names = expired.iter().map(|partition| name(&table, partition));
     let none = expired.is_empty().then(|| "No expired partitions.".to_owned());
-    report.set_texts(if call.context.flink_1_18 { "result" } else { "expired_partitions" }, names.chain(none));
-    Ok(report)
+    result.report.set_texts(if call.context.flink_1_18 { "result" } else { "expired_partitions" }, names.chain(none));
+    Ok(result)
 }
 
 /// Paimon's manual gives the order (table, expiration_time, timestamp_formatter, expire_strategy, options).
@@ -194,16 +195,16 @@ async fn find_due(
     Ok(partitions.into_iter().partition(|partition| partition.time.is_some()))
 }
 
-fn explain(table: &Table, rules: &Rules, due: &[Partition], undated: &[Partition], report: &mut Report) {
+fn explain(table: &Table, rules: &Rules, due: &[Partition], undated: &[Partition], result: &mut CallResult) {
     if !undated.is_empty() {
         let names = sample(undated.iter().map(|partition| format!("({})", name(table, partition))));
-        report.detail("unparsed", undated.len());
-        report.warn(format!(
+        result.report.detail("unparsed", undated.len());
+        result.report.warn(format!(
             "these partitions stay because no time can be read from them; check the formatter and pattern: {names}"
         ));
     }
     let limit = format!("max_expires from {}", rules.max_expires);
-    report.still_due(due.len().saturating_sub(rules.max_expires), "partitions", &limit);
+    result.still_due(due.len().saturating_sub(rules.max_expires), "partitions", &limit);
 }
 
 fn name(table: &Table, partition: &Partition) -> String {

@@ -4,7 +4,7 @@
 //! publishes each as a changelog, as a writer's own expiry does.
 
 use super::{
-    arguments::given,
+    arguments::{for_iceberg, given},
     limits::{End, Keep, Limits},
 };
 use crate::{
@@ -18,12 +18,13 @@ use crate::{
         format::options::Retention,
         roots::{Root, RootKind, Series, stale_plan},
     },
-    report::{Report, sample},
+    report::{CallResult, Report, sample},
 };
 
 const DEFAULT_MAX_DELETES: i32 = 50;
 
-pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<CallResult> {
+    for_iceberg("snapshot_ids", &request.snapshot_ids)?;
     let table = table.with_options(request.options.as_deref()).await?;
     let (limits, cutoff) = limits(&table, request, call)?;
     let replacements = Replacements::of_call(request.options.as_deref())?;
@@ -32,7 +33,7 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
 
     let (series, consumers) = tokio::try_join!(table.snapshots(), table.consumers(&table.branch))?;
     call.check_latest(series.latest())?;
-    let mut report = Report { snapshot_id: series.latest(), ..Report::default() };
+    let mut result = CallResult::from(Report { snapshot_id: series.latest(), ..Report::default() });
     let mut removal = Removal { fate: "expired", routine: !request.full_check, ..Removal::default() };
     if let Some(latest) = series.latest() {
         let end =
@@ -40,8 +41,8 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
                 .await?;
         let (end, still_due) = limits.capped(end, series.ids());
         let oldest = series.ids().find(|id| *id >= end.id).unwrap_or(latest);
-        explain(&mut report, &series, oldest, &end, still_due);
-        cutoff.into_iter().for_each(|cutoff| report.detail("cutoff", clock::describe(cutoff, &call.zone)));
+        explain(&mut result, &series, oldest, &end, still_due);
+        cutoff.into_iter().for_each(|cutoff| result.report.detail("cutoff", clock::describe(cutoff, &call.zone)));
 
         if series.ids().next() < Some(oldest) {
             removal.dying = table.load(&series, |id| id <= oldest).await?;
@@ -55,7 +56,7 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
         // A hidden snapshot got its changelog before it was hidden, or belongs to another line.
         let changelog = |root: &Root| table.root(&root.branch, RootKind::Changelog, root.id(), root.snapshot.clone());
         removal.born = removal.dying.iter().filter(|root| !root.hidden).map(changelog).collect::<Result<_>>()?;
-        report.detail("changelogs_published", removal.born.len());
+        result.publish_changelogs(removal.born.len());
     }
 
     let is_idle = removal.dying.is_empty();
@@ -63,9 +64,9 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
     if is_idle && !call.dry_run {
         move_hints(&table, &series, &[]).await?;
     }
-    report.set_result(collected.removed.len());
-    report.absorb(collected.report);
-    Ok(report)
+    result.set_removed(collected.removed.len());
+    result.absorb(collected.result);
+    Ok(result)
 }
 
 /// The limits, and the cut-off if age counts.
@@ -107,14 +108,15 @@ async fn old_enough(table: &Table, series: &Series, from: i64, ceiling: End, cut
     Ok(ceiling)
 }
 
-fn explain(report: &mut Report, series: &Series, oldest: i64, end: &End, still_due: usize) {
-    report.detail("oldest_kept", format!("snapshot {oldest} stays: {}", end.keep));
-    report.still_due(still_due, "snapshots", "max_deletes");
+fn explain(result: &mut CallResult, series: &Series, oldest: i64, end: &End, still_due: usize) {
+    result.keep_oldest(format!("snapshot {oldest} stays: {}", end.keep));
+    result.still_due(still_due, "snapshots", "max_deletes");
     let holes = series.holes();
     if !holes.is_empty() {
         let range =
             |(first, last): (i64, i64)| if first == last { first.to_string() } else { format!("{first} to {last}") };
-        report
+        result
+            .report
             .warn(format!("there is a hole in the snapshot ids, which lack {}", sample(holes.into_iter().map(range))));
     }
 }

@@ -13,10 +13,10 @@ use crate::{
     clock,
     invocation::Invocation,
     paimon::{Table, format::snapshot::Snapshot},
-    report::Report,
+    report::CallResult,
 };
 
-pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invocation) -> Result<CallResult> {
     let parse =
         |zone: &TimeZone| given(&request.older_than).map(|text| clock::parse_local_time(text, zone)).transpose();
     let older_than = parse(&TimeZone::UTC).map_err(|error| error.at("older_than"))?;
@@ -30,11 +30,12 @@ pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invoca
     let now = wall(call.now());
     dying.retain(|tag| written.get(&tag.name).is_some_and(|written| is_due(&tag.snapshot, *written, now, older_than)));
 
-    let expired = tags::delete(&table, &series, dying, "expired", call, &mut report).await?;
+    let mut result = CallResult::from(report);
+    let expired = tags::delete(&table, &series, dying, "expired", call, &mut result).await?;
     let none = expired.is_empty().then(|| "No expired tags.".to_owned());
     let column = if call.context.flink_1_18 { "result" } else { "expired_tags" };
-    report.set_texts(column, expired.into_iter().map(|tag| tag.name).chain(none));
-    Ok(report)
+    result.report.set_texts(column, expired.into_iter().map(|tag| tag.name).chain(none));
+    Ok(result)
 }
 
 /// A tag without a lifetime is as old as its file.

@@ -27,5 +27,5 @@ mod target;
 mod undo_rollback;
 mod verify;
 
-pub use dispatch::run;
+pub(crate) use dispatch::serve;
 pub use due::due;

@@ -8,13 +8,14 @@ use foldhash::HashSet;
 use super::replanning::replanning;
 use crate::{
     Error, Result,
+    api::PurgeFilesRequest,
     clock::DAY_MILLIS,
     invocation::Invocation,
     paimon::{
         MAIN_BRANCH, Table,
         all_roots::AllRoots,
         collector::{
-            Removal, collect,
+            Removal, Replacements, collect_with,
             orphans::{Search, remove_orphans},
         },
         commit::{self, Draft, Dropped, Outcome, Retries},
@@ -25,7 +26,7 @@ use crate::{
     storage::{FileInfo, Listing, Location},
 };
 
-pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, _: &PurgeFilesRequest, call: &Invocation) -> Result<Report> {
     gate::check_purge(&table)?;
     if &*table.branch != MAIN_BRANCH {
         return Err(Error::invalid(
@@ -90,7 +91,7 @@ async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Inv
 
     let removal =
         Removal { dying, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Removal::default() };
-    report.absorb(collect(table, removal.clone(), call).await?.report);
+    report.absorb(collect_with(table, removal.clone(), Replacements::Unchecked, call).await?.result.report);
     let mut taken = HashSet::default();
     if call.dry_run {
         taken.extend(

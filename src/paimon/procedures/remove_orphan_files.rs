@@ -2,7 +2,7 @@
 //!
 //! Unlike Java's, it stops if a living root has a part missing, since all that the part named would look orphaned.
 
-use super::arguments::given;
+use super::arguments::{for_iceberg, given};
 use crate::{
     Error, Result,
     api::RemoveOrphanFilesRequest,
@@ -12,14 +12,15 @@ use crate::{
         Table,
         collector::{
             check_holds_readable,
-            orphans::{Search, remove_orphans},
+            orphans::{Search, collect_orphans},
         },
         view,
     },
-    report::Report,
+    report::{CallResult, Report},
 };
 
-pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<CallResult> {
+    for_iceberg("location", &request.location)?;
     let cutoff = cutoff(request, call)?;
     let latest = table.snapshots().await?.latest();
     call.check_latest(latest)?;
@@ -31,9 +32,11 @@ pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: 
 
     check_holds_readable(&table, call).await?;
     view::withdraw(&table, &[], call, &mut report).await?;
-    report.absorb(remove_orphans(&table, Search { cutoff, ..Search::default() }, call).await?.report);
-    report.set_texts("result", [report.deleted.files().to_string(), report.deleted.bytes().to_string()]);
-    Ok(report)
+    let mut result = CallResult::from(report);
+    result.absorb(collect_orphans(&table, Search { cutoff, ..Search::default() }, call).await?.0);
+    let deleted = [result.report.deleted.files(), result.report.deleted.bytes()];
+    result.report.set_texts("result", deleted.map(|figure| figure.to_string()));
+    Ok(result)
 }
 
 fn cutoff(request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<i64> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::target;
 use crate::{
     Error, Result,
+    api::UndoRollbackRequest,
     error::reason,
     invocation::Invocation,
     paimon::{
@@ -17,7 +18,7 @@ use crate::{
     report::{Report, sample},
 };
 
-pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, _: &UndoRollbackRequest, call: &Invocation) -> Result<Report> {
     let nothing =
         || Error::precondition(reason::NOTHING_TO_UNDO, "Lakeside has no rollback on record for this table and branch");
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;

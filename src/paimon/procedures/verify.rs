@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     ErrorKind, Result,
+    api::VerifyRequest,
     invocation::Invocation,
     paimon::{
         Table,
@@ -15,7 +16,7 @@ use crate::{
     storage::FileInfo,
 };
 
-pub(crate) async fn run(table: Table, call: &Invocation) -> Result<Report> {
+pub(crate) async fn run(table: Table, _: &VerifyRequest, call: &Invocation) -> Result<Report> {
     let latest = table.snapshots().await?.latest();
     call.check_latest(latest)?;
     let branches = if table.is_named_whole() { table.branches().await? } else { vec![table.branch.clone()] };

@@ -16,14 +16,14 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
-        collector::{Hold, Removal, collect},
+        collector::{Hold, Removal, Replacements, collect_with},
         format::snapshot::RESTORE,
         gate,
         roots::{Root, RootKind, Series, stale_plan},
         state::State,
         view::{self, Change},
     },
-    report::{FileKind, Report},
+    report::{CallResult, FileKind, Report},
     storage::Creation,
 };
 
@@ -202,16 +202,17 @@ pub(crate) async fn delete(
     tags: Vec<Root>,
     fate: &'static str,
     call: &Invocation,
-    report: &mut Report,
+    result: &mut CallResult,
 ) -> Result<Vec<Root>> {
     let mut attachments = Vec::new();
     if !tags.is_empty() {
         gate::check_tag_change(table)?;
-        warn_of_restores(table, series, &tags, report).await?;
+        warn_of_restores(table, series, &tags, &mut result.report).await?;
         attachments.extend(file::success_files(table, &tags).await?.into_iter().map(|file| (file, FileKind::Other)));
     }
-    let collected = collect(table, Removal { dying: tags, fate, attachments, ..Removal::default() }, call).await?;
-    report.absorb(collected.report);
+    let removal = Removal { dying: tags, fate, attachments, ..Removal::default() };
+    let collected = collect_with(table, removal, Replacements::Unchecked, call).await?;
+    result.absorb(collected.result);
     Ok(collected.removed)
 }
 
