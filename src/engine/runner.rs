@@ -59,7 +59,7 @@ impl Runner {
     async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<CallResult> {
         // Without its type, or the compiler gives up on proving that the callers' futures are `Send`.
         let work = dispatch::run(&self.catalogs, table, call.procedure, &call.invocation).boxed();
-        let (outcome, deleted) = deleted::counting(work).await;
+        let (outcome, deleted) = deleted::counting(catch_panic(work)).await;
         match &outcome {
             _ if call.invocation.dry_run => {}
             Ok(result) => {

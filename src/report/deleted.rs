@@ -19,7 +19,8 @@ fn add(files: &Totals) {
     let _ = SO_FAR.try_with(|total| total.borrow_mut().merge(files));
 }
 
-/// The output of `work`, and the files that it deleted. They also count for any work that this is part of.
+/// The output of `work`, and the files that it deleted. They also count for any work that this is part of,
+/// unless `work` panics.
 pub(crate) async fn counting<T>(work: impl Future<Output = T>) -> (T, Totals) {
     let counted = async { (work.await, SO_FAR.try_with(RefCell::take).unwrap_or_default()) };
     let (output, files) = SO_FAR.scope(RefCell::default(), Box::pin(counted)).await;
