@@ -63,7 +63,7 @@ def test_orphan_removal_names_the_table_that_it_could_not_load(request, catalog)
     orphan = Path(whole.location().removeprefix("file://")) / "data" / "lost.parquet"
     orphan.write_text("junk")
     os.utime(orphan, (0, 0))
-    metadata = Path(broken.metadata_location.removeprefix("file://"))
+    metadata = Path(broken.metadata_location.removeprefix("file:"))
     aside = metadata.rename(metadata.with_suffix(".aside"))
     try:
         outcome = lake.run("call", f"CALL sys.remove_orphan_files('{database}.*')")
