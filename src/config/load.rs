@@ -43,7 +43,7 @@ impl Config {
             .add_source(config::Environment::with_prefix("LAKESIDE").separator("__"))
             .build()
             .and_then(config::Config::try_deserialize)
-            .map_err(|error| Error::invalid(without_values(&error.to_string())))
+            .map_err(|error| Error::invalid(without_values(&error.to_string())).point_at_no_break_space(toml))
     }
 
     /// One catalog for each `[NAME=]URI`.
@@ -113,6 +113,7 @@ mod tests {
     fn a_mistake_beside_a_secret_does_not_show_it() {
         for (text, place) in [
             ("[catalogs.lake.storage]\naws_secret_access_key = hunter2\n", "line 2"),
+            ("[catalogs.lake]\npassword =\u{a0}'hunter2'\n", "Line 2 has a no-break space"),
             ("[server.tokens]\nflink = 'hunter2'\n", "server.tokens.flink"),
         ] {
             let error = load(text).unwrap_err();
