@@ -34,7 +34,7 @@ def files_holding(spark):
     return [file for file in spark.files("t") if file.suffix == ".parquet" and ADA in str(pq.read_table(file))]
 
 
-@pytest.mark.parametrize("name", ["failed.parquet", "killed.parquet", "_temporary/0/000000_0"])
+@pytest.mark.parametrize("name", ["failed.parquet", "killed.parquet#1", "_temporary/0/000000_0"])
 def test_the_proof_names_a_fresh_orphan(spark, name):
     original = people(spark)
     orphan = original.parent / name
