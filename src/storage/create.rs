@@ -64,6 +64,8 @@ impl Storage {
             Ok(Some(found)) if found == bytes => Ok(CreateOutcome::Created),
             Ok(Some(_)) => Ok(CreateOutcome::Taken),
             Ok(None) => Err(error),
+            // The store refused the only attempt. On a disk, the refusal can be of the sync after the write.
+            Err(()) if late_writes && !may_yet_land => Err(error),
             Err(()) => Ok(CreateOutcome::Unknown(Error { kind: ErrorKind::Unavailable, ..error })),
         }
     }
@@ -78,6 +80,8 @@ mod tests {
     use super::*;
     use crate::config::{CatalogConfig, Secret};
 
+    const UNREADABLE: &str = "a file that the caller may not read";
+
     /// A create on a store that gives these answers to it, and whose file is `stored` from the second look on.
     async fn create(answers: &[u16], stored: Option<&'static str>) -> Result<CreateOutcome> {
         let answers = Arc::new(Mutex::new(Vec::from(answers).into_iter()));
@@ -85,6 +89,7 @@ mod tests {
         let answer = move |method: Method| {
             let (status, body) = match stored {
                 _ if method == Method::PUT => (answers.lock().unwrap().next().unwrap(), ""),
+                Some(UNREADABLE) => (403, ""),
                 Some(body) if looks.lock().unwrap().next() > Some(0) => (200, body),
                 _ => (404, ""),
             };
@@ -112,6 +117,12 @@ mod tests {
             assert!(is_in_doubt, "{answers:?}: {outcome:?}");
         }
         assert_eq!(create(&[403], None).await.unwrap_err().kind, ErrorKind::PermissionDenied);
+    }
+
+    #[tokio::test]
+    async fn a_denial_is_final_although_the_look_is_denied_too() {
+        assert_eq!(create(&[403], Some(UNREADABLE)).await.unwrap_err().kind, ErrorKind::PermissionDenied);
+        assert!(matches!(create(&[500, 403], Some(UNREADABLE)).await, Ok(CreateOutcome::Unknown(_))));
     }
 
     #[tokio::test]
