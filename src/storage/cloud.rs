@@ -15,7 +15,8 @@ pub(super) fn connect(settings: &CloudSettings, store: &StoreId) -> Result<Arc<d
     let unusable = |error| Error::invalid(format!("cannot set up storage for {authority}: {}", redacted(&error)));
     Ok(match store.backend {
         Backend::S3 => {
-            let builder = settings.s3()?.0.into_iter().fold(AmazonS3Builder::new(), |b, (k, v)| b.with_config(k, v));
+            let keys = settings.s3(authority)?.0.into_iter();
+            let builder = keys.fold(AmazonS3Builder::new(), |b, (k, v)| b.with_config(k, v));
             let builder = builder.with_bucket_name(authority).with_retry(retry);
             Arc::new(builder.with_http_connector(ResendAfterReset).build().map_err(unusable)?)
         }

@@ -33,6 +33,7 @@ const S3: Rules<S3Key> = Rules {
         in_parts(&[S3Key::ContainerCredentialsFullUri, S3Key::ContainerAuthorizationTokenFile], &[]),
         whole(&[S3Key::MetadataEndpoint], &[]),
     ],
+    qualifiers: &[],
     switches: &[S3Key::S3Express, S3Key::SkipSignature],
 };
 
@@ -44,6 +45,7 @@ const GCS: Rules<GcsKey> = Rules {
         whole(&[GcsKey::ApplicationCredentials], &[]),
         whole(&[GcsKey::SkipSignature], &[]),
     ],
+    qualifiers: &[],
     switches: &[GcsKey::SkipSignature],
 };
 
@@ -57,7 +59,7 @@ const AZURE: Rules<AzureKey> = Rules {
         whole(&[AzureKey::SasKey], &[]),
         whole(&[AzureKey::Token], &[]),
         whole(&[AzureKey::SkipSignature], &[]),
-        whole(&[AzureKey::UseAzureCli], &[AzureKey::AuthorityId]),
+        whole(&[AzureKey::UseAzureCli], &[]),
         in_parts(&[AzureKey::ClientId, AzureKey::AuthorityId, AzureKey::ClientSecret], &[]),
         in_parts(&[AzureKey::ClientId, AzureKey::AuthorityId, AzureKey::FederatedTokenFile], &[]),
         // A managed identity.
@@ -74,12 +76,18 @@ const AZURE: Rules<AzureKey> = Rules {
             &[],
         ),
     ],
+    qualifiers: &[AzureKey::AuthorityId],
     switches: &[AzureKey::UseEmulator, AzureKey::UseFabricEndpoint, AzureKey::UseAzureCli, AzureKey::SkipSignature],
 };
 
 /// In emulator mode the Azure client reads this variable itself, and no endpoint.
 const EMULATOR_URL: &str = "AZURITE_BLOB_STORAGE_URL";
 const EMULATOR_ACCOUNT: &str = "devstoreaccount1";
+
+/// As Azure's own hosts do, and an emulator's path.
+fn names_an_account(endpoint: &str) -> bool {
+    endpoint.contains(".blob.") || endpoint.contains(".dfs.") || endpoint.trim_end_matches('/').split('/').count() > 3
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct CloudSettings {
@@ -105,8 +113,18 @@ impl CloudSettings {
         Ok(Self { environment: environment.collect(), layers, ambient_credentials })
     }
 
-    pub(crate) fn s3(&self) -> Result<Settings<S3Key>> {
-        let settings = self.over(self.variables("AWS_"), &S3)?;
+    pub(crate) fn s3(&self, bucket: &str) -> Result<Settings<S3Key>> {
+        const STYLE: S3Key = S3Key::VirtualHostedStyleRequest;
+        let (own, variables) = (self.own::<S3Key>(), self.variables::<S3Key>("AWS_"));
+        let style = own.get(&STYLE).or(variables.get(&STYLE)).map(str::to_owned);
+        let mut settings = self.over(variables, &S3)?;
+        // An endpoint that has the bucket's name in it was written for the style that a lower layer asks for.
+        let endpoint = settings.get(&S3Key::S3Endpoint).or(settings.get(&S3Key::Endpoint)).unwrap_or_default();
+        let names_bucket = endpoint.contains(&format!("://{bucket}."))
+            || endpoint.trim_end_matches('/').splitn(4, '/').nth(3).is_some_and(|path| path == bucket);
+        if names_bucket && !settings.has(&STYLE) {
+            settings.0.extend(style.map(|style| (STYLE, style)));
+        }
         if !self.is_anonymous(&settings, &S3Key::SkipSignature) {
             self.require(&settings, &[S3Key::AccessKeyId], "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")?;
         }
@@ -137,10 +155,17 @@ impl CloudSettings {
         // An endpoint is one account's, and the client prefers it to an account's name.
         if let Some(account) = in_location.or(own.get(&AzureKey::AccountName)) {
             let endpoint = variables.get(&AzureKey::Endpoint).unwrap_or_default();
-            let is_its_own = endpoint.split(['/', '.']).any(|part| part.eq_ignore_ascii_case(account));
+            let is_named = |name: &str| name.eq_ignore_ascii_case(account);
+            let beneath = variables.get(&AzureKey::AccountName);
+            let is_same_account = beneath.is_some_and(is_named);
+            // A gateway's URL names no account, but only this one accepts its key or SAS.
+            let is_gateway = beneath.is_none()
+                && !names_an_account(endpoint)
+                && (own.has(&AzureKey::AccessKey) || own.has(&AzureKey::SasKey));
+            let is_its_own = is_same_account || is_gateway || endpoint.split(['/', '.']).any(is_named);
             variables.remove(|key| match key {
                 AzureKey::Endpoint => !is_its_own,
-                AzureKey::UseEmulator => account != EMULATOR_ACCOUNT,
+                AzureKey::UseEmulator => !is_same_account && account != EMULATOR_ACCOUNT,
                 AzureKey::UseFabricEndpoint => in_location.is_some(),
                 _ => false,
             });

@@ -14,6 +14,8 @@ pub(crate) struct Settings<K>(pub Vec<(K, String)>);
 pub(super) struct Rules<K: 'static> {
     pub places: &'static [Place<K>],
     pub identities: &'static [Identity<K>],
+    /// Parts of an identity that name nobody by themselves.
+    pub qualifiers: &'static [K],
     /// Keys that say nothing while they are off.
     pub switches: &'static [K],
 }
@@ -78,7 +80,8 @@ impl<K: FromStr + PartialEq + Copy + AsRef<str>> Rules<K> {
             below.remove(|key| place.keys.contains(key) || place.modifiers.contains(key));
         }
 
-        let who: Vec<K> = said.into_iter().filter(|key| self.is_about_identity(key)).collect();
+        let names_somebody = |key: &K| self.is_about_identity(key) && !self.qualifiers.contains(key);
+        let who: Vec<K> = said.into_iter().filter(names_somebody).collect();
         let meant: Vec<&Identity<K>> =
             self.identities.iter().filter(|kind| !who.is_empty() && who.iter().all(|key| kind.has(key))).collect();
         if !who.is_empty() {

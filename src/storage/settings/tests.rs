@@ -67,7 +67,7 @@ fn assert_the_top_layer_alone_counts(choices: &[&str], resolve: impl Fn(&CloudSe
 
 #[test]
 fn a_catalogs_credentials_beat_every_kind_in_the_environment() {
-    assert_the_top_layer_alone_counts(&S3_IDENTITIES, |cloud| shown(cloud.s3()));
+    assert_the_top_layer_alone_counts(&S3_IDENTITIES, |cloud| shown(cloud.s3("b")));
     assert_the_top_layer_alone_counts(&GCS_IDENTITIES, |cloud| shown(cloud.gcs()));
     assert_the_top_layer_alone_counts(&AZURE_IDENTITIES, |cloud| shown(cloud.azure("c")));
 }
@@ -76,8 +76,10 @@ fn a_catalogs_credentials_beat_every_kind_in_the_environment() {
 fn a_catalogs_endpoint_beats_every_spelling_in_the_environment() {
     let s3 =
         ["aws_endpoint|aws_endpoint_url|endpoint|endpoint_url", "aws_endpoint_url_s3", "aws_s3_express|s3_express"];
-    assert_the_top_layer_alone_counts(&s3, |cloud| shown(cloud.s3()));
-    assert_the_top_layer_alone_counts(&["aws_region|region", "aws_default_region|default_region"], |it| shown(it.s3()));
+    assert_the_top_layer_alone_counts(&s3, |cloud| shown(cloud.s3("b")));
+    assert_the_top_layer_alone_counts(&["aws_region|region", "aws_default_region|default_region"], |it| {
+        shown(it.s3("b"))
+    });
     assert_the_top_layer_alone_counts(&["google_base_url|base_url"], |cloud| shown(cloud.gcs()));
     let azure = [
         "azure_storage_endpoint|azure_endpoint|endpoint",
@@ -87,7 +89,7 @@ fn a_catalogs_endpoint_beats_every_spelling_in_the_environment() {
     assert_the_top_layer_alone_counts(&azure, |cloud| shown(cloud.azure("c")));
 
     // With it, the bucket's name would be left out of every request.
-    assert_eq!(shown(layered("AWS_VIRTUAL_HOSTED_STYLE_REQUEST=true", &["endpoint=e"]).s3()), "aws_endpoint=e");
+    assert_eq!(shown(layered("AWS_VIRTUAL_HOSTED_STYLE_REQUEST=true", &["endpoint=e"]).s3("b")), "aws_endpoint=e");
     let account = r#"service_account_key={"gcs_base_url":"own"}"#;
     assert!(!shown(layered("GOOGLE_BASE_URL=other", &[account]).gcs()).contains("other"));
 }
@@ -122,7 +124,7 @@ fn the_environment_gives_what_a_catalog_leaves_open() {
             "aws_role_arn=r aws_web_identity_token_file=f",
         ),
     ] {
-        assert_eq!(shown(layered(environment, &[catalog]).s3()), expected);
+        assert_eq!(shown(layered(environment, &[catalog]).s3("b")), expected);
     }
     assert_eq!(
         shown(layered("AZURE_CLIENT_SECRET=s AZURE_STORAGE_ACCOUNT_KEY=k", &["client_id=c tenant_id=t"]).azure("c")),
@@ -131,13 +133,58 @@ fn the_environment_gives_what_a_catalog_leaves_open() {
 }
 
 #[test]
+fn an_endpoint_that_names_the_bucket_keeps_the_style_beneath_it() {
+    let is_virtual = |environment: &str, layers: &[&str]| {
+        shown(layered(environment, layers).s3("b")).contains("aws_virtual_hosted_style_request=true")
+    };
+    let variable = "AWS_VIRTUAL_HOSTED_STYLE_REQUEST=true";
+    assert!(is_virtual(variable, &["endpoint=https://b.s3.example"]));
+    assert!(is_virtual(variable, &["endpoint=https://s3.example/b"]));
+    assert!(is_virtual("", &["virtual_hosted_style_request=true", "endpoint=https://b.replica.example"]));
+    assert!(!is_virtual(variable, &["endpoint=https://s3.example"]));
+    assert!(!is_virtual(variable, &["endpoint=https://b.s3.example virtual_hosted_style_request=false"]));
+    assert!(!is_virtual("", &["endpoint=https://b.s3.example"]));
+}
+
+#[test]
+fn an_azure_account_keeps_an_endpoint_that_is_not_anothers() {
+    let is_kept = |environment: &str, catalog: &str| {
+        let settings = shown(layered(environment, &[&format!("account_name=two {catalog}")]).azure("c"));
+        settings.contains("endpoint") || settings.contains("emulator")
+    };
+    let gateway = "AZURE_ENDPOINT=https://files.example";
+    assert!(is_kept(gateway, "account_key=k") && is_kept(gateway, "sas_key=s"));
+    assert!(is_kept(&format!("{gateway} AZURE_STORAGE_ACCOUNT_NAME=two"), "client_id=c"));
+    assert!(is_kept("AZURE_STORAGE_USE_EMULATOR=1 AZURE_STORAGE_ACCOUNT_NAME=two", "account_key=k"));
+    assert!(!is_kept(gateway, "client_id=c"));
+    assert!(!is_kept(&format!("{gateway} AZURE_STORAGE_ACCOUNT_NAME=one"), "account_key=k"));
+    assert!(!is_kept("AZURE_ENDPOINT=https://one.blob.example", "account_key=k"));
+    assert!(!is_kept("AZURE_ENDPOINT=http://127.0.0.1:10/one", "account_key=k"));
+}
+
+#[test]
+fn a_tenant_alone_displaces_no_credential_and_a_client_id_is_completed() {
+    for (environment, catalog, expected) in [
+        ("AZURE_STORAGE_ACCOUNT_KEY=k", "tenant_id=t", "azure_storage_account_key=k azure_storage_tenant_id=t"),
+        ("AZURE_USE_AZURE_CLI=1", "tenant_id=t", "azure_storage_tenant_id=t azure_use_azure_cli=1"),
+        (
+            "AZURE_FEDERATED_TOKEN_FILE=f AZURE_TENANT_ID=t AZURE_CLIENT_ID=other",
+            "client_id=c",
+            "azure_federated_token_file=f azure_storage_client_id=c azure_storage_tenant_id=t",
+        ),
+    ] {
+        assert_eq!(shown(layered(environment, &[catalog]).azure("c")), expected);
+    }
+}
+
+#[test]
 fn half_a_credential_is_refused_and_not_replaced_by_another() {
-    let error = layered("AWS_ACCESS_KEY_ID=k AWS_SECRET_ACCESS_KEY=s", &["role_arn=r"]).s3().err().unwrap();
+    let error = layered("AWS_ACCESS_KEY_ID=k AWS_SECRET_ACCESS_KEY=s", &["role_arn=r"]).s3("b").err().unwrap();
     assert!(error.reason == reason::NO_CREDENTIALS && error.message.contains("aws_web_identity_token_file"), "{error}");
     let error = layered("AZURE_FEDERATED_TOKEN_FILE=f", &["client_secret=s client_id=c"]).azure("c").err().unwrap();
     assert!(error.message.contains("tenant_id"), "{error}");
 
-    let strict = |layers: &[&str]| CloudSettings { ambient_credentials: false, ..layered("", layers) }.s3().is_ok();
+    let strict = |layers: &[&str]| CloudSettings { ambient_credentials: false, ..layered("", layers) }.s3("b").is_ok();
     assert!(strict(&["skip_signature=true"]) && !strict(&[]) && !strict(&["metadata_endpoint=m"]));
     assert!(!strict(&["skip_signature=true", "metadata_endpoint=m"]));
 }
