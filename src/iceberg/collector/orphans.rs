@@ -75,12 +75,13 @@ fn may_be_orphan(table: &Table, file: &FileInfo) -> bool {
         let mut fields = table.metadata.partition_specs_iter().flat_map(|spec| spec.fields());
         part.split_once('=').is_some_and(|(key, _)| fields.any(|field| field.name == key))
     };
-    let is_visible = |part: &str| !part.starts_with(['_', '.']) || is_partition(part) || is_staged(part);
+    let is_visible = |part: &str| !part.starts_with(['_', '.']) || is_partition(part);
+    let is_in_sight = |path: &str| path.rsplit('/').skip(usize::from(is_staged(file.location.name()))).all(is_visible);
     // An empty object may be what marks a directory.
     let is_like_a_directory = !file.location.name().contains('.') || is_partition(file.location.name());
     let may_be_marker = file.size == 0 && !file.location.capabilities().directories && is_like_a_directory;
     let path = file.location.relative_to(&table.location);
-    path.is_some_and(|path| path.split('/').all(is_visible) || journal::is_staged_record(path))
+    path.is_some_and(|path| is_in_sight(path) || journal::is_staged_record(path))
         && file.location.name() != VERSION_HINT
         && !may_be_marker
 }

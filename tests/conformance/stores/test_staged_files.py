@@ -64,6 +64,18 @@ def test_a_staged_record_of_an_iceberg_table_is_an_orphan(tmp_path, flags, kind)
     assert_taken_only_past_the_cutoff(tmp_path, "test.t", {left})
 
 
+def test_a_hidden_directory_stays_although_it_is_named_like_a_staged_file(tmp_path):
+    as_first_version(iceberg_table(str(tmp_path), pa.table({"id": [1]}), {}))
+    name = ".job.0b0e3c0e-6a55-4a0b-9a43-0d7f0a5c1e11.tmp"
+    staged, hidden = tmp_path / "test/t/data" / name, tmp_path / "test/t" / name / "part.parquet"
+    hidden.parent.mkdir()
+    for file in (staged, hidden):
+        file.write_text("half")
+    age(tmp_path, days=4)
+    assert lakeside.call(tmp_path, "CALL sys.remove_orphan_files('test.t')").json["deleted_files"] == 1
+    assert hidden.exists()
+
+
 def test_staged_files_of_a_paimon_table_are_orphans_and_finished_records_are_not(tmp_path):
     table = paimon_on_disk(tmp_path)
     create_tag = "CALL sys.create_tag('default.orders', 'kept', 12)"
