@@ -133,7 +133,7 @@ impl TableCatalog for HadoopTable {
             );
         }
         paimon_view::refuse(&self.storage, current).await?;
-        let declared = Location::parse(current.location())?;
+        let declared = Location::parse(&current.directory())?;
         if !same_directory(&declared, &self.directory) {
             let message = format!("the table in {} says that it is at {declared}", self.directory);
             return Err(Error::precondition(reason::TABLE_MOVED, message)
@@ -165,7 +165,7 @@ impl TableCatalog for HadoopTable {
 
         // Other engines follow the metadata log, so it names files as the table spells its own location.
         let mut logged = base.clone();
-        logged.file = format!("{}/metadata/{}", base.location(), Location::parse(&base.file)?.name());
+        logged.file = format!("{}/metadata/{}", base.directory(), Location::parse(&base.file)?.name());
         let next = logged.apply(change, file.to_string())?;
         match self.storage.create_or_doubt(&file, next.encode()?).await? {
             CreateOutcome::Created => {}

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) async fn refuse(storage: &Storage, metadata: &Metadata) -> Result<()> {
-    let mut places = vec![Location::parse(metadata.location())?];
+    let mut places = vec![Location::parse(&metadata.directory())?];
     // In a REST catalog the view can declare another location. Its manifest lists are still where Paimon put them.
     let list = metadata.current_snapshot().and_then(|snapshot| Location::parse(snapshot.manifest_list()).ok());
     if let Some(home) = list.and_then(|list| list.parent()?.parent()) {

@@ -44,7 +44,7 @@ impl<P> PointerRegistry<P> {
         if base.property("write.metadata.delete-after-commit.enabled")? != Some(true) {
             return Ok(());
         }
-        let table = Location::parse(base.location())?;
+        let table = Location::parse(&base.directory())?;
         let is_kept = |file: &str| next.metadata_log().iter().any(|entry| entry.metadata_file == file);
         for entry in base.metadata_log().iter().filter(|entry| !is_kept(&entry.metadata_file)) {
             let file = Location::parse(&entry.metadata_file)?;
@@ -61,7 +61,7 @@ fn next_file(base: &Metadata) -> Result<String> {
     let number = base.file.rsplit('/').next().and_then(|name| name.split_once('-')?.0.parse::<u32>().ok());
     let (number, codec) =
         (number.map_or(0, |number| number.saturating_add(1)), if base.is_gzipped() { ".gz" } else { "" });
-    let directory = base.metadata_location()?;
+    let directory = base.metadata_directory()?;
     Ok(format!("{}/{number:05}-{}{codec}.metadata.json", directory.trim_end_matches('/'), uuid::Uuid::new_v4()))
 }
 
@@ -74,9 +74,12 @@ impl<P: Pointer> Registry for PointerRegistry<P> {
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
         let mut missing = None;
         while let Some(file) = self.pointer.get(name).await? {
-            if let Some(bytes) = self.storage.read(&Location::parse(&file)?).await? {
+            // Its name is unique, so a file under `a/b` is the one that the catalog calls `a//b`.
+            let stored = Location::parse(&Location::without_empty_segments(&file))?;
+            if let Some(bytes) = self.storage.read(&stored).await? {
                 return Metadata::parse(file, &bytes).map(Some);
             }
+            Location::check_spelling(&file)?;
             // Writers that delete old versions may have overtaken us.
             if missing.replace(file.clone()).is_some_and(|before| before == file) {
                 return Err(Error::corrupt(format!("{file} is missing, although the catalog names it")));

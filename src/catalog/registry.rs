@@ -34,7 +34,7 @@ pub(crate) async fn tables(
     const AT_ONCE: usize = 8;
     let locate = |name: TableName| async move {
         let located =
-            registry.load(&name).await.and_then(|found| found.map(|it| Location::parse(it.location())).transpose());
+            registry.load(&name).await.and_then(|found| found.map(|it| Location::parse(&it.directory())).transpose());
         match located {
             Ok(location) => Ok(location.map(|location| (name, TableFormat::Iceberg, location))),
             Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated) => Err(error),

@@ -132,7 +132,7 @@ impl Catalog {
             Some(registry) => {
                 let Some(metadata) = registry.load(name).await? else { return Ok(None) };
                 let catalog = RegisteredTable { registry, name: name.clone(), storage: self.storage.clone() };
-                (Location::parse(metadata.location())?, metadata, Arc::new(catalog))
+                (Location::parse(&metadata.directory())?, metadata, Arc::new(catalog))
             }
             None => {
                 let location = self.database_directory(TableFormat::Iceberg, &name.database)?.child(&name.table)?;

@@ -9,6 +9,7 @@ mod commit;
 mod compat;
 pub mod data;
 pub mod delete;
+mod directories;
 mod due;
 mod escape;
 mod history;

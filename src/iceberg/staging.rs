@@ -19,7 +19,7 @@ impl Table {
     pub(super) fn data_directory(&self) -> String {
         let keys = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
         let configured = keys.iter().find_map(|key| self.metadata.text_property(key)).map(str::to_owned);
-        configured.unwrap_or_else(|| format!("{}/data", self.metadata.location()))
+        configured.unwrap_or_else(|| format!("{}/data", self.metadata.directory()))
     }
 }
 
@@ -39,12 +39,12 @@ impl Staging {
     }
 
     pub(crate) fn manifest_path(&self) -> Result<String> {
-        Ok(self.reserve(&self.table.metadata.metadata_location()?, |number| format!("{}-m{number}.avro", self.id)))
+        Ok(self.reserve(&self.table.metadata.metadata_directory()?, |number| format!("{}-m{number}.avro", self.id)))
     }
 
     pub(crate) fn manifest_list_path(&self, snapshot_id: i64) -> Result<String> {
         Ok(self
-            .reserve(&self.table.metadata.metadata_location()?, |_| format!("snap-{snapshot_id}-1-{}.avro", self.id)))
+            .reserve(&self.table.metadata.metadata_directory()?, |_| format!("snap-{snapshot_id}-1-{}.avro", self.id)))
     }
 
     pub(crate) async fn put(&self, path: &str, bytes: impl Into<bytes::Bytes>) -> Result<()> {

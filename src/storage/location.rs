@@ -54,6 +54,14 @@ impl Location {
         Self::of_segments(text, store, segments)
     }
 
+    /// The text as Hadoop's file systems record it: with `a/b` for `a//b`.
+    pub(crate) fn without_empty_segments(text: &str) -> String {
+        let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+        let Some((authority, key)) = rest.split_once('/') else { return text.to_owned() };
+        let segments: Vec<&str> = key.split('/').filter(|segment| !segment.is_empty()).collect();
+        format!("{scheme}://{authority}/{}", segments.join("/"))
+    }
+
     /// Why a path in a store that we speak cannot be used, if it cannot.
     pub(crate) fn check_spelling(text: &str) -> Result<()> {
         if Self::split(text).is_ok() { Self::parse(text).map(drop) } else { Ok(()) }

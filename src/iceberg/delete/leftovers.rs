@@ -55,7 +55,7 @@ impl Plan {
 /// What lies where the table's rows may have been written, in the order of the paths.
 async fn list(table: &Table, control: &Control) -> Result<Vec<FileInfo>> {
     let data = Location::parse(&table.data_directory())?;
-    let metadata = Location::parse(&table.metadata.metadata_location()?)?;
+    let metadata = Location::parse(&table.metadata.metadata_directory()?)?;
     // In this layout tables share a data directory, and each has its database and its name in its paths.
     let is_shared = table.metadata.property("write.object-storage.enabled")? == Some(true);
     let own = format!("/{}/{}/", table.location.parent().as_ref().map_or("", Location::name), table.location.name());
