@@ -120,8 +120,10 @@ impl Catalog {
             return Ok(None);
         }
         let location = self.database_directory(TableFormat::Paimon, &name.database)?.child(&name.table)?;
-        paimon::Table::open(&self.storage, &self.paimon_policy, name.qualified(), location, name.branch.as_deref())
-            .await
+        let (storage, warehouse) = (&self.storage, Some(self.warehouse.clone()));
+        let catalog = Arc::new(paimon::FileCatalog { storage: storage.clone(), warehouse, table: location.clone() });
+        let branch = name.branch.as_deref();
+        paimon::Table::open_in(catalog, storage, &self.paimon_policy, name.qualified(), location, branch).await
     }
 
     async fn iceberg_table(&self, name: &TableName) -> Result<Option<iceberg::Table>> {

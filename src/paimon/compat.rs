@@ -1,7 +1,15 @@
 //! Released names of what has since been renamed, and functions that now wrap others.
 
-use super::{Table, serve};
-use crate::{Result, api::Procedure, invocation::Invocation, report::Report};
+use std::sync::Arc;
+
+use super::{FileCatalog, Policy, Table, serve};
+use crate::{
+    Result,
+    api::Procedure,
+    invocation::Invocation,
+    report::Report,
+    storage::{Location, Storage},
+};
 
 /// Every root of every branch.
 pub mod survey {
@@ -10,4 +18,20 @@ pub mod survey {
 
 pub async fn run(table: Table, procedure: &Procedure, call: &Invocation) -> Result<Report> {
     Ok(serve(table, procedure, call).await?.report)
+}
+
+impl Table {
+    /// A table of the file-system catalog whose warehouse is two directories up. `None` if there is no Paimon table at
+    /// the location. Without a `branch`, the table's option of that name decides.
+    pub async fn open(
+        storage: &Storage,
+        policy: &Arc<Policy>,
+        name: String,
+        location: Location,
+        branch: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let warehouse = location.parent().and_then(|database| database.parent());
+        let catalog = FileCatalog { storage: storage.clone(), warehouse, table: location.clone() };
+        Self::open_in(Arc::new(catalog), storage, policy, name, location, branch).await
+    }
 }

@@ -2,9 +2,11 @@
 
 mod all_roots;
 mod cache;
+mod catalog;
 pub mod collector;
 pub mod commit;
 mod compat;
+mod file_catalog;
 pub mod format;
 pub mod gate;
 mod listings;
@@ -19,7 +21,9 @@ mod table;
 pub mod view;
 
 pub use compat::{run, survey};
+pub(crate) use file_catalog::FileCatalog;
+pub use format::file_names::MAIN_BRANCH;
 pub use listings::{LISTINGS, list};
 pub use procedures::due;
 pub(crate) use procedures::serve;
-pub use table::{MAIN_BRANCH, Policy, Table};
+pub use table::{Policy, Table};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Table,
+    catalog::RollbackTarget,
     records::SavedRoot,
     roots::{EARLIEST, LATEST, Root, RootKind},
 };
@@ -142,33 +143,18 @@ impl Rollback {
         Ok(Some(earlier))
     }
 
-    /// At every step readers find a whole snapshot: the target is written first, and the head goes back one at a time.
     pub(crate) async fn apply(&self, table: &Table) -> Result<()> {
         let Some(mut whole) = self.whole(table).await? else { return Ok(()) };
         whole.save(table).await?;
         let (storage, id) = (&table.storage, self.target.id());
-        let directory = table.root_directory(&table.branch, RootKind::Snapshot)?;
-        if self.of_kind(RootKind::Snapshot).any(|root| root.id() == id) {
-            table.write_hint(&directory, EARLIEST, id).await?;
-        }
-        if self.target_is_new {
-            storage.put(&self.target.location, self.target.snapshot.json.clone()).await?;
-        }
-        storage.delete(&directory.child(LATEST)?).await?;
-        for root in self.hidden.iter().chain(self.of_kind(RootKind::Snapshot).rev()).filter(|root| root.id() > id) {
-            root.delete(storage).await?;
-        }
-        if whole.becomes_earliest {
-            table.write_hint(&directory, EARLIEST, id).await?;
-        }
-        table.write_hint(&directory, LATEST, id).await?;
-        if let Some(newer) = table.snapshots().await?.latest().filter(|latest| *latest != id) {
-            // With the hint in place, the writer's snapshot would be out of sight and its rows lost.
-            storage.delete(&directory.child(LATEST)?).await?;
-            return Err(Error::conflict(format!(
-                "a writer committed snapshot {newer} during the rollback, so that is the head now; stop the writer"
-            )));
-        }
+        let hidden = self.hidden.iter().filter(|root| root.id() > id);
+        let target = RollbackTarget {
+            snapshot: &self.target.snapshot,
+            is_new: self.target_is_new,
+            becomes_earliest: whole.becomes_earliest,
+            withdrawn: hidden.chain(self.of_kind(RootKind::Snapshot).rev()).map(|root| &*root.snapshot).collect(),
+        };
+        table.catalog.roll_back(&table.branch, target).await?;
 
         if self.of_kind(RootKind::Changelog).next().is_some() {
             let changelogs = table.series(&table.branch, RootKind::Changelog).await?;

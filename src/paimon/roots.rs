@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+pub use super::format::file_names::{EARLIEST, LATEST};
 use super::{
     MAIN_BRANCH, Table,
     format::{file_names::numbered, snapshot::Snapshot},
@@ -108,8 +109,6 @@ pub struct Series {
     pub hints: Vec<FileInfo>,
 }
 
-pub const EARLIEST: &str = "EARLIEST";
-pub const LATEST: &str = "LATEST";
 /// A directory among the tags.
 const SUCCESS_FILES: &str = "tag-success-file";
 
@@ -195,20 +194,23 @@ impl Table {
 
     /// Reads the listed roots whose ids are wanted. One that has gone since the listing is left out.
     pub async fn load(&self, series: &Series, wanted: impl Fn(i64) -> bool) -> Result<Vec<Root>> {
-        let files = series.files.iter().filter(|(id, _)| wanted(*id));
-        let files = files.map(|(id, file)| (id.to_string(), file.clone())).collect();
-        let mut roots = self.load_files(&series.branch, series.kind, files).await?;
+        let files: Vec<_> = series.files.iter().filter(|(id, _)| wanted(*id)).collect();
+        let mut roots = self.load_numbered(&series.branch, series.kind, &files).await?;
         for root in &mut roots {
-            if root.name != root.id().to_string() {
-                return Err(Error::corrupt(format!(
-                    "{} holds the id {}; restore it from a backup",
-                    root.location,
-                    root.id()
-                )));
-            }
             root.hidden = Some(root.id()) < series.earliest_hint;
         }
         Ok(roots)
+    }
+
+    async fn load_numbered(&self, branch: &Arc<str>, kind: RootKind, files: &[&(i64, FileInfo)]) -> Result<Vec<Root>> {
+        let files = files.iter().map(|(id, file)| (id.to_string(), file.clone())).collect();
+        let roots = self.load_files(branch, kind, files).await?;
+        match roots.iter().find(|root| root.name != root.id().to_string()) {
+            Some(root) => {
+                Err(Error::corrupt(format!("{} holds the id {}; restore it from a backup", root.location, root.id())))
+            }
+            None => Ok(roots),
+        }
     }
 
     async fn load_files(&self, branch: &Arc<str>, kind: RootKind, files: Vec<(String, FileInfo)>) -> Result<Vec<Root>> {
@@ -226,9 +228,8 @@ impl Table {
 
     /// The newest snapshot of the table's own branch.
     pub async fn latest(&self) -> Result<Option<Root>> {
-        let series = self.snapshots().await?;
-        let Some(latest) = series.latest() else { return Ok(None) };
-        let root = self.load(&series, |id| id == latest).await?.pop();
+        let Some((latest, file)) = self.catalog.latest(&self.branch).await? else { return Ok(None) };
+        let root = self.load_numbered(&self.branch, RootKind::Snapshot, &[&(latest, file)]).await?.pop();
         root.map(Some).ok_or_else(|| Error::conflict(format!("snapshot {latest} was removed while it was being read")))
     }
 

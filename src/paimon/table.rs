@@ -6,7 +6,13 @@ use jiff::tz::TimeZone;
 
 use super::{
     cache::Cache,
-    format::{file_names::numbered, layout::Layout, options::Options, schema::Schema},
+    catalog::PaimonCatalog,
+    format::{
+        file_names::{MAIN_BRANCH, branch_directory, numbered},
+        layout::Layout,
+        options::Options,
+        schema::Schema,
+    },
 };
 use crate::{
     Error, Result,
@@ -14,8 +20,6 @@ use crate::{
     error::{did_you_mean, reason},
     storage::{FileInfo, Listing, Location, Storage},
 };
-
-pub const MAIN_BRANCH: &str = "main";
 
 /// What the catalog's configuration says about its tables.
 #[derive(Debug, Clone, Default)]
@@ -39,6 +43,7 @@ pub struct Table {
     /// Its options include the call's overrides.
     pub schema: Arc<Schema>,
     pub layout: Arc<Layout>,
+    pub(super) catalog: Arc<dyn PaimonCatalog>,
     pub(super) cache: Arc<Cache>,
     /// The stored options of the main branch, which are those of the table's bare name.
     pub(super) main_options: Arc<Options>,
@@ -48,7 +53,8 @@ pub struct Table {
 
 impl Table {
     /// `None` if there is no Paimon table at the location. Without a `branch`, the table's option of that name decides.
-    pub async fn open(
+    pub(crate) async fn open_in(
+        catalog: Arc<dyn PaimonCatalog>,
         storage: &Storage,
         policy: &Arc<Policy>,
         name: String,
@@ -65,6 +71,7 @@ impl Table {
             policy: policy.clone(),
             main_options: Arc::new(schema.options.clone()),
             schema: Arc::new(schema),
+            catalog,
             cache: Arc::default(),
             is_redirected: false,
         };
@@ -148,10 +155,7 @@ impl Table {
     }
 
     pub fn branch_directory(&self, branch: &str) -> Result<Location> {
-        match branch {
-            MAIN_BRANCH => Ok(self.location.clone()),
-            _ => self.location.join("branch")?.join(&format!("branch-{branch}")),
-        }
+        branch_directory(&self.location, branch)
     }
 
     /// `main`, then the others by name.

@@ -284,20 +284,12 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
     Ok(directories)
 }
 
-/// Every other table of the warehouse, with the places where it keeps data.
+/// Every other table of the catalog, with the places where it keeps data.
 async fn neighbours(table: &Table) -> Result<Vec<(Location, Vec<Location>)>> {
-    let Some(warehouse) = table.location.parent().and_then(|database| database.parent()) else { return Ok(Vec::new()) };
-    let mut tables = Vec::new();
-    for database in table.storage.list(&warehouse).await?.directories {
-        if database.name().ends_with(".db") {
-            tables.extend(table.storage.list(&database).await?.directories);
-        }
-    }
-    tables.retain(|location| *location != table.location);
     let places = |table: Table, location: Location| async move {
         let mut paths = declared_external_paths(&table.storage, &location, &DATA_PATHS).await?;
         paths.push(location.clone());
         Ok((location, paths))
     };
-    table.all(tables, places).await
+    table.all(table.catalog.neighbours().await?, places).await
 }

@@ -13,11 +13,8 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::{
-    Table, gate,
-    roots::{LATEST, Root},
-};
-use crate::{Error, ErrorKind, Result, invocation::Invocation, report::Report, storage::CreateOutcome};
+use super::{Table, catalog::Commit, gate, roots::Root};
+use crate::{Error, Result, invocation::Invocation, report::Report};
 
 /// A commit whose outcome is unknown is an error of the kind `Unknown`.
 #[must_use]
@@ -44,15 +41,15 @@ pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &m
     call.control.checkpoint()?;
     call.control.begin("committing", 0);
     let outcome = match write(table, draft).await {
-        Ok(Outcome::Landed) => {
-            let directory = table.root_directory(&table.branch, draft.root.kind)?;
-            if let Err(error) = table.write_hint(&directory, LATEST, draft.root.id()).await {
+        Ok(Commit::Landed(failure)) => {
+            if let Some(error) = failure {
                 report.warn(format!("{} is committed, and readers will find it by listing: {error}", draft.root));
             }
             return Ok(Outcome::Landed);
         }
-        Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
-        lost_or_failed => lost_or_failed,
+        Ok(Commit::Unknown(error)) => return Err(Error::commit_unknown(&draft.root, &error)),
+        Ok(Commit::Lost) => Ok(Outcome::Lost),
+        Err(error) => Err(error),
     };
     let files = draft.files.iter().map(|(name, _)| table.manifest_location(name)).collect::<Result<Vec<_>>>()?;
     if let Err(error) = table.storage.delete_all(files, &Default::default()).await.complete() {
@@ -61,7 +58,7 @@ pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &m
     outcome
 }
 
-async fn write(table: &Table, draft: &Draft) -> Result<Outcome> {
+async fn write(table: &Table, draft: &Draft) -> Result<Commit> {
     // Each write runs to its end even if another fails, so that none lands after the cleaning up.
     let written = table.all(draft.files.clone(), |table, (name, bytes)| async move {
         Ok(table.storage.put(&table.manifest_location(&name)?, bytes).await)
@@ -71,13 +68,9 @@ async fn write(table: &Table, draft: &Draft) -> Result<Outcome> {
     if let Some(parent) = &draft.parent
         && !table.is_published(parent).await?
     {
-        return Ok(Outcome::Lost);
+        return Ok(Commit::Lost);
     }
-    match table.storage.create_or_doubt(&draft.root.location, draft.root.snapshot.json.clone()).await? {
-        CreateOutcome::Created => Ok(Outcome::Landed),
-        CreateOutcome::Taken => Ok(Outcome::Lost),
-        CreateOutcome::Unknown(error) => Err(Error::commit_unknown(&draft.root, &error)),
-    }
+    table.catalog.commit(&table.branch, &draft.root.snapshot).await
 }
 
 /// The waits between attempts to commit, by the table's `commit.*` options.

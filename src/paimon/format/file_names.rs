@@ -1,6 +1,20 @@
-//! How files are named in the directories of a branch.
+//! How branches, and the files in their directories, are named.
 
-use crate::storage::FileInfo;
+use crate::{
+    Result,
+    storage::{FileInfo, Location},
+};
+
+pub const MAIN_BRANCH: &str = "main";
+pub const EARLIEST: &str = "EARLIEST";
+pub const LATEST: &str = "LATEST";
+
+pub(crate) fn branch_directory(table: &Location, branch: &str) -> Result<Location> {
+    match branch {
+        MAIN_BRANCH => Ok(table.clone()),
+        _ => table.join("branch")?.join(&format!("branch-{branch}")),
+    }
+}
 
 /// The files called `<prefix><number>`, by number.
 pub(crate) fn numbered(files: Vec<FileInfo>, prefix: &str) -> Vec<(i64, FileInfo)> {
