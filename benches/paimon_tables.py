@@ -80,7 +80,8 @@ class Shape:
                 java.ask("grow", **asdict(phase))
         if self.snapshots:
             # Across many tags, Java takes longer over this than over writing the table.
-            time_call(folder / "warehouse", "expire_snapshots", {"table": NAME, **keeping(self.snapshots)})
+            arguments = {"table": NAME, "options": "lakeside.check-replacements=false", **keeping(self.snapshots)}
+            time_call(folder / "warehouse", "expire_snapshots", arguments)
 
 
 SHORT_BACKLOG = Shape([Rounds(150, added=73, compacted=66)])

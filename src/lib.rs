@@ -19,6 +19,7 @@ pub mod iceberg;
 pub mod invocation;
 mod journal;
 pub mod paimon;
+mod replacements;
 pub mod report;
 pub mod server;
 pub mod storage;

@@ -23,7 +23,7 @@ import org.apache.paimon.types.DataTypeRoot;
 
 /**
  * Gives a table the metadata of a long streaming job, through Paimon's own commits. Every entry carries the statistics
- * of a file that Paimon really wrote. Only what compactions read and write exists, as stubs: no workload opens it.
+ * of a file that Paimon really wrote. Only what an expiry deletes or asks for exists, as stubs that nothing opens.
  */
 final class History {
     private static final int TEMPLATES = 200;
@@ -52,6 +52,12 @@ final class History {
             for (int round = 1; round <= rounds; round++) {
                 Map<Bucket, List<DataFileMeta>> fresh = newFiles(added);
                 commit.commit(checkpoint++, appends(fresh));
+                if (compacted > 0 && !table.primaryKeys().isEmpty()) {
+                    // Under a primary key, an expiry asks for the appended files too.
+                    for (Map.Entry<Bucket, List<DataFileMeta>> bucket : fresh.entrySet()) {
+                        writeStubs(bucket.getKey(), bucket.getValue());
+                    }
+                }
                 if (tagEvery > 0 && round % tagEvery == 0) {
                     table.createTag("checkpoint-" + checkpoint);
                 }
@@ -121,15 +127,20 @@ final class History {
                 break;
             }
             left -= before.size();
-            for (DataFileMeta file : before) {
-                table.fileIO().writeFile(path(bucket.getKey(), file), "stub", false);
-            }
+            writeStubs(bucket.getKey(), before);
             DataFileMeta after = newFile(UUID.randomUUID(), 0);
-            table.fileIO().writeFile(path(bucket.getKey(), after), "stub", false);
+            writeStubs(bucket.getKey(), List.of(after));
             CompactIncrement merged = new CompactIncrement(before, List.of(after), List.of());
             messages.add(message(bucket.getKey(), DataIncrement.emptyIncrement(), merged));
         }
         return messages;
+    }
+
+    /** Each has its recorded size, or it would count as cut short. */
+    private void writeStubs(Bucket bucket, List<DataFileMeta> stubs) throws IOException {
+        for (DataFileMeta file : stubs) {
+            table.fileIO().writeFile(path(bucket, file), "x".repeat((int) file.fileSize()), true);
+        }
     }
 
     private CommitMessage message(Bucket bucket, DataIncrement data, CompactIncrement compaction) {

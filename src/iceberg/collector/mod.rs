@@ -15,4 +15,3 @@ mod unneeded;
 
 pub(crate) use expire::expire;
 pub(crate) use gate::check_collectable;
-pub(crate) use replacements::CHECK_REPLACEMENTS;

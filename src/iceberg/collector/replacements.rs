@@ -5,20 +5,16 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::candidates::Candidates;
 use crate::{
-    Error, ErrorKind, Result,
-    error::reason,
+    Result,
     iceberg::{Metadata, Table, manifest::Entry},
     invocation::Control,
-    report::{FileKind, sample},
+    replacements::{cannot_check, lost_among, refuse_if_any, regardless},
+    report::FileKind,
     storage::Location,
 };
-
-/// The key in `options` that turns the check off.
-pub(crate) const CHECK_REPLACEMENTS: &str = "lakeside.check-replacements";
 
 /// The commits that followed some snapshots.
 #[derive(Default)]
@@ -50,8 +46,9 @@ impl Successors {
     }
 
     fn include(&self, commit: Commit) -> bool {
-        self.ids.contains(&commit.snapshot_id)
-            || (commit.is_expired && self.expired_after.is_some_and(|after| commit.sequence_number > after))
+        // Format version 1 numbers every commit 0, so there any of them may be the later one.
+        let is_later = |after: i64| commit.sequence_number > after || after == 0;
+        self.ids.contains(&commit.snapshot_id) || (commit.is_expired && self.expired_after.is_some_and(is_later))
     }
 }
 
@@ -94,31 +91,10 @@ impl Replacements {
     pub(super) async fn check(self, table: &Table, to_delete: &Candidates, control: &Control) -> Result<()> {
         let content = to_delete.files.values().filter(|file| matches!(file.kind, FileKind::Data | FileKind::Delete));
         let removers = Successors::of(&content.filter_map(|file| file.snapshot_id).collect(), &self.before);
-        let files: Vec<_> = self.files.into_iter().filter(|(_, (commit, _))| removers.include(*commit)).collect();
-        control.begin("checking replacements", files.len());
-        let lost = |(path, (_, size)): (String, (Commit, u64))| async move {
-            control.checkpoint()?;
-            let found = table.storage.head(&Location::parse(&path)?).await?;
-            control.advance(1);
-            Ok::<_, Error>(found.is_none_or(|found| found.size < size).then_some(path))
-        };
-        let go_on = format!("To expire regardless, pass options => '{CHECK_REPLACEMENTS}=false'");
-        let answers = stream::iter(files).map(lost).buffer_unordered(table.storage.concurrency(&table.location));
-        let answers: Vec<_> = answers.boxed().try_collect().await.map_err(|error| match error.kind {
-            ErrorKind::Cancelled | ErrorKind::Unavailable => error,
-            _ => error.at("cannot check the files that replaced those of the expiry").advise(&go_on),
-        })?;
-        let mut lost: Vec<String> = answers.into_iter().flatten().collect();
-        if lost.is_empty() {
-            return Ok(());
-        }
-        lost.sort();
-        let message = format!(
-            "live files are missing or cut short ({}), and this expiry would delete the files that they replaced",
-            sample(lost)
-        );
-        Err(Error::new(ErrorKind::DataLoss, reason::FILE_MISSING, message)
-            .advise(format!("Restore them, or roll back to the snapshot that `lakeside verify` names. {go_on}")))
+        let files = self.files.into_iter().filter(|(_, (commit, _))| removers.include(*commit));
+        let files = files.map(|(path, (_, size))| Ok((Location::parse(&path)?, Some(size))));
+        let files = files.collect::<Result<Vec<_>>>().map_err(cannot_check)?;
+        refuse_if_any(lost_among(&table.storage, files, control).await?, &regardless())
     }
 }
 
@@ -160,6 +136,13 @@ mod tests {
     #[test]
     fn a_snapshot_that_a_tag_kept_is_followed_by_the_commits_that_expired_since() {
         assert_eq!(successors(2, &history(&[(2, Some(1)), (5, Some(4)), (6, Some(5))])), [3, 4]);
+    }
+
+    #[test]
+    fn without_sequence_numbers_every_expired_commit_may_have_followed() {
+        let found = Successors { ids: HashSet::default(), expired_after: Some(0) };
+        let commit = |is_expired| Commit { snapshot_id: 3, sequence_number: 0, is_expired };
+        assert!(found.include(commit(true)) && !found.include(commit(false)));
     }
 
     #[test]

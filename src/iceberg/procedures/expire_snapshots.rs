@@ -12,11 +12,12 @@ use crate::{
     error::reason,
     iceberg::{
         Metadata, Table,
-        collector::{CHECK_REPLACEMENTS, check_collectable, expire},
+        collector::{check_collectable, expire},
         retention::{Expiry, Keep, Retention},
     },
     invocation::Invocation,
     paimon::format::options::Options,
+    replacements::CHECK_REPLACEMENTS,
     report::{CallResult, Report, sample},
 };
 

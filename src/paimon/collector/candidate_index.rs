@@ -55,8 +55,6 @@ pub(crate) struct CandidateIndex {
     /// The partitions of the candidates and the buckets of each. `None`: they could be anywhere.
     scope: Option<Vec<(Vec<Value>, Vec<i64>)>>,
     matching: Matching,
-    /// The least creation time of a deleted candidate.
-    pub oldest_deleted: Option<i64>,
     /// Parts of the dying roots that were not there.
     pub missing: BTreeSet<String>,
     /// Manifests that were not read, but were found to be there and whole.
@@ -71,7 +69,6 @@ impl CandidateIndex {
             scanned: HashMap::default(),
             scope: None,
             matching: Matching::ByName,
-            oldest_deleted: None,
             missing: BTreeSet::new(),
             probed: HashSet::default(),
         }
@@ -106,7 +103,6 @@ impl CandidateIndex {
                 continue;
             };
             buckets.extend(contents.directories.buckets().cloned());
-            index.oldest_deleted = index.oldest_deleted.into_iter().chain(contents.oldest_deleted).min();
             index.scanned.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
         }
 

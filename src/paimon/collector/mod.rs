@@ -31,6 +31,6 @@ pub use pending::Hold;
 pub(crate) use pending::check_holds_readable;
 pub(crate) use plan::collect_with;
 pub(crate) use removal::Removal;
-pub(crate) use replacements::Replacements;
+pub(crate) use replacements::{Replacements, check_tags_replaced};
 pub use unpublish::move_hints;
 pub use usage::storage;

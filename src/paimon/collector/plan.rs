@@ -122,7 +122,9 @@ impl Plan {
 
         let replacing = ReplacingCommits::of(table, &removal, replacements).await?;
         let routine = match &removal.anchor {
-            Some(end) if removal.routine && resumed.is_empty() => shortcut::gather(table, &dying, end, control).await?,
+            Some(end) if removal.routine && resumed.is_empty() => {
+                shortcut::gather(table, &dying, end, &replacing.manifests, control).await?
+            }
             _ => None,
         };
         // Deltas that stand in for a changelog also make candidates of files that are live.

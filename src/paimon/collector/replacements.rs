@@ -7,24 +7,23 @@ use foldhash::HashSet;
 use super::{
     candidate_index::CandidateIndex,
     candidates::Id,
-    missing::missing_files,
-    reach::{Reach, RootManifests},
+    missing::lost_files,
+    reach::{Reach, RootManifests, manifests_of},
     removal::Removal,
     scan,
 };
 use crate::{
-    Error, ErrorKind, Result,
-    error::reason,
+    Result,
     invocation::Control,
     paimon::{
         Table,
         format::{manifest_list::ManifestMeta, options::Options},
+        roots::{Root, stale_plan},
     },
-    report::{FileKind, sample},
+    replacements::{CHECK_REPLACEMENTS, lost_among, refuse_if_any, regardless},
+    report::FileKind,
     storage::Location,
 };
-
-const CHECK_REPLACEMENTS: &str = "lakeside.check-replacements";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Replacements {
@@ -40,13 +39,15 @@ impl Replacements {
     }
 }
 
-/// The commits whose deletes an expiry carries out: those after its oldest snapshot, up to the anchor.
+/// The commits after an expiry's oldest snapshot, up to the anchor, that replaced something: those that deleted a file
+/// and, under a primary key, all the others too, since a new row hides the old one.
 #[derive(Default)]
 pub(super) struct ReplacingCommits {
     /// Their deltas. The entries must be among the candidates.
     pub manifests: Vec<Arc<ManifestMeta>>,
     /// Of the oldest snapshot, and of the anchor.
-    index_manifests: Option<(String, String)>,
+    index_manifests: Option<(Option<String>, String)>,
+    is_keyed: bool,
 }
 
 impl ReplacingCommits {
@@ -58,9 +59,14 @@ impl ReplacingCommits {
         };
         let commits = later.iter().chain([end]).map(|root| (root.clone(), Reach { tree: true, ..Reach::default() }));
         let commits = RootManifests::load_all(table, commits.collect()).await?;
+        let is_keyed = !table.schema.primary_keys.is_empty();
+        let replacing = commits.iter().filter(|commit| is_keyed || commit.deleting_delta().next().is_some());
+        let old_index = &oldest.snapshot.index_manifest;
+        let new_index = end.snapshot.index_manifest.clone().filter(|name| Some(name) != old_index.as_ref());
         Ok(Self {
-            manifests: commits.iter().flat_map(RootManifests::deleting_delta).cloned().collect(),
-            index_manifests: oldest.snapshot.index_manifest.clone().zip(end.snapshot.index_manifest.clone()),
+            manifests: replacing.flat_map(|commit| manifests_of(&commit.delta)).cloned().collect(),
+            index_manifests: new_index.map(|name| (old_index.clone(), name)),
+            is_keyed,
         })
     }
 
@@ -76,20 +82,22 @@ impl ReplacingCommits {
         let hits = self.manifests.iter().flat_map(|meta| index.hits(&meta.name));
         let added: HashSet<Id> =
             hits.filter(|hit| hit.added && !goes(hit.candidate)).map(|hit| hit.candidate).collect();
-        let mut files: Vec<Location> =
-            added.into_iter().filter_map(|id| candidates.location(&candidates.files.get(id)?)).collect();
-        if candidates.files.iter().any(|(id, file)| file.kind == FileKind::Index && goes(id)) {
+        let added = added.into_iter().filter_map(|id| candidates.files.get(id));
+        let mut files: Vec<_> = added.filter_map(|file| Some((candidates.location(&file)?, file.size))).collect();
+        if self.is_keyed || candidates.files.iter().any(|(id, file)| file.kind == FileKind::Index && goes(id)) {
             files.extend(self.new_index_files(table, index).await?);
         }
-        control.checkpoint()?;
-        let found = table.all(files, |table, file| async move { Ok(table.storage.head(&file).await?.is_some()) });
-        if found.await?.contains(&false) { check_latest(table, control).await } else { Ok(()) }
+        if lost_among(&table.storage, files, control).await?.is_empty() {
+            return Ok(());
+        }
+        // A later commit may have dropped the lost file, or replaced it in turn. So the latest snapshot decides.
+        check_latest(table, None, &regardless(), control).await
     }
 
-    async fn new_index_files(&self, table: &Table, index: &CandidateIndex) -> Result<Vec<Location>> {
+    async fn new_index_files(&self, table: &Table, index: &CandidateIndex) -> Result<Vec<(Location, Option<u64>)>> {
         let Some((oldest, end)) = &self.index_manifests else { return Ok(Vec::new()) };
         let contents = scan::index_contents(table, end).await?.unwrap_or_default();
-        let old: HashSet<Id> = index.hits(oldest).iter().map(|hit| hit.candidate).collect();
+        let old: HashSet<Id> = oldest.iter().flat_map(|name| index.hits(name)).map(|hit| hit.candidate).collect();
         let is_old = |name: &str| index.candidates.named(name).any(|(id, _)| old.contains(&id));
         // An index of unknown size has two possible places.
         let new = contents
@@ -97,22 +105,28 @@ impl ReplacingCommits {
             .iter()
             .filter(|(_, file)| file.kind == FileKind::Index && file.size.is_some() && !is_old(file.name));
         let directories = &contents.directories.locations;
-        Ok(new.filter_map(|(_, file)| directories.get(file.directory as usize)?.child(file.name).ok()).collect())
+        let new = new.filter_map(|(_, file)| {
+            Some((directories.get(file.directory as usize)?.child(file.name).ok()?, file.size))
+        });
+        Ok(new.collect())
     }
 }
 
-/// A later commit may have dropped the lost file, or replaced it in turn. So the latest snapshot decides.
-async fn check_latest(table: &Table, control: &Control) -> Result<()> {
-    let Some(latest) = table.latest().await? else { return Ok(()) };
-    let missing = missing_files(table, std::slice::from_ref(&latest), control).await?;
-    if missing.is_empty() {
+/// For tags that are due. One that has outlived its snapshot was replaced by all that the latest has gained since.
+pub(crate) async fn check_tags_replaced(table: &Table, tags: &[Root], control: &Control) -> Result<()> {
+    let Some(oldest) = tags.iter().min_by_key(|tag| tag.id()) else { return Ok(()) };
+    if table.snapshots().await?.earliest() <= Some(oldest.id()) {
         return Ok(());
     }
-    let message = format!(
-        "{latest} needs files that are missing ({}), and the expiry would delete files that may hold the only copy of \
-         their rows. Restore them, or roll back to a snapshot that `verify` finds whole. To expire regardless, call \
-         expire_snapshots with options => '{CHECK_REPLACEMENTS}=false'",
-        sample(&missing)
-    );
-    Err(Error::new(ErrorKind::DataLoss, reason::FILE_MISSING, message))
+    let way_on = format!("To remove {oldest} regardless, call delete_tag");
+    check_latest(table, Some(oldest), &way_on, control).await
+}
+
+async fn check_latest(table: &Table, since: Option<&Root>, way_on: &str, control: &Control) -> Result<()> {
+    let Some(latest) = table.latest().await? else { return Ok(()) };
+    let lost = lost_files(table, &latest, since, control).await?;
+    if !lost.is_empty() && !table.is_published(&latest).await? {
+        return Err(stale_plan(format!("{latest} was removed meanwhile")));
+    }
+    refuse_if_any(lost, way_on)
 }

@@ -151,8 +151,6 @@ pub(crate) struct Contents {
     pub files: Packed,
     /// One for each file, in their order.
     pub hits: Vec<Hit>,
-    /// The least creation time among the deleted files. One that is not recorded counts as the least possible.
-    pub oldest_deleted: Option<i64>,
     pub checksum: Checksum,
 }
 
@@ -176,10 +174,6 @@ pub(crate) async fn contents(table: &Table, manifest: &ManifestMeta, kind: FileK
         }
         entry.extra_files.iter().for_each(|name| add(name, FileKind::DataExtra, None));
         contents.checksum += checksum(entry);
-        if !entry.added {
-            let created = entry.creation_time.unwrap_or(i64::MIN);
-            contents.oldest_deleted = Some(contents.oldest_deleted.map_or(created, |oldest| oldest.min(created)));
-        }
         Ok(())
     };
     table.fold_manifest(manifest, Contents::default(), visit).await

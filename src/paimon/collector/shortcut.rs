@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     Result,
-    clock::DAY_MILLIS,
     invocation::Control,
     paimon::{
         Table,
@@ -26,10 +25,13 @@ use crate::{
 
 /// The candidates of expiring `dying`, newest first, which lead up to `end`: their metadata, and the net DELETEs of
 /// the deltas after the oldest. `None` unless each snapshot proves to descend from the one before.
+///
+/// The entries of `more` data manifests are indexed too, and go only if one of those rules takes them.
 pub(crate) async fn gather(
     table: &Table,
     dying: &[(Root, Reach)],
     end: &Root,
+    more: &[Arc<ManifestMeta>],
     control: &Control,
 ) -> Result<Option<(CandidateIndex, Vec<RootManifests>, Reached)>> {
     if dying.iter().map(|(root, _)| root).chain([end]).any(|root| root.kind != RootKind::Snapshot) {
@@ -49,7 +51,7 @@ pub(crate) async fn gather(
     let deleting: Vec<_> = steps().flat_map(|(_, child)| child.deleting_delta()).cloned().collect();
     roots.remove(0);
 
-    let mut index = CandidateIndex::gather(table, &roots, &deleting, control).await?;
+    let mut index = CandidateIndex::gather(table, &roots, &[&deleting[..], more].concat(), control).await?;
     let rewritten: Vec<_> = rewrites.iter().flat_map(Rewritten::manifests).cloned().collect();
     index.read_manifests(table, &rewritten, control).await?;
     // Every delta is searched, since a commit's kind is no proof that it brings no file back.
@@ -100,11 +102,6 @@ pub(crate) fn narrow(
             .and_then(|position| own.snapshots.get(position))
             .is_some_and(|root| root.snapshot.is_same_commit(&tag.snapshot))
     };
-    let nearest_tag = own.tags.iter().map(Root::id).filter(|id| *id < end.id()).max();
-    // A creation time is on its writer's wall clock, which is less than a day from UTC.
-    let predates_candidates = |tag: &Root| {
-        index.oldest_deleted.is_some_and(|oldest| tag.snapshot.time_millis < oldest.saturating_sub(DAY_MILLIS))
-    };
     let is_candidate = |name: &String| index.candidates.find(&table.layout.manifests, name).is_some();
 
     let narrowed = Reach::of_all(living).into_iter().map(|(root, full)| {
@@ -117,9 +114,7 @@ pub(crate) fn narrow(
             RootKind::Snapshot if root.id() == end.id() => Reach { files: Files::None, ..full },
             RootKind::Snapshot => Reach { files: Files::Added, follows_parent: true, ..full },
             RootKind::Tag if is_living_snapshot(&root) => Reach::default(),
-            RootKind::Tag if Some(root.id()) != nearest_tag && predates_candidates(&root) => {
-                Reach { files: Files::None, ..full }
-            }
+            // No commit links any other tag to `end`, and its time proves nothing: a writer's clock can be wrong.
             RootKind::Tag | RootKind::Changelog => full,
         };
         (root, reach)

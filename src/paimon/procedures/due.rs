@@ -15,6 +15,7 @@ use crate::{
     invocation::Invocation,
     paimon::{
         Table,
+        collector::check_tags_replaced,
         format::options::Retention,
         roots::{Root, RootKind},
     },
@@ -60,7 +61,7 @@ async fn tags(table: &Table, name: String, call: &Invocation) -> Result<Due> {
         let life = tag.snapshot.tag_created().and_then(clock::wall_millis_of).zip(tag.snapshot.tag_lifetime());
         lifetimes_count && life.is_some_and(|(created, lifetime)| now > created.saturating_add(clock::millis(lifetime)))
     };
-    let (lapsed, mut staying): (Vec<_>, Vec<_>) = table.tags().await?.into_iter().partition(has_lapsed);
+    let (lapsed, staying): (Vec<_>, Vec<_>) = table.tags().await?.into_iter().partition(has_lapsed);
     if !lapsed.is_empty() {
         due.calls.push(ExpireTagsRequest { table: name.clone(), ..Default::default() }.into());
     }
@@ -70,11 +71,13 @@ async fn tags(table: &Table, name: String, call: &Invocation) -> Result<Due> {
     let automatic = staying.iter().filter(|tag| is_automatic(options, &tag.name) && !is_suffixed(&tag.name));
     let limit = options.integer("tag.num-retained-max")?.and_then(|limit| usize::try_from(limit).ok());
     let excess = excess(automatic.map(|tag| (tag.id(), tag.name.clone())), limit.filter(|limit| *limit > 0));
-    if !excess.is_empty() {
+    let (surplus, staying): (Vec<_>, Vec<_>) = staying.into_iter().partition(|tag| excess.contains(&tag.name));
+    if !surplus.is_empty() {
+        // `delete_tag` takes the names for a user's decision, and checks nothing.
+        check_tags_replaced(table, &surplus, &call.control).await?;
         due.calls.push(DeleteTagRequest { table: name, tag: excess.join(","), ..Default::default() }.into());
     }
 
-    staying.retain(|tag| !excess.contains(&tag.name));
     match &staying[..] {
         [] => {}
         [tag] => due.held_by.push(format!("tag {} stays", tag.name)),

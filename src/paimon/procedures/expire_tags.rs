@@ -12,7 +12,7 @@ use crate::{
     api::ExpireTagsRequest,
     clock,
     invocation::Invocation,
-    paimon::{Table, format::snapshot::Snapshot},
+    paimon::{Table, collector::check_tags_replaced, format::snapshot::Snapshot},
     report::CallResult,
 };
 
@@ -29,6 +29,7 @@ pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invoca
     let mut dying = table.load_tags(&table.branch, files).await?;
     let now = wall(call.now());
     dying.retain(|tag| written.get(&tag.name).is_some_and(|written| is_due(&tag.snapshot, *written, now, older_than)));
+    check_tags_replaced(&table, &dying, &call.control).await?;
 
     let mut result = CallResult::from(report);
     let expired = tags::delete(&table, &series, dying, "expired", call, &mut result).await?;

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from paimon.matrix import matrix
-from paimon.shapes import DECOUPLED, OLD, Shape
+from paimon.shapes import DECOUPLED, OLD, Shape, overwrites
 from paimon.trial import KEEP_ONE, call, checked, said
 
 FULL_STATISTICS = {"metadata.stats-mode": "full"}
@@ -60,6 +60,20 @@ def test_a_file_that_a_commit_of_kind_append_brings_back_survives(create):
     (table.path / "snapshot/snapshot-4").write_text(json.dumps({**table.snapshot(4), "commitKind": "APPEND"}))
     said(call(table, "expire_snapshots", retain_max=3))
     assert table.ids() == [1]
+
+
+def test_an_old_tag_keeps_its_files_although_its_writers_clock_was_days_behind(table):
+    overwrites(table, 2).tag("first", 1)
+    table.tag("second", 2)
+    table.call("rollback_to_as_latest", snapshot_id=1)
+    table.call("delete_tag", tag=",".join(set(table.tags()) - {"first", "second"}))
+    table.overwrite((4, OLD, "x"))
+    said(call(table, "expire_snapshots", retain_max=2))
+    tag = table.path / "tag/tag-first"
+    written = json.loads(tag.read_text())
+    tag.write_text(json.dumps({**written, "timeMillis": written["timeMillis"] - 3 * 86_400_000}))
+    said(call(table, "expire_snapshots", **KEEP_ONE))
+    assert table.ids(options={"scan.tag-name": "first"}) == [1]
 
 
 def test_live_files_survive_after_a_decoupled_table_stops_producing_changelogs(create):

@@ -37,7 +37,7 @@ static LIST: LazyLock<Schema> = LazyLock::new(|| {
 
 /// The partition of a table that has none.
 const NO_PARTITION: [u8; 12] = [0; 12];
-/// Commits are this far apart, so that a history spans days and old tags predate new files.
+/// Commits are this far apart, so that a history spans days.
 const COMMIT_INTERVAL: i64 = 9 * 3600 * 1000;
 
 /// A file's name and level.
