@@ -55,7 +55,7 @@ pub(crate) struct CandidateIndex {
     /// The partitions of the candidates and the buckets of each. `None`: they could be anywhere.
     scope: Option<Vec<(Vec<Value>, Vec<i64>)>>,
     matching: Matching,
-    /// Parts of the dying roots that were not there.
+    /// Parts of the outgoing roots that were not there.
     pub missing: BTreeSet<String>,
     /// Manifests that were not read, but were found to be there and whole.
     pub probed: HashSet<String>,
@@ -77,14 +77,14 @@ impl CandidateIndex {
     /// Takes as candidates all that the roots name, and the entries of `more` data manifests.
     pub(crate) async fn gather(
         table: &Table,
-        dying: &[RootManifests],
+        going: &[RootManifests],
         more: &[Arc<ManifestMeta>],
         control: &Control,
     ) -> Result<Self> {
         let (mut candidates, mut buckets) = (Candidates::default(), HashSet::<Bucket>::default());
         let mut index = Self { matching: Matching::ByLocation, ..Self::of_listed(Candidates::default()) };
         let sources =
-            dying.iter().flat_map(|manifests| Source::data(manifests.counted()).chain(Source::beside_data(manifests)));
+            going.iter().flat_map(|manifests| Source::data(manifests.counted()).chain(Source::beside_data(manifests)));
         let sources = distinct(sources.chain(Source::data(more.iter())));
 
         control.begin("reading what expires", sources.len());
@@ -106,7 +106,7 @@ impl CandidateIndex {
             index.scanned.insert(source.name().to_owned(), adopt(&mut candidates, contents)?);
         }
 
-        for manifests in dying {
+        for manifests in going {
             manifests.each_metadata_file(table, |directory, name, kind, size| {
                 if candidates.find(directory, name).is_none() && !index.missing.contains(name) {
                     let directory = candidates.add_directory(directory);
@@ -115,7 +115,7 @@ impl CandidateIndex {
                 Ok(())
             })?;
         }
-        index.missing.extend(dying.iter().flat_map(RootManifests::missing_lists).cloned());
+        index.missing.extend(going.iter().flat_map(RootManifests::missing_lists).cloned());
         Ok(Self { candidates: Arc::new(candidates), scope: Some(by_partition(table, buckets)?), ..index })
     }
 

@@ -17,7 +17,7 @@ pub const STALE_PLAN: &str = reason::STALE_PLAN;
 #[derive(Default)]
 pub struct Collected {
     pub report: Report,
-    /// The dying roots that this call removed.
+    /// The outgoing roots that this call removed.
     pub removed: Vec<Root>,
 }
 

@@ -1,6 +1,6 @@
-//! The one collector. A procedure decides which roots die; this deletes what they reach and no living root does.
+//! The one collector. A procedure decides which roots go; this deletes what they reach and no living root does.
 //!
-//! It plans, records the dying roots, unpublishes them, looks at the living roots again, and deletes in waves. So
+//! It plans, records the outgoing roots, unpublishes them, looks at the living roots again, and deletes in waves. So
 //! whatever is listed is readable at every moment, and repeating an interrupted call finishes it without a leak.
 
 mod candidate_index;

@@ -1,7 +1,7 @@
 //! Work under way, as other Lakesides see it in `<table>/_lakeside/pending/`.
 //!
-//! A collection records its dying roots and then looks for holds on them. A holder writes its hold and then looks for
-//! records. So of two that want the same root, at least one sees the other.
+//! A collection records its outgoing roots and then looks for holds on them. A holder writes its hold and then looks
+//! for records. So of two that want the same root, at least one sees the other.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -104,8 +104,8 @@ impl Record {
         Ok(records.into_iter().find_map(claim))
     }
 
-    pub(super) async fn of_collection(table: &Table, dying: &[Root], call: &Invocation) -> Result<Location> {
-        Self::write(table, &format!("{COLLECTION}{}", uuid::Uuid::new_v4()), dying, call).await
+    pub(super) async fn of_collection(table: &Table, going: &[Root], call: &Invocation) -> Result<Location> {
+        Self::write(table, &format!("{COLLECTION}{}", uuid::Uuid::new_v4()), going, call).await
     }
 
     /// With a warning for each that cannot be understood.
@@ -121,8 +121,8 @@ pub(crate) async fn check_holds_readable(table: &Table, call: &Invocation) -> Re
     check_lapsed(&Record::read_all(table, HOLD).await?.1, call)
 }
 
-pub(super) async fn check_not_held(table: &Table, dying: &[Root], call: &Invocation) -> Result<()> {
-    match Record::claimed(table, HOLD, dying, call).await? {
+pub(super) async fn check_not_held(table: &Table, going: &[Root], call: &Invocation) -> Result<()> {
+    match Record::claimed(table, HOLD, going, call).await? {
         Some((root, hold)) => Err(stale_plan(format!(
             "another call is using {root} ({hold}); if that call was interrupted, repeat it or wait ten minutes"
         ))),

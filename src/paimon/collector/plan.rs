@@ -32,7 +32,7 @@ use crate::{
 /// What a collection did, or would do.
 pub(crate) struct Collection {
     pub result: CallResult,
-    /// The dying roots that this call removed.
+    /// The outgoing roots that this call removed.
     pub removed: Vec<Root>,
 }
 
@@ -118,21 +118,21 @@ impl Plan {
             let options = all_roots.branch(&root.branch).and_then(|branch| branch.options.as_ref());
             (root.clone(), Reach { must_be_whole: false, ..Reach::of(root, options) })
         };
-        let dying: Vec<_> = removal.dying.iter().rev().chain(resumed.iter().rev().copied()).map(with_reach).collect();
+        let going: Vec<_> = removal.dying.iter().rev().chain(resumed.iter().rev().copied()).map(with_reach).collect();
 
         let replacing = ReplacingCommits::of(table, &removal, replacements).await?;
         let routine = match &removal.anchor {
             Some(end) if removal.routine && resumed.is_empty() => {
-                shortcut::gather(table, &dying, end, &replacing.manifests, control).await?
+                shortcut::gather(table, &going, end, &replacing.manifests, control).await?
             }
             _ => None,
         };
         // Deltas that stand in for a changelog also make candidates of files that are live.
-        let narrow = routine.is_some() && dying.iter().all(|(_, reach)| !reach.streamed_delta);
+        let narrow = routine.is_some() && going.iter().all(|(_, reach)| !reach.streamed_delta);
         let (mut index, roots, reached) = match routine {
             Some(gathered) => gathered,
             None => {
-                let roots = RootManifests::load_all(table, dying).await?;
+                let roots = RootManifests::load_all(table, going).await?;
                 let index = CandidateIndex::gather(table, &roots, &replacing.manifests, control).await?;
                 let reached = find_reached(table, &index, &roots)?;
                 (index, roots, reached)

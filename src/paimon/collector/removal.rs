@@ -26,21 +26,21 @@ pub struct Removal {
     pub anchor: Option<Root>,
     /// The decision assumed that no consumer is below this id.
     pub consumer_floor: Option<i64>,
-    /// The dying roots are snapshots that lead up to the anchor, so the routine path may serve.
+    /// The outgoing roots are snapshots that lead up to the anchor, so the routine path may serve.
     pub routine: bool,
 }
 
 impl Removal {
     /// The roots that will be published once this is carried out.
     pub(super) fn applied_to(&self, all_roots: &AllRoots) -> AllRoots {
-        let dying = RootSet::of(&self.dying);
+        let going = RootSet::of(&self.dying);
         let mut after = all_roots.clone();
         for branch in &mut after.branches {
             for kind in [RootKind::Snapshot, RootKind::Changelog, RootKind::Tag] {
                 let born = self.born.iter().filter(|root| root.branch == branch.name && root.kind == kind).cloned();
                 let born: Vec<Root> = born.collect();
                 let (roots, replaced) = (branch.roots_mut(kind), RootSet::of(&born));
-                roots.retain(|root| !dying.contains(root) && !replaced.contains(root));
+                roots.retain(|root| !going.contains(root) && !replaced.contains(root));
                 roots.extend(born.iter().cloned());
             }
         }

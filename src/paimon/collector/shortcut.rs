@@ -23,28 +23,28 @@ use crate::{
     },
 };
 
-/// The candidates of expiring `dying`, newest first, which lead up to `end`: their metadata, and the net DELETEs of
+/// The candidates of expiring `going`, newest first, which lead up to `end`: their metadata, and the net DELETEs of
 /// the deltas after the oldest. `None` unless each snapshot proves to descend from the one before.
 ///
 /// The entries of `more` data manifests are indexed too, and go only if one of those rules takes them.
 pub(crate) async fn gather(
     table: &Table,
-    dying: &[(Root, Reach)],
+    going: &[(Root, Reach)],
     end: &Root,
     more: &[Arc<ManifestMeta>],
     control: &Control,
 ) -> Result<Option<(CandidateIndex, Vec<RootManifests>, Reached)>> {
-    if dying.iter().map(|(root, _)| root).chain([end]).any(|root| root.kind != RootKind::Snapshot) {
+    if going.iter().map(|(root, _)| root).chain([end]).any(|root| root.kind != RootKind::Snapshot) {
         return Ok(None);
     }
-    let without_files = dying.iter().map(|(root, reach)| (root.clone(), Reach { files: Files::None, ..*reach }));
+    let without_files = going.iter().map(|(root, reach)| (root.clone(), Reach { files: Files::None, ..*reach }));
     let tree_of_end = (end.clone(), Reach { tree: true, ..Reach::default() });
     let mut roots = RootManifests::load_all(table, [tree_of_end].into_iter().chain(without_files).collect()).await?;
     if roots.iter().any(|manifests| manifests.missing_lists().next().is_some()) {
         return Ok(None);
     }
 
-    // Position p holds the step that leads on from the dying root p.
+    // Position p holds the step that leads on from the outgoing root p.
     let steps = || roots.iter().skip(1).zip(&roots);
     let rewrites: Vec<Rewritten> = steps().map(|(parent, child)| Rewritten::between(parent, child)).collect();
     let deltas: Vec<Vec<_>> = steps().map(|(_, child)| manifests_of(&child.delta).cloned().collect()).collect();

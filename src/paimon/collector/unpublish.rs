@@ -1,4 +1,4 @@
-//! Takes dying roots out of readers' sight, before any file that they name is deleted.
+//! Takes outgoing roots out of readers' sight, before any file that they name is deleted.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,7 +13,7 @@ use crate::{
     sweep::delete_reported,
 };
 
-/// The dying roots that are still published, by directory.
+/// The outgoing roots that are still published, by directory.
 pub(crate) struct Confirmed {
     series: Vec<(Series, Vec<Root>)>,
     tags: Vec<Root>,
@@ -25,7 +25,7 @@ impl Confirmed {
     }
 }
 
-/// Checks, as late as possible, that what the plan rests on still holds. A dying root that has gone is somebody
+/// Checks, as late as possible, that what the plan rests on still holds. An outgoing root that has gone is somebody
 /// else's work; one whose file now holds another commit means that a rollback came between.
 pub(crate) async fn confirm(table: &Table, removal: &Removal, call: &Invocation) -> Result<Confirmed> {
     let mut groups = BTreeMap::<(Arc<str>, RootKind), BTreeMap<&str, &Root>>::new();
@@ -81,16 +81,16 @@ pub(crate) async fn unpublish(
     confirmed: &Confirmed,
     call: &Invocation,
 ) -> Result<()> {
-    let still_dying: Vec<i64> =
+    let still_going: Vec<i64> =
         confirmed.roots().filter(|root| root.kind == RootKind::Snapshot).map(Root::id).collect();
     let born = removal
         .born
         .iter()
-        .filter(|root| root.kind == RootKind::Changelog && still_dying.binary_search(&root.id()).is_ok());
+        .filter(|root| root.kind == RootKind::Changelog && still_going.binary_search(&root.id()).is_ok());
     publish_changelogs(table, born.cloned().collect()).await?;
 
-    for (series, dying) in &confirmed.series {
-        move_hints(table, series, dying).await?;
+    for (series, going) in &confirmed.series {
+        move_hints(table, series, going).await?;
     }
     call.control.begin("withdrawing history", confirmed.roots().count());
     let files: Vec<_> = confirmed.roots().map(Root::file).collect();
@@ -123,10 +123,10 @@ async fn publish_changelogs(table: &Table, changelogs: Vec<Root>) -> Result<()> 
     }
 }
 
-/// Leaves both hints such that Java finds the right ends once `dying`, the oldest of the series, are gone.
-pub async fn move_hints(table: &Table, series: &Series, dying: &[Root]) -> Result<()> {
-    let last_dying = dying.iter().map(Root::id).max();
-    let stays = |id: i64| Some(id) > last_dying && series.contains(id);
+/// Leaves both hints such that Java finds the right ends once `going`, the oldest of the series, are gone.
+pub async fn move_hints(table: &Table, series: &Series, going: &[Root]) -> Result<()> {
+    let last_going = going.iter().map(Root::id).max();
+    let stays = |id: i64| Some(id) > last_going && series.contains(id);
     let (Some(first), Some(latest)) = (series.ids().find(|id| stays(*id)), series.latest()) else { return Ok(()) };
 
     // Java believes `LATEST` whenever the id after it is absent, so removing that id would move the head back.

@@ -17,12 +17,12 @@ pub(crate) async fn run(table: Table, request: &DeleteTagRequest, call: &Invocat
         )));
     }
     files.retain(|(name, _)| names.contains(&name.as_str()));
-    let dying = table.load_tags(&table.branch, files).await?;
-    for name in names.iter().filter(|name| !dying.iter().any(|tag| tag.name == **name)) {
+    let going = table.load_tags(&table.branch, files).await?;
+    for name in names.iter().filter(|name| !going.iter().any(|tag| tag.name == **name)) {
         report.warn(format!("Tag '{name}' doesn't exist."));
     }
     let mut result = CallResult::from(report);
-    tags::delete(&table, &series, dying, "deleted", call, &mut result).await?;
+    tags::delete(&table, &series, going, "deleted", call, &mut result).await?;
     result.report.set_result("Success");
     Ok(result)
 }

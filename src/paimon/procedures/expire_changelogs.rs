@@ -87,6 +87,6 @@ async fn due(
     let oldest = changelogs.ids().find(|id| *id >= end.id).unwrap_or(newest);
     result.keep_oldest(format!("changelog {oldest} stays: {}", end.keep));
     result.still_due(still_due, "changelogs", "max_deletes");
-    let dying = table.load(changelogs, |id| id < oldest).await?;
-    Ok(Removal { consumer_floor: Some(end.id).filter(|_| !dying.is_empty()), dying, ..Removal::default() })
+    let going = table.load(changelogs, |id| id < oldest).await?;
+    Ok(Removal { consumer_floor: Some(end.id).filter(|_| !going.is_empty()), dying: going, ..Removal::default() })
 }

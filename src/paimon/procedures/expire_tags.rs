@@ -26,13 +26,13 @@ pub(crate) async fn run(table: Table, request: &ExpireTagsRequest, call: &Invoca
     let files = table.tag_files(&table.branch).await?;
     let wall = |millis| clock::wall_millis(millis, &call.zone);
     let written: HashMap<String, i64> = files.iter().map(|(name, file)| (name.clone(), wall(file.modified))).collect();
-    let mut dying = table.load_tags(&table.branch, files).await?;
+    let mut going = table.load_tags(&table.branch, files).await?;
     let now = wall(call.now());
-    dying.retain(|tag| written.get(&tag.name).is_some_and(|written| is_due(&tag.snapshot, *written, now, older_than)));
-    check_tags_replaced(&table, &dying, &call.control).await?;
+    going.retain(|tag| written.get(&tag.name).is_some_and(|written| is_due(&tag.snapshot, *written, now, older_than)));
+    check_tags_replaced(&table, &going, &call.control).await?;
 
     let mut result = CallResult::from(report);
-    let expired = tags::delete(&table, &series, dying, "expired", call, &mut result).await?;
+    let expired = tags::delete(&table, &series, going, "expired", call, &mut result).await?;
     let none = expired.is_empty().then(|| "No expired tags.".to_owned());
     let column = if call.context.flink_1_18 { "result" } else { "expired_tags" };
     result.report.set_texts(column, expired.into_iter().map(|tag| tag.name).chain(none));

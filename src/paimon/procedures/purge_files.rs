@@ -84,13 +84,13 @@ async fn truncation(table: &Table, call: &Invocation, report: &mut Report) -> Re
 async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Invocation) -> Result<Report> {
     let all_roots = AllRoots::take(table).await?;
     let stays = |root: &Root| root.branch == table.branch && root.kind == RootKind::Snapshot && root.id() >= empty.id();
-    let dying: Vec<Root> = all_roots.roots().filter(|root| !stays(root)).cloned().collect();
-    let attachments = attachments(table, &dying).await?;
+    let going: Vec<Root> = all_roots.roots().filter(|root| !stays(root)).cloned().collect();
+    let attachments = attachments(table, &going).await?;
     let mut report = Report::default();
     describe(table, &all_roots, &attachments, &mut report);
 
     let removal =
-        Removal { dying, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Removal::default() };
+        Removal { dying: going, fate: "purged", born, attachments, anchor: Some(empty.clone()), ..Removal::default() };
     report.absorb(collect_with(table, removal.clone(), Replacements::Unchecked, call).await?.result.report);
     let mut taken = HashSet::default();
     if call.dry_run {

@@ -44,9 +44,9 @@ pub(crate) async fn run(table: Table, _: &UndoRollbackRequest, call: &Invocation
     }
     // The tags get their refs afterwards, when it is known which names were free.
     let born: Vec<Root> = rollback.of_kind(RootKind::Snapshot).cloned().collect();
-    let dying = Vec::from_iter(rollback.undo_removes_target().then(|| rollback.target.clone()));
+    let going = Vec::from_iter(rollback.undo_removes_target().then(|| rollback.target.clone()));
     let view =
-        view::prepare(&table, Change { dying: &dying, born: &born, frees_files: false }, call, &mut report).await?;
+        view::prepare(&table, Change { dying: &going, born: &born, frees_files: false }, call, &mut report).await?;
     if !call.dry_run {
         call.control.checkpoint()?;
         let hold = Hold::take(&table, "rollback", &latest, call).await?;

@@ -48,10 +48,10 @@ impl Roots {
     fn new(state: &State, change: &Change<'_>, branch: &str) -> Self {
         let born = || change.born.iter().filter(|root| &*root.branch == branch && root.kind != RootKind::Changelog);
         let found = || state.snapshots.iter().chain(&state.tags);
-        let dying: BTreeMap<_, _> = change.dying.iter().map(|root| (&root.location, root)).collect();
+        let going: BTreeMap<_, _> = change.dying.iter().map(|root| (&root.location, root)).collect();
         let replaced: HashSet<_> = born().map(|root| &root.location).collect();
         let stays = |root: &&Root| {
-            !replaced.contains(&root.location) && !dying.get(&root.location).is_some_and(|dying| dying.is_same(root))
+            !replaced.contains(&root.location) && !going.get(&root.location).is_some_and(|going| going.is_same(root))
         };
         Self {
             before_or_after: found().chain(born()).cloned().collect(),

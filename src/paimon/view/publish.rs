@@ -57,9 +57,9 @@ impl Prepared {
     }
 }
 
-/// Takes out of the view the snapshots and refs that only `dying` holds, and any whose roots are already gone.
-pub async fn withdraw(table: &Table, dying: &[Root], call: &Invocation, report: &mut Report) -> Result<()> {
-    update(table, Change { dying, born: &[], frees_files: true }, call, report).await
+/// Takes out of the view the snapshots and refs that only `going` holds, and any whose roots are already gone.
+pub async fn withdraw(table: &Table, going: &[Root], call: &Invocation, report: &mut Report) -> Result<()> {
+    update(table, Change { dying: going, born: &[], frees_files: true }, call, report).await
 }
 
 /// For a call that changes no root: brings the view up to date with the table, or in a dry run says what that takes.

@@ -19,6 +19,6 @@ def test_every_statement_does_what_the_page_says(flink_of, warehouse, sidecar):
     assert (expiry, rollback, delete[0][0]) == ([["1"]], [["3", "2"]], "1")
     assert partitions == [["dt=2024-01-01"], ["dt=2024-01-02"], ["dt=2024-01-04"]]
     assert snapshots == [["0"]]
-    matching, by_kind, doomed = (rows for verb, rows in results if verb == "SELECT")
+    matching, by_kind, to_delete = (rows for verb, rows in results if verb == "SELECT")
     assert matching == [["1", "AL"]]
-    assert sum(int(files) for _, files, _ in by_kind) == len(doomed)
+    assert sum(int(files) for _, files, _ in by_kind) == len(to_delete)

@@ -63,8 +63,8 @@ def test_a_declared_table_reads_the_text_of_a_call_or_a_listing(flink_of, histor
         **connector,
         "call": "CALL sys.expire_snapshots(`table` => 'default.T', older_than => '2024-01-01 12:00:00')",
     }
-    flink.sql(f"CREATE TABLE doomed (size_bytes BIGINT, kind STRING) {with_clause(call)}")
-    assert flink.sql("SELECT COUNT(*) FROM doomed WHERE kind = 'snapshot' AND size_bytes > 0") == [["12"]]
+    flink.sql(f"CREATE TABLE to_delete (size_bytes BIGINT, kind STRING) {with_clause(call)}")
+    assert flink.sql("SELECT COUNT(*) FROM to_delete WHERE kind = 'snapshot' AND size_bytes > 0") == [["12"]]
 
     listing = {**connector, "listing": "snapshots", "database": "default", "table": "T"}
     flink.sql(f"CREATE TABLE ids (snapshot_id BIGINT) {with_clause(listing)}")

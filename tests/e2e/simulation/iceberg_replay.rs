@@ -56,8 +56,8 @@ async fn a_retry_after_a_crash_does_nothing_twice() {
         let writes = clean.script().writes();
         for number in writes {
             let lake = start.copy();
-            let dying = lake.sidecar(Script { fault: Some((number, Fault::Crash)), ..Script::default() });
-            drop(dying.call(procedure, &arguments).await);
+            let crashing = lake.sidecar(Script { fault: Some((number, Fault::Crash)), ..Script::default() });
+            drop(crashing.call(procedure, &arguments).await);
             if rows(&lake) == rows(&start) {
                 lake.call(procedure, &arguments).await.unwrap();
                 assert_eq!(rows(&lake), rows(&clean.0.lake), "{procedure} at request {number}");

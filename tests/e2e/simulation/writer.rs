@@ -205,18 +205,18 @@ impl Lake {
     /// Expires in Java's order, with the snapshot files last, one request at a time.
     pub async fn expire_like_java(&self, keep: i64) {
         let end = self.ends().1 - keep + 1;
-        let (mut dying, living): (Vec<_>, Vec<_>) =
+        let (mut going, living): (Vec<_>, Vec<_>) =
             self.roots().into_iter().partition(|path| path.starts_with("snapshot/") && id(path) < end);
-        dying.sort_by_key(|path| id(path));
-        self.expiring_by_writer.lock().unwrap().extend(dying.iter().cloned());
+        going.sort_by_key(|path| id(path));
+        self.expiring_by_writer.lock().unwrap().extend(going.iter().cloned());
         let needed_by = |roots: &[String], path: &str| roots.iter().any(|root| self.needs(root).contains(name(path)));
         let files: Vec<String> =
-            self.files().into_iter().filter(|path| needed_by(&dying, path) && !needed_by(&living, path)).collect();
-        for path in files.iter().chain(&dying) {
+            self.files().into_iter().filter(|path| needed_by(&going, path) && !needed_by(&living, path)).collect();
+        for path in files.iter().chain(&going) {
             pass(2).await;
             self.remove(path);
         }
-        if !dying.is_empty() {
+        if !going.is_empty() {
             self.write("snapshot/EARLIEST", end.to_string());
         }
     }
