@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Caller, json};
 use crate::{
-    Result,
+    Error, Result,
     api::Procedure,
     error::reason,
     invocation::Progress,
@@ -37,6 +37,12 @@ impl Ending {
             Ok(result) => result.failure.as_deref().map(|failure| (reason::FAILED, failure)),
             Err(error) => Some((error.reason, &error.message)),
         }
+    }
+
+    /// A call that left some of its tables undone has a reply, and has failed all the same.
+    pub(super) fn verdict(&self) -> Result<()> {
+        let failure = self.outcome.as_ref().map_err(Error::clone)?.failure.as_deref();
+        failure.map_or(Ok(()), |failure| Err(Error::precondition(reason::FAILED, failure)))
     }
 }
 

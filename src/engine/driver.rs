@@ -81,7 +81,7 @@ impl Engine {
     pub async fn call_detached(self: &Arc<Self>, caller: Caller, procedure: Procedure) -> Result<Report> {
         let (engine, control) = (self.clone(), Control::default());
         let _cancel_when_dropped = control.cancel.clone().drop_guard();
-        match tokio::spawn(async move { engine.call_as(&caller, procedure, control).await }).await? {
+        match crate::task::spawn(async move { engine.call_as(&caller, procedure, control).await }).await? {
             Err(error) if error.kind == ErrorKind::Cancelled && self.operations.is_stopping() => {
                 Err(operations::shutting_down().advise(format!("It stopped with: {error}")))
             }
@@ -113,7 +113,7 @@ impl Engine {
         ending.replayed = replayed;
         self.runner.account(&caller, &catalog, &procedure, &ending);
         if let Some(registration) = registration {
-            registration.finish(ending.outcome.as_ref().map(drop).map_err(Clone::clone));
+            registration.finish(ending.verdict());
         }
         ending.outcome.map(|result| result.report)
     }

@@ -128,3 +128,16 @@ fn the_command_line_shows_how_calls_ended() {
     assert_eq!(ask(&["operations", "watch", "bad"]).status, Some(1));
     ask(&["operations", "cancel", "unknown"]).assert_fails(1, "no running or recent call");
 }
+
+#[test]
+fn a_run_with_a_failed_table_is_shown_as_failed() {
+    let lake = Lake::new();
+    lake.write("warehouse/default.db/legacy/schema/schema-0", "{");
+    let sidecar = Process::serve(&["--warehouse", &lake.path]);
+    let ask = |words: &[&str]| run(&[words, &["--server", &sidecar.address]].concat());
+    assert_eq!(sidecar.call("CALL sys.maintain('*.*')", &["--request-id", "run"]).status, Some(1));
+    assert_eq!(ask(&["operations", "list", "--all", "--output", "json"]).json()["rows"][0][8], "failed");
+    let watched = ask(&["operations", "watch", "run"]);
+    assert_eq!(watched.status, Some(1));
+    assert!(watched.stderr.contains("1 of 4 tables failed: default.legacy"), "{}", watched.stderr);
+}

@@ -57,7 +57,7 @@ def test_a_pattern_that_misses_what_it_seems_to_mean_is_refused(rest, sales):
 
 
 @pytest.mark.parametrize("catalog", ["rest", "java_postgres"])
-def test_orphan_removal_names_the_table_that_it_could_not_load(request, catalog):
+def test_orphan_removal_and_maintain_name_the_table_that_they_could_not_load(request, catalog):
     lake, database = request.getfixturevalue(catalog), f"db{uuid.uuid4().hex[:8]}"
     whole, broken = lake.table(database), lake.table(database)
     orphan = Path(whole.location().removeprefix("file://")) / "data" / "lost.parquet"
@@ -67,10 +67,13 @@ def test_orphan_removal_names_the_table_that_it_could_not_load(request, catalog)
     aside = metadata.rename(metadata.with_suffix(".aside"))
     try:
         outcome = lake.run("call", f"CALL sys.remove_orphan_files('{database}.*')")
+        maintained = lake.run("maintain", f"{database}.*", "--dry-run")
     finally:
         aside.rename(metadata)
     reply, name = json.loads(outcome.stdout), ".".join(broken.name())
     assert (outcome.status, reply["rows"], orphan.exists()) == (1, [["1"], ["4"]], False)
     assert {"name": "failed", "value": f"1 of 2 tables could not be loaded: {name}"} in reply["details"]
     assert [warning.startswith(f"{name} was left out: ") for warning in reply["warnings"]] == [True]
+    assert maintained.status == 1
+    assert f"1 of 2 tables failed: {name} [FAILED]" in maintained.stderr
     assert snapshots([whole, broken]) == [3, 3]
