@@ -1,5 +1,7 @@
 //! `remove_orphan_files` for `database.*`.
 
+use std::sync::atomic::Ordering;
+
 use tracing::Instrument;
 
 use super::{call::Call, guards, runner::Runner, tables::locate_all};
@@ -36,16 +38,19 @@ pub(super) async fn run(
             preview.map_err(|error| error.advise("No table was changed"))?;
         }
     }
+    let mut all_replayed = !tables.is_empty();
     for (position, name) in tables.iter().enumerate() {
-        let mut report = match run_on_member(runner, call, request, name, request.dry_run).await {
-            Ok(report) => report,
+        let (mut report, replayed) = match run_on_member(runner, call, request, name, request.dry_run).await {
+            Ok(done) => done,
             Err(error) if request.dry_run => return Err(error),
             Err(error) => return Err(error.advise(account(&tables, position))),
         };
         report.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
         report.details.iter_mut().for_each(|detail| detail.value = format!("{name}: {}", detail.value));
         total.absorb(report);
+        all_replayed &= replayed;
     }
+    call.replayed.store(all_replayed, Ordering::Relaxed);
     total.detail("tables", tables.len());
     total.set_texts("result", [total.deleted.files(), total.deleted.bytes()].map(|sum| sum.to_string()));
     let mut result = CallResult::from(total);
@@ -61,21 +66,23 @@ pub(super) async fn run(
     Ok(result)
 }
 
+/// The table's report, and whether it comes from the record of an earlier attempt.
 async fn run_on_member(
     runner: &Runner,
     call: &Call<'_>,
     request: &RemoveOrphanFilesRequest,
     name: &TableName,
     dry_run: bool,
-) -> Result<Report> {
+) -> Result<(Report, bool)> {
     let mut invocation = call.invocation.clone();
     invocation.control.checkpoint()?;
     invocation.dry_run = dry_run;
     invocation.context.expected_location.clear();
     let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
-    let replayed = call.replayed.clone();
+    let replayed = Default::default();
     let member = Call { procedure: &procedure, invocation, replayed, is_named_by_caller: false, ..*call };
-    Ok(runner.run_on_table(&member, name).instrument(call.span(name)).await?.report)
+    let result = runner.run_on_table(&member, name).instrument(call.span(name)).await?;
+    Ok((result.report, member.replayed.load(Ordering::Relaxed)))
 }
 
 fn account(tables: &[TableName], failed: usize) -> String {

@@ -8,8 +8,16 @@ use std::{
     time::Duration,
 };
 
+use arrow::array::Int32Array;
 use async_trait::async_trait;
-use lakeside::storage::{Observer, observe};
+use lakeside::{
+    api::RollbackToRequest,
+    catalog::{Catalogs, Table, TableName},
+    engine::Engine,
+    iceberg::sample::{Shape, append, create},
+    invocation::Control,
+    storage::{Observer, observe},
+};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -43,10 +51,15 @@ impl Observer for Stop {
 
 /// Stops `statement` at each of its delete requests in turn, and compares its audit lines with the disk. Returns the
 /// lines of the calls that failed.
-async fn stop_at_each_delete(statement: &str, catalog: &str, panics: bool) -> Vec<Value> {
+async fn stop_at_each_delete(
+    start: impl AsyncFn() -> Lake,
+    statement: &str,
+    catalog: &str,
+    panics: bool,
+) -> Vec<Value> {
     let mut failed = Vec::new();
     for at in 0.. {
-        let (lake, stop) = (Lake::keeping_two_orders(), Arc::new(Stop { at, panics, ..Stop::default() }));
+        let (lake, stop) = (start().await, Arc::new(Stop { at, panics, ..Stop::default() }));
         let mut gone = lake.contents();
         let sidecar = Sidecar::with(log::capture(lake.config(""), catalog), &[observe(stop.clone())]).await;
         let (client, operations) = (sidecar.send(statement, ""), sidecar.engine.operations());
@@ -83,7 +96,7 @@ async fn stop_at_each_delete(statement: &str, catalog: &str, panics: bool) -> Ve
 #[tokio::test]
 async fn a_call_whose_client_dies_is_audited_with_what_it_had_deleted() {
     for statement in [EXPIRE, MAINTAIN] {
-        let lines = stop_at_each_delete(statement, "abandoned", false).await;
+        let lines = stop_at_each_delete(async || Lake::keeping_two_orders(), statement, "abandoned", false).await;
         assert!(lines.iter().all(|line| line["outcome"] == "CANCELLED"), "{lines:?}");
         let is_midway = |line: &&Value| {
             line["stage"] == "deleting files"
@@ -98,8 +111,49 @@ async fn a_call_whose_client_dies_is_audited_with_what_it_had_deleted() {
 
 #[tokio::test]
 async fn so_is_a_call_that_fails() {
-    let lines = stop_at_each_delete(ROLLBACK, "failing", true).await;
+    let lines = stop_at_each_delete(async || Lake::keeping_two_orders(), ROLLBACK, "failing", true).await;
     assert!(lines.iter().any(|line| line["outcome"] == "INTERNAL" && line["deleted_files"] == 3), "{lines:?}");
+}
+
+/// The Iceberg table `db.t`, rolled back over two old snapshots. Each has a data file, a manifest and a list.
+async fn rolled_back_iceberg_table() -> Lake {
+    let lake = Lake::new();
+    let config = lake.config("");
+    let catalog = Catalogs::new(&config, &[]).unwrap().get("").unwrap().clone();
+    let shape = Shape { format_version: 2, columns: &[("id", "int")], partitioned: false, properties: &[] };
+    create(&catalog.storage, &catalog.warehouse.join("db/t").unwrap(), &shape, 0).await.unwrap();
+    let Ok(Table::Iceberg(table)) = catalog.table(&TableName::parse("db.t").unwrap()).await else { panic!() };
+    for id in 1..=3 {
+        append(&table, Vec::new(), vec![Arc::new(Int32Array::from(vec![id]))], i64::from(id) * 1000).await.unwrap();
+    }
+    let snapshot_id = Some(table.reload().await.unwrap().metadata.oldest_first()[0].snapshot_id());
+    let rollback = RollbackToRequest { table: "db.t".to_owned(), snapshot_id, ..Default::default() };
+    Engine::new(&config).unwrap().call(rollback.into(), Control::default()).await.unwrap();
+    lake
+}
+
+#[tokio::test]
+async fn so_is_an_iceberg_expiry() {
+    let statement = "CALL sys.expire_snapshots('db.t')";
+    let lines = stop_at_each_delete(rolled_back_iceberg_table, statement, "iceberg", false).await;
+    let is_midway =
+        |line: &Value| line["stage"] == "deleting files" && (1..6).contains(&line["deleted_files"].as_u64().unwrap());
+    assert!(lines.iter().all(|line| line["outcome"] == "CANCELLED") && lines.iter().any(is_midway), "{lines:?}");
+}
+
+#[tokio::test]
+async fn a_repeated_call_on_a_database_is_a_replay_only_if_no_table_was_left_to_do() {
+    let lake = Lake::new();
+    let (table, aside) = (lake.table("legacy"), lake.table("../../aside"));
+    let sidecar = Sidecar::start(log::capture(lake.config(""), "replays")).await;
+    let outcome = async || {
+        sidecar.send("CALL sys.remove_orphan_files('default.*')", "nightly").await.unwrap().unwrap();
+        log::audited("replays").pop().unwrap()["outcome"].clone()
+    };
+    std::fs::rename(&table, &aside).unwrap();
+    assert_eq!(outcome().await, "OK");
+    std::fs::rename(&aside, &table).unwrap();
+    assert_eq!([outcome().await, outcome().await], ["OK", "REPLAYED"]);
 }
 
 /// Logs a line from whichever task makes a request.
