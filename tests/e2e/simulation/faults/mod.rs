@@ -16,17 +16,32 @@ use super::{
     store::{Fault, Request, Script},
 };
 
-/// A test for each procedure of the API, which passes its name and an empty request to the module's `cases`.
+/// Takes the released procedures, a list that cannot grow. A newer one goes after them, as `Variant(Request) name,`.
 macro_rules! a_test_for_each {
+    ($($released:tt)*) => {
+        super::tests_of! { $($released)* }
+    };
+}
+use a_test_for_each;
+
+/// A test for each procedure of the API, which passes its name and an empty request to the module's `cases`.
+macro_rules! tests_of {
     ($($variant:ident($request:ident) $name:ident,)*) => {
         $(#[tokio::test]
         async fn $name() {
             let request = |table| lakeside::api::$request { table, ..Default::default() }.into();
             cases(stringify!($name), request).await;
         })*
+
+        #[test]
+        fn every_procedure_has_a_test() {
+            let signatures = lakeside::call::signatures().unwrap();
+            let all: BTreeSet<&str> = signatures.iter().map(|signature| signature.name.as_str()).collect();
+            assert_eq!(all, BTreeSet::from([$(stringify!($name)),*]), "add the new one to `a_test_for_each`");
+        }
     };
 }
-use a_test_for_each;
+use tests_of;
 
 /// Only a procedure that the format does not have, or one that never writes, may go without cases.
 async fn needs_no_case(lake: &Lake, request: fn(String) -> Procedure) {
