@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench load -- --clients 64 --tables 100 --seconds 300`. `LAKESIDE` names another binary.
 
+#![allow(clippy::disallowed_methods)]
+
 use std::{
     collections::BTreeMap,
     error::Error,

@@ -85,7 +85,7 @@ impl DemoArgs {
         let server = Server::bind(Arc::new(Engine::with(&config, Arc::new(FixedClock(now)), &[])?), &config).await?;
         let url = format!("http://{}", server.address()?);
         let stop = CancellationToken::new();
-        let serving = tokio::spawn(server.run(stop.clone()));
+        let serving = crate::task::spawn(server.run(stop.clone()));
         let toured = tour(&url, folder.path()).await;
         stop.cancel();
         serving.await??;

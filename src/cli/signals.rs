@@ -15,7 +15,7 @@ pub(crate) fn stop_requested() -> Result<CancellationToken> {
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         let stop = CancellationToken::new();
         let requested = stop.clone();
-        tokio::spawn(async move {
+        crate::task::spawn(async move {
             loop {
                 tokio::select! {
                     _ = interrupt.recv() => {}

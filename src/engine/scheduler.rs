@@ -15,7 +15,7 @@ impl Engine {
     pub fn start_schedules(self: &Arc<Self>, stop: CancellationToken) {
         self.schedules.start();
         let engine = self.clone();
-        tokio::spawn(async move {
+        crate::task::spawn(async move {
             let mut agenda: Vec<_> = engine.schedules.all().iter().map(|schedule| (Instant::now(), schedule)).collect();
             while let Some((next, schedule)) = agenda.iter_mut().min_by_key(|(next, _)| *next) {
                 if stop.run_until_cancelled(tokio::time::sleep_until(*next)).await.is_none() {

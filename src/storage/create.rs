@@ -97,7 +97,7 @@ mod tests {
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        crate::task::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         let keys = [
             ("aws_endpoint", endpoint.as_str()),
             ("aws_allow_http", "true"),

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayloadMut};
 use tokio::task::JoinSet;
-use tracing::Instrument;
 
 use super::{Location, Storage, failure};
 use crate::{Error, Result};
@@ -78,8 +77,8 @@ impl Upload {
             Some(parts) => parts,
             None => self.store.put_multipart(self.location.key()).await.map_err(|error| self.failed(error))?,
         };
-        self.under_way
-            .spawn(self.parts.insert(parts).put_part(std::mem::take(&mut self.buffer).freeze()).in_current_span());
+        let part = self.parts.insert(parts).put_part(std::mem::take(&mut self.buffer).freeze());
+        crate::task::spawn_in(&mut self.under_way, part);
         Ok(())
     }
 

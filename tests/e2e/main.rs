@@ -1,6 +1,6 @@
 //! End-to-end tests over the tables in `tests/fixtures`. They are one binary, because each binary links everything.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::disallowed_methods)]
 
 mod advice;
 mod call_log;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tokio::{sync::Semaphore, task::JoinSet};
-use tracing::Instrument;
 
 use crate::{
     Error, Result,
@@ -71,7 +70,7 @@ impl Workers {
                     control.advance(1);
                     result.map(|result| (position, result))
                 };
-                running.spawn(counted.in_current_span());
+                crate::task::spawn_in(&mut running, counted);
             }
             Ok(())
         }
