@@ -26,6 +26,9 @@ use parquet::{
 
 use super::BATCH_ROWS;
 
+/// No block grows more, so a damaged length cannot claim gigabytes.
+const BEST_RATIO: usize = 255;
+
 pub(super) fn is_used(footer: &ParquetMetaData) -> bool {
     let mut chunks = footer.row_groups().iter().flat_map(RowGroupMetaData::columns);
     footer.file_metadata().created_by().is_some_and(|writer| writer.starts_with("parquet-mr"))
@@ -142,45 +145,14 @@ impl PageReader for Pages {
 fn decompress(mut input: &[u8], mut output: Vec<u8>) -> Option<Vec<u8>> {
     let length = |input: &mut &[u8]| Some(u32::from_be_bytes(input.split_off(..4)?.try_into().ok()?) as usize);
     while !input.is_empty() {
-        let end = output.len() + length(&mut input)?;
-        while output.len() < end {
+        let (mut filled, most) = (output.len(), input.len().saturating_mul(BEST_RATIO));
+        output.resize(filled + length(&mut input).filter(|plain| *plain <= most)?, 0);
+        while filled < output.len() {
             let size = length(&mut input)?;
-            append_block(input.split_off(..size)?, &mut output)?;
-        }
-        if output.len() != end {
-            return None;
+            filled += lz4_flex::block::decompress_into(input.split_off(..size)?, output.get_mut(filled..)?).ok()?;
         }
     }
     Some(output)
-}
-
-/// An LZ4 block alternates between literal bytes and copies of earlier ones.
-fn append_block(mut block: &[u8], output: &mut Vec<u8>) -> Option<()> {
-    const SHORTEST_COPY: usize = 4;
-    let length = |nibble: u8, block: &mut &[u8]| {
-        let (mut length, mut goes_on) = (usize::from(nibble), nibble == 15);
-        while goes_on {
-            let more = *block.split_off_first()?;
-            (length, goes_on) = (length + usize::from(more), more == 255);
-        }
-        Some(length)
-    };
-    let start = output.len();
-    loop {
-        let token = *block.split_off_first()?;
-        let literals = length(token >> 4, &mut block)?;
-        output.extend_from_slice(block.split_off(..literals)?);
-        if block.is_empty() {
-            return Some(());
-        }
-        let distance = usize::from(u16::from_le_bytes(block.split_off(..2)?.try_into().ok()?));
-        let from = output.len().checked_sub(distance).filter(|from| distance > 0 && *from >= start)?;
-        let end = output.len() + length(token & 15, &mut block)? + SHORTEST_COPY;
-        // A copy may run into the bytes that it makes.
-        while output.len() < end {
-            output.extend_from_within(from..output.len().min(from + end - output.len()));
-        }
-    }
 }
 
 #[cfg(test)]
@@ -195,6 +167,13 @@ mod tests {
     fn a_run_may_have_several_blocks_and_a_page_several_runs() {
         let page = [TWO_BLOCKS, b"\0\0\0\x01\0\0\0\x02\x10!\0\0\0\0"].concat();
         assert_eq!(decompress(&page, b"levels ".into()).unwrap(), b"levels ababababacxyz!");
+    }
+
+    #[test]
+    fn a_run_must_have_the_length_that_it_claims() {
+        for claimed in [12, 14, u32::MAX] {
+            assert_eq!(decompress(&[&claimed.to_be_bytes(), &TWO_BLOCKS[4..]].concat(), Vec::new()), None);
+        }
     }
 
     proptest! {
