@@ -74,13 +74,20 @@ def test_matching_rows_have_the_values_that_iceberg_reads(shop):
     assert len(ours) == 2
 
 
-def test_a_preview_of_an_erase_gives_only_zeros_once_nothing_holds_the_rows(shop):
+def test_a_preview_of_an_erase_with_no_work_left_gives_what_holds_the_rows(shop, warehouse):
     shop.sql("CREATE TABLE person (id INT)")
     shop.sql("INSERT INTO person VALUES (1), (2)")
+    [holder] = shop.column("SELECT snapshot_id FROM `person$snapshots`")
     erase = "CALL sys.delete_from_dataset(`table` => 'test.person', delete_where => 'id = 1', erase => true{})"
-    preview = erase.format(", dry_run => true")
-    assert shop.column(preview) == shop.column(erase.format("")) == ["1"]
-    with pytest.raises(JavaError, match=r"still stored.*held_by_snapshot"):
-        shop.sql(preview)
+
+    def preview():
+        [[deleted_rows, *_, snapshot_id]] = shop.sql(erase.format(", dry_run => true"))
+        return deleted_rows, snapshot_id
+
+    assert preview() == ("1", None)
+    assert shop.column(erase.format("")) == ["1"]
+    assert preview() == ("0", holder)
     shop.sql("CALL sys.expire_snapshots(`table` => 'test.person', retain_max => 1)")
-    assert (shop.column(preview), shop.column("SELECT id FROM person")) == (["0"], ["2"])
+    assert (preview(), shop.column("SELECT id FROM person")) == (("0", None), ["2"])
+    (warehouse / "test" / "person" / "data" / "half-written.parquet").write_bytes(b"PAR1")
+    assert preview() == ("0", "-1")

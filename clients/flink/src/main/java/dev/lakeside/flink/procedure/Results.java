@@ -22,8 +22,7 @@ final class Results {
             throw new SidecarException("The call succeeded, but its result has other columns than this plug-in "
                     + "declares. Use the plug-in of the sidecar's release. The result: " + List.of(report(reply)));
         }
-        ErasureProof.check(reply);
-        return reply.getRowsList().stream()
+        return ErasureProof.withHolder(reply).getRowsList().stream()
                 .map(row -> Row.of(row.getCellsList().stream().map(Results::value).toArray()))
                 .toArray(Row[]::new);
     }
