@@ -22,6 +22,7 @@ pub use hidden::{Hidden, HiddenRows};
 pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
 pub use read::{Reader, check_readable};
 pub use vector::encode_vectors;
+pub(crate) use write::asks_for_brotli;
 pub use write::{WriteSettings, write_file};
 
 use parquet::errors::ParquetError;

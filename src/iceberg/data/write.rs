@@ -20,13 +20,18 @@ use super::{
 use crate::{
     Error, Result,
     error::reason,
-    iceberg::{Metadata, manifest::ContentFile},
+    iceberg::{
+        Metadata,
+        manifest::{ContentFile, DataContentType},
+    },
     report::Batches,
     storage::{Location, Storage, Upload},
 };
 
 /// Long enough for any path, which the bounds of a position delete file must hold in full.
 const LONGEST_FOOTER_BOUND: usize = 4096;
+const DATA_PREFIXES: &[&str] = &["write.parquet"];
+const DELETE_PREFIXES: &[&str] = &["write.delete.parquet", "write.parquet"];
 
 #[derive(Debug, Clone)]
 pub struct WriteSettings {
@@ -42,12 +47,12 @@ pub struct WriteSettings {
 impl WriteSettings {
     pub fn for_data(metadata: &Metadata, columns: Vec<NestedFieldRef>) -> Result<Self> {
         let metrics = MetricsPlan::for_data(metadata, &columns)?;
-        Self::new(metadata, &["write.parquet"], columns, metrics)
+        Self::new(metadata, DATA_PREFIXES, columns, metrics)
     }
 
     pub(super) fn for_deletes(metadata: &Metadata, columns: Vec<NestedFieldRef>) -> Result<Self> {
         let metrics = MetricsPlan::full(&columns);
-        Self::new(metadata, &["write.delete.parquet", "write.parquet"], columns, metrics)
+        Self::new(metadata, DELETE_PREFIXES, columns, metrics)
     }
 
     fn new(metadata: &Metadata, prefixes: &[&str], columns: Vec<NestedFieldRef>, metrics: MetricsPlan) -> Result<Self> {
@@ -68,6 +73,13 @@ impl WriteSettings {
         let properties = with_bloom_filters(builder, metadata, &columns)?;
         Ok(Self { columns, row_group_bytes, properties, may_hurry: codec == "zstd" && level.is_none(), metrics })
     }
+}
+
+/// Whether the table asks for Brotli, which its data files, or its position delete files, do not get.
+pub(crate) fn asks_for_brotli(metadata: &Metadata, content: DataContentType) -> bool {
+    let prefixes = if content == DataContentType::Data { DATA_PREFIXES } else { DELETE_PREFIXES };
+    let codec = prefixes.iter().find_map(|prefix| metadata.text_property(&format!("{prefix}.compression-codec")));
+    codec.is_some_and(|codec| codec.trim().eq_ignore_ascii_case("brotli"))
 }
 
 fn compression(codec: &str, level: Option<i32>) -> Result<Compression> {

@@ -8,7 +8,7 @@ use std::{
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::{
-    Affected, Plan,
+    Affected, Plan, bounds,
     filter::{evaluate, matching_rows},
     plan::Erasure,
     position_rows::may_hold_row,
@@ -48,13 +48,18 @@ impl Plan {
             let manifest: Arc<str> = manifest.manifest_path.as_str().into();
             position_deletes.extend(holding.into_iter().map(|entry| Listed { manifest: manifest.clone(), entry }));
         }
+        let mut forgets_bounds = false;
+        for manifest in &self.scan.manifests {
+            forgets_bounds =
+                forgets_bounds || bounds::outlive_their_file(&self.reader.table, &*self.filter, manifest).await?;
+        }
         let snapshots = search.snapshots().await?;
         let uncovered = self.files_hidden_by(&[&equality_deletes[..], &position_deletes].concat(), hidden).await?;
         self.affected.extend(uncovered);
         let own = self.affected.iter().flat_map(|affected| &affected.file.own_deletes);
         let leaving_anyway: HashSet<_> = own.map(|delete| delete.entry.file.key()).collect();
         position_deletes.retain(|delete| !leaving_anyway.contains(&delete.entry.file.key()));
-        self.erasure = Some(Erasure { equality_deletes, position_deletes, snapshots });
+        self.erasure = Some(Erasure { equality_deletes, position_deletes, forgets_bounds, snapshots });
         Ok(())
     }
 
@@ -156,7 +161,9 @@ impl<'a> Search<'a> {
         }
         let Plan { reader, filter, .. } = self.plan;
         let (path, mut holds) = (manifest.manifest_path.clone(), false);
-        if manifest.content == ManifestContentType::Deletes {
+        if bounds::outlive_their_file(&reader.table, &**filter, &manifest).await? {
+            holds = true;
+        } else if manifest.content == ManifestContentType::Deletes {
             let entries = reader.table.entries(&manifest).await?;
             for entry in &entries {
                 holds = holds || (entry.is_live() && self.holds_key(&entry.file).await?);

@@ -3,7 +3,7 @@
 use futures::{FutureExt, TryStreamExt};
 
 use super::{
-    Plan, RowFilter,
+    Plan, RowFilter, bounds,
     filter::evaluate,
     position_rows::{is_position_delete, rows_may_match},
     workers::reading_cost,
@@ -15,7 +15,7 @@ use crate::{
         Table,
         collector::unnamed::unnamed,
         data::{Positions, Reader},
-        manifest::{ContentFile, Partition},
+        manifest::{ContentFile, Partition, decode_bounds},
     },
     invocation::Control,
     storage::{FileInfo, Location},
@@ -52,10 +52,16 @@ impl Plan {
     }
 }
 
+/// `None` if it is the data directory too.
+fn metadata_directory(table: &Table) -> Result<Option<Location>> {
+    let metadata = Location::parse(&table.metadata.metadata_directory()?)?;
+    Ok((metadata != Location::parse(&table.data_directory())?).then_some(metadata))
+}
+
 /// What lies where the table's rows may have been written, in the order of the paths.
 async fn list(table: &Table, control: &Control) -> Result<Vec<FileInfo>> {
     let data = Location::parse(&table.data_directory())?;
-    let metadata = Location::parse(&table.metadata.metadata_directory()?)?;
+    let metadata = metadata_directory(table)?;
     // In this layout tables share a data directory, and each has its database and its name in its paths.
     let is_shared = table.metadata.property("write.object-storage.enabled")? == Some(true);
     let own = format!("/{}/{}/", table.location.parent().as_ref().map_or("", Location::name), table.location.name());
@@ -73,8 +79,8 @@ async fn list(table: &Table, control: &Control) -> Result<Vec<FileInfo>> {
             control.checkpoint()?;
             control.advance(1);
             let at = &file.location;
-            let is_metadata = at.parent().as_ref() == Some(&metadata) && metadata != data;
-            if file.size > 0 && !is_metadata && !at.name().ends_with(".crc") && is_ours(at) {
+            let has_no_values = metadata.is_some() && at.parent() == metadata && !at.name().contains(".avro");
+            if file.size > 0 && !has_no_values && !at.name().ends_with(".crc") && is_ours(at) {
                 files.push(file);
             }
         }
@@ -92,6 +98,11 @@ enum Finding {
 }
 
 async fn examine(reader: &Reader, filter: &dyn RowFilter, found: &FileInfo) -> Result<Finding> {
+    if metadata_directory(&reader.table)?.is_some_and(|metadata| found.location.parent() == Some(metadata)) {
+        let manifest = reader.table.read(&found.location.to_string()).await?;
+        let files = crate::task::spawn_blocking(move || decode_bounds(&manifest)).await??;
+        return Ok(if bounds::may_match(&reader.table, filter, &files)? { Finding::Match } else { Finding::Clean });
+    }
     if !ENDINGS.iter().any(|ending| found.location.name().contains(ending)) {
         let start = reader.table.storage.read_start(&found.location, 3).await?;
         if !start.is_some_and(|(bytes, _)| FIRST_BYTES.contains(&&bytes[..])) {

@@ -1,6 +1,7 @@
 //! Deleting rows: find them, write what replaces their files, and commit that as one snapshot.
 
 mod apply;
+mod bounds;
 mod commit;
 mod conflict;
 mod erase;

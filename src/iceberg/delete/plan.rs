@@ -50,6 +50,8 @@ pub struct Erasure {
     pub equality_deletes: Vec<Listed>,
     /// The position delete files that hold a copy of an erased row, and do not leave with a data file anyway.
     pub(crate) position_deletes: Vec<Listed>,
+    /// The head has values of an erased row as the bounds of a removed file, so a commit is due even if no file changes.
+    pub(crate) forgets_bounds: bool,
     /// The snapshots that physically hold a matching row or its key, oldest first.
     pub snapshots: Vec<i64>,
 }
@@ -86,6 +88,7 @@ impl Plan {
     }
 
     pub fn changes_nothing(&self) -> bool {
-        self.affected.is_empty() && self.erasure.as_ref().is_none_or(|erasure| erasure.delete_files().next().is_none())
+        let is_done = |erasure: &Erasure| erasure.delete_files().next().is_none() && !erasure.forgets_bounds;
+        self.affected.is_empty() && self.erasure.as_ref().is_none_or(is_done)
     }
 }

@@ -46,6 +46,18 @@ pub fn decode_manifest(bytes: &[u8], manifest: &ManifestFile, spec: &Spec) -> Re
     Ok(entries)
 }
 
+/// The bounds of each file in a manifest that no list describes. A manifest list has none.
+pub(crate) fn decode_bounds(bytes: &[u8]) -> Result<Vec<Metrics>> {
+    avro::read(bytes, |mut record| {
+        if !record.has(2) {
+            return Ok(Metrics::default());
+        }
+        let mut file = record.record(2)?;
+        let (lower_bounds, upper_bounds) = (decode_map(&mut file, 125, 126)?, decode_map(&mut file, 128, 129)?);
+        Ok(Metrics { lower_bounds, upper_bounds, ..Metrics::default() })
+    })
+}
+
 fn decode_file(mut record: Record<'_>, spec: &Spec) -> Result<ContentFile> {
     Ok(ContentFile {
         content: DataContentType::try_from(record.optional::<i32>(134)?.unwrap_or(0))?,

@@ -12,6 +12,7 @@ mod read;
 
 pub use ::iceberg::spec::{DataContentType, ManifestContentType, ManifestFile, ManifestStatus};
 pub use content::{ByField, ContentFile, Entry, Metrics, of_field};
+pub(crate) use entries::decode_bounds;
 pub use entries::{decode_manifest, encode_manifest};
 pub use list::{claimed_files, decode_list, decode_whole_list, encode_list};
 pub use partition::{Partition, PartitionField, Spec};

@@ -4,13 +4,14 @@
 
 use std::sync::Arc;
 
+use ::iceberg::spec::{DataContentType, FormatVersion};
 use futures::{StreamExt, stream};
 
 use crate::{
     Result,
     api::{Cell, DeleteFromDatasetRequest, Row},
     iceberg::{
-        data::{arrow_schema, select_rows},
+        data::{arrow_schema, asks_for_brotli, select_rows},
         delete::{Action, Affected, Plan, Settings, Statement},
     },
     invocation::Invocation,
@@ -59,6 +60,9 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
             plan.scan.overlooked
         ));
     }
+    if replaces_brotli(&plan) {
+        report.warn("the table asks for brotli, but new files get zstd, since Spark and Flink come without brotli");
+    }
     describe_erasure(&plan, &mut report);
     if plan.erasure.is_some() {
         match describe_leftovers(&plan, &mut report, call).await {
@@ -69,6 +73,13 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
         }
     }
     Ok(report)
+}
+
+fn replaces_brotli(plan: &Plan) -> bool {
+    let metadata = &plan.reader.table.metadata;
+    let writes = |action, content| plan.with_action(action).next().is_some() && asks_for_brotli(metadata, content);
+    writes(Action::Rewrite, DataContentType::Data)
+        || (metadata.format_version() != FormatVersion::V3 && writes(Action::Mask, DataContentType::PositionDeletes))
 }
 
 fn file_rows(plan: &Plan) -> Vec<FileRow> {

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -34,7 +35,13 @@ def files_holding(spark):
     return [file for file in spark.files("t") if file.suffix == ".parquet" and ADA in str(pq.read_table(file))]
 
 
-@pytest.mark.parametrize("name", ["failed.parquet", "killed.parquet#1", "_temporary/0/000000_0"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "failed.parquet",
+        *(pytest.param(n, marks=pytest.mark.full) for n in ("killed.parquet#1", "_temporary/0/000000_0")),
+    ],
+)
 def test_the_proof_names_a_fresh_orphan(spark, name):
     original = people(spark)
     orphan = original.parent / name
@@ -51,11 +58,39 @@ def test_the_proof_names_a_fresh_orphan(spark, name):
     assert (proof(spark), files_holding(spark), spark.ids("t")) == (set(), [], [2, 3])
 
 
+@pytest.mark.full
 def test_the_proof_searches_a_data_path_outside_the_table(spark, tmp_path):
     orphan = shutil.copy(people(spark, {"write.data.path": str(tmp_path)}), tmp_path / "failed.parquet")
     spark.delete("t", WHERE, erase=True)
     expire(spark)
     assert proof(spark) == {("held_by_file", str(orphan))}
+
+
+def manifests_holding(spark):
+    def bounds(file):
+        with file.open("rb") as stream:
+            return str(list(fastavro.reader(stream)))
+
+    return [file for file in spark.files("t") if file.suffix == ".avro" and ADA in bounds(file)]
+
+
+def test_bounds_that_outlive_a_plain_delete_are_named_and_erased(spark):
+    people(spark)
+    [manifest] = manifests_holding(spark)
+    orphan = shutil.copy(manifest, manifest.with_name("failed-m0.avro"))
+    spark.sql(f"DELETE FROM t WHERE {WHERE}")
+    expire(spark)
+    [head] = spark.column("SELECT snapshot_id FROM test.t.snapshots")
+    assert (files_holding(spark), len(manifests_holding(spark))) == ([], 2)
+    assert proof(spark) == {("held_by_snapshot", head), ("held_by_file", str(orphan))}
+    for where in ("email = 'b0'", "id = 9"):
+        other = spark.delete("t", where, erase=True)
+        assert (figures(other)["snapshot_id"], other.json["warnings"]) == (None, [])
+
+    assert figures(spark.delete("t", WHERE, erase=True))["snapshot_id"] is not None
+    expire(spark)
+    orphan.unlink()
+    assert (proof(spark), manifests_holding(spark), spark.ids("t")) == (set(), [], [2, 3])
 
 
 def delete_with_rows(spark, rows):
@@ -73,7 +108,7 @@ def delete_with_rows(spark, rows):
     return path
 
 
-@pytest.mark.parametrize("data_file_is_gone", [False, True])
+@pytest.mark.parametrize("data_file_is_gone", [pytest.param(False, marks=pytest.mark.full), True])
 def test_a_row_that_a_position_delete_file_keeps_is_erased(spark, data_file_is_gone):
     first = str(people(spark))
     spark.sql("INSERT INTO t VALUES (4, 'd'), (5, 'e'), (6, 'f')")

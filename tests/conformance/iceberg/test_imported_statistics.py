@@ -48,6 +48,7 @@ def test_millisecond_bounds_hide_no_row_although_spark_misses_it(spark):
                 assert spark.ids("t") == [1, 3, 4], (where, erase)
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("_milliseconds")
 def test_the_proof_finds_the_row_in_old_snapshots(spark):
     holding = spark.column("SELECT snapshot_id FROM test.t.snapshots ORDER BY committed_at")
@@ -55,6 +56,7 @@ def test_the_proof_finds_the_row_in_old_snapshots(spark):
     assert details(spark.delete("t", "c = '2024-06-01'", "--dry-run", erase=True), "held_by_snapshot") == holding
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("_milliseconds")
 def test_a_footer_that_agrees_spares_the_rows_from_being_read(spark):
     for where, dropped in (("id <= 2", 1), ("id > 9", 0)):
@@ -62,11 +64,13 @@ def test_a_footer_that_agrees_spares_the_rows_from_being_read(spark):
         assert (figures(preview)["dropped_files"], details(preview, "files_searched")) == (dropped, ["0"])
 
 
+@pytest.mark.full
 def test_int96_timestamps_are_read(spark, tmp_path):
     imported(spark, tmp_path, "TIMESTAMP", pa.array([*IN_2024, None]), use_deprecated_int96_timestamps=True)
     assert spark.compare("t", "c < '2024-03-01'")["deleted_rows"] == 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("kind", "values", "where"),
     [
@@ -86,6 +90,7 @@ def test_bounds_of_another_type_drop_no_file(spark, tmp_path, kind, values, wher
     assert spark.ids("t") == [1, 2]
 
 
+@pytest.mark.full
 def test_a_row_group_without_bounds_counts(spark, tmp_path):
     """pyarrow records none for a long value, and the import takes the other row group's for the file's."""
     imported(spark, tmp_path, "STRING", ["a", "z" * 5000], row_group_size=1)
@@ -95,6 +100,7 @@ def test_a_row_group_without_bounds_counts(spark, tmp_path):
             assert spark.ids("t") == left
 
 
+@pytest.mark.full
 def test_nans_lie_outside_the_bounds(spark, tmp_path):
     imported(spark, tmp_path, "DOUBLE", [1.0, float("nan"), None])
     spark.delete("t", "c < 5 OR c IS NULL")

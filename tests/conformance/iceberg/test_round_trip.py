@@ -13,20 +13,21 @@ from iceberg.round_trip import PARTITIONS, UUIDS
 from iceberg.spark import MODES, figures
 
 CODECS = ("zstd", "gzip", "snappy", "lz4", "lz4_raw", "uncompressed")
-QUICK = {("decimal(38,2)", "truncate[2]")}
+QUICK = ("decimal(38,2)", "truncate[2]")
 
 
-def case(number, key, transform):
-    marks = () if (key, transform) in QUICK else pytest.mark.full
-    return pytest.param(number, key, transform, marks=marks, id=f"{key}-{transform}")
+def case(key, transform, every_column=False):
+    marks = () if (key, transform) == QUICK and not every_column else pytest.mark.full
+    return pytest.param(key, transform, every_column, marks=marks, id=f"{key}-{transform}{'-all' * every_column}")
 
 
-@pytest.mark.parametrize(("number", "key", "transform"), [case(n, *pair) for n, pair in enumerate(PARTITIONS)])
-def test_no_filter_loses_a_row_after_our_write(spark, pytestconfig, number, key, transform):
+@pytest.mark.parametrize(("key", "transform", "every_column"), [*(case(*p) for p in PARTITIONS), case(*QUICK, True)])
+def test_no_filter_loses_a_row_after_our_write(spark, pytestconfig, key, transform, every_column):
+    number = PARTITIONS.index((key, transform))
     seed = random.Random(f"{pytestconfig.getoption('seed')} {key} {transform}")
     properties = {"write.parquet.compression-codec": CODECS[number % len(CODECS)], "format-version": seed.choice("23")}
     leaves = round_trip.create(spark, seed, key, transform, properties)
-    if (key, transform) not in QUICK:
+    if not every_column:
         leaves = [leaves[0], *seed.sample(leaves[1:], 2)]
     before = spark.rows("t", "id, to_json(struct(*))")
     originals = set(spark.column("SELECT file_path FROM test.t.files"))
@@ -47,7 +48,7 @@ def field(number, name, kind):
     return {"id": number, "name": name, "required": False, "type": kind}
 
 
-@pytest.mark.parametrize("mode", ["copy_on_write", "position_deletes"])
+@pytest.mark.parametrize("mode", ["copy_on_write", pytest.param("position_deletes", marks=pytest.mark.full)])
 def test_uuid_partitions_of_both_signs_are_found(spark, mode):
     partition = {"source-id": 2, "field-id": 1000, "name": "tenant", "transform": "identity"}
     spark.declare("t", [field(1, "id", "int"), field(2, "tenant", "uuid")], [partition])
@@ -69,6 +70,7 @@ def test_uuid_partitions_of_both_signs_are_found(spark, mode):
     assert figures(spark.delete("t", f"tenant IN ('{UUIDS[0]}', '{UUIDS[3]}')"))["deleted_rows"] == 2
 
 
+@pytest.mark.full
 def test_a_uuid_column_of_both_signs_is_found(spark):
     spark.declare("t", [field(1, "id", "int"), field(2, "u", "uuid")])
     spark.sql(f"INSERT INTO t VALUES {', '.join(f'({n}, {UUIDS[n % 5]!r})' for n in range(6))}")
@@ -76,6 +78,7 @@ def test_a_uuid_column_of_both_signs_is_found(spark):
     assert [spark.ids(f"t WHERE u = '{u}'") for u in UUIDS] == [[0], [1], [2], [3], [4]]
 
 
+@pytest.mark.full
 def test_the_manifest_that_java_writes_for_a_fixed_partition_is_refused(spark):
     """Java puts a length before the value, which its own schema and Avro do not allow."""
     partition = {"source-id": 2, "field-id": 1000, "name": "key", "transform": "identity"}
@@ -98,12 +101,14 @@ def test_large_pages_are_read_and_written(spark, codec):
     assert len(spark.pyiceberg("t").scan().to_arrow()) == 9999
 
 
-@pytest.mark.parametrize("codec", ["brotli", "ZSTD"])
+@pytest.mark.parametrize("codec", ["brotli", pytest.param("ZSTD", marks=pytest.mark.full)])
 def test_a_codec_is_one_that_spark_has(spark, codec):
     spark.create("t", "id INT")
     spark.sql("INSERT INTO t VALUES (1), (2)")
     spark.set_properties("t", {"write.parquet.compression-codec": codec})
-    spark.delete("t", "id = 1")
+    assert spark.delete("t", "id < 3", "--dry-run").json["warnings"] == []
+    warnings = spark.delete("t", "id = 1").json["warnings"]
+    assert ["new files get zstd" in warning for warning in warnings] == [True] * (codec == "brotli")
     assert spark.ids("t") == [2]
 
 
@@ -123,6 +128,7 @@ def test_names_are_escaped_as_java_escapes_them(spark):
     assert spark.ids("t WHERE `größe` = 7") == [0, 2]
 
 
+@pytest.mark.full
 def test_types_that_spark_cannot_read_keep_their_values_and_bounds(spark):
     spark.declare("t", [field(1, "id", "int"), field(2, "at", "time")])
     times = [datetime.time(0), datetime.time(12), datetime.time(23, 59, 59, 999999)]
