@@ -90,7 +90,7 @@ impl Table {
         if branch == &*self.branch && !self.is_redirected {
             return Ok(self);
         }
-        let Some(schema) = newest_schema(&self.storage, &self.branch_directory(branch)?).await? else {
+        let Some(mut schema) = newest_schema(&self.storage, &self.branch_directory(branch)?).await? else {
             let branches = self.branches().await?;
             let advice = did_you_mean(branch, branches.iter().map(|name| &**name));
             return Err(Error::not_found(
@@ -98,6 +98,10 @@ impl Table {
                 format!("{} has no branch {branch:?}{advice}", self.name),
             ));
         };
+        // Writers under the table's bare name reach this branch with the table's options.
+        if branch != MAIN_BRANCH && branch == self.default_branch() {
+            schema.options = schema.options.applied_to(&self.main_options);
+        }
         Ok(Self { branch: branch.into(), schema: Arc::new(schema), is_redirected: false, ..self })
     }
 

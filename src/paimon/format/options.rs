@@ -6,9 +6,8 @@ use serde::Deserialize;
 
 use crate::{Error, Result, clock};
 
-/// Options that say where files are, what they mean or who else must hear of a change. An override would make us
-/// misread the table or skip a refusal.
-const FIXED: [&str; 25] = [
+/// Options that say where files are or what they mean. An override would make us misread the table.
+const FIXED: [&str; 20] = [
     "type",
     "path",
     "bucket",
@@ -29,6 +28,10 @@ const FIXED: [&str; 25] = [
     "index-file-in-data-file-dir",
     "partition.default-name",
     "partition.legacy-name",
+];
+
+/// Options that say who else must hear of a change. An override would skip a refusal.
+const LISTENERS: [&str; 5] = [
     "commit.callbacks",
     "tag.callbacks",
     "metastore.partitioned-table",
@@ -37,7 +40,15 @@ const FIXED: [&str; 25] = [
 ];
 
 fn is_fixed(key: &str) -> bool {
-    FIXED.contains(&key) || key.starts_with("metadata.iceberg.")
+    FIXED.contains(&key) || LISTENERS.contains(&key) || key.starts_with("metadata.iceberg.")
+}
+
+fn is_off(value: &str) -> bool {
+    value.trim().is_empty() || value.trim().eq_ignore_ascii_case("false")
+}
+
+fn means_dry_run(key: &str) -> bool {
+    key.replace(['_', '-', '.', ' '], "").to_ascii_lowercase().ends_with("dryrun")
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -83,6 +94,12 @@ impl Options {
                 "`options` cannot change `{key}`: it describes how the table is stored"
             )));
         }
+        // Like any unknown key it would be ignored, and the call would run.
+        if let Some((key, _)) = overrides.values.iter().find(|(key, value)| means_dry_run(key) && !is_off(value)) {
+            return Err(Error::invalid(format!(
+                "`{key}` is no table option, and nothing was changed; for a dry run, pass dry_run => true"
+            )));
+        }
         let mut merged = self.clone();
         merged.values.extend(overrides.values.clone());
         merged.stays_decoupled =
@@ -90,17 +107,19 @@ impl Options {
         Ok(merged)
     }
 
-    /// These options of a table, for a call that an option sends to a branch with its `own`. Other writers may go by
-    /// those, so what they refuse stays refused, and the changelogs that they keep stay.
-    pub(crate) fn applied_to(&self, own: &Options) -> Self {
+    /// These options, for a branch that some writers reach with the `other` ones. What those refuse stays refused, and
+    /// the changelogs that they keep stay.
+    pub(crate) fn applied_to(&self, other: &Options) -> Self {
         let mut values = self.values.clone();
-        for (key, value) in own.values.iter().filter(|(key, _)| is_fixed(key)) {
-            values.entry(key.clone()).or_insert_with(|| value.clone());
+        for (key, value) in other.values.iter().filter(|(key, _)| is_fixed(key)) {
+            if self.get(key).is_none_or(|ours| LISTENERS.contains(&key.as_str()) && is_off(ours)) {
+                values.insert(key.clone(), value.clone());
+            }
         }
-        if self.streams_deltas() || own.streams_deltas() {
+        if self.streams_deltas() || other.streams_deltas() {
             values.remove("changelog-producer");
         }
-        Self { values, stays_decoupled: own.is_decoupled().unwrap_or(true) }
+        Self { values, stays_decoupled: other.is_decoupled().unwrap_or(true) }
     }
 
     /// The first option with one of these prefixes on which the two differ.

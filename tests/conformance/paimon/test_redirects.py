@@ -130,3 +130,32 @@ def test_options_lift_no_refusal(create, option, value, lifted):
     table.set_option_in_file(option, value)
     for options in (f"{option}={lifted}", "branch=dev", f"branch=dev,{option}={lifted}"):
         assert option in refused(table, "expire_partitions", expiration_time="1 d", options=options)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "off"), [("metastore.partitioned-table", "true", "false"), ("commit.callbacks", "a.B", "")]
+)
+def test_the_options_of_the_table_lift_no_refusal_of_a_branch(create, option, value, off):
+    table = create(Shape())
+    inserts(inserts(table, 1).branch("dev"), 1).set_option_in_file(option, value)
+    table.set_option_in_file(option, off)
+    assert option in refused(table, "expire_partitions", expiration_time="1 d", options="branch=dev")
+
+
+def test_what_the_table_refuses_is_refused_on_the_branch_that_it_names(create):
+    table = create(Shape())
+    live = inserts(inserts(table, 1).branch("live"), 1)
+    for branch in (table, live):
+        branch.set_option_in_file("partition.expiration-time", "1 d")
+    table.set_option_in_file("branch", "live")
+    table.set_option_in_file("commit.callbacks", "com.example.Audit")
+    assert (maintain(table).status, live.snapshot_ids()) == (1, [1])
+    assert "commit.callbacks" in refused(table, "expire_partitions", table=live.name)
+
+
+def test_a_dry_run_in_options_is_refused(create):
+    table = inserts(create(Shape()), 2)
+    for key in ("dry_run", "dryRun", "lakeside.dry-run"):
+        for procedure, arguments in (("expire_snapshots", KEEP_ONE), ("expire_partitions", {"expiration_time": "1 d"})):
+            assert "pass dry_run => true" in refused(table, procedure, **arguments, options=f"{key}=true")
+    assert call(table, "expire_snapshots", **KEEP_ONE, options="dry_run=false").rows == [["1"]]
