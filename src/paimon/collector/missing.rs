@@ -85,13 +85,13 @@ async fn lacking(
 
 /// Refuses to publish roots that could not be read. `what` names them.
 pub async fn check_whole(table: &Table, roots: &[Root], what: &str, control: &Control) -> Result<()> {
-    match &missing_files(table, roots, control).await?[..] {
+    match &lacking(table, roots, None, is_lost, control).await?[..] {
         [] => Ok(()),
         missing => Err(Error::new(
             ErrorKind::FailedPrecondition,
             reason::FILES_GONE,
             format!(
-                "{what} can no longer be read, because {} of the files are gone: {}",
+                "{what} can no longer be read, because {} of the files are gone or cut short: {}",
                 missing.len(),
                 sample(missing.iter().take(3))
             ),

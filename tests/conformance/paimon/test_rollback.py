@@ -159,6 +159,15 @@ def test_undo_is_refused_once_a_file_is_gone(table, lost):
     assert file.removeprefix(lost) in refused(table, "undo_rollback")
 
 
+@pytest.mark.own_store("it cuts a file on disk")
+@pytest.mark.parametrize("procedure", ["rollback_to", "rollback_to_as_latest"])
+def test_a_target_with_a_file_cut_short_is_refused(table, procedure):
+    (file,) = overwrites(table, 1).path.rglob("data-*")
+    table.insert((7, OLD, "x"))
+    file.write_bytes(file.read_bytes()[:10])
+    assert "cut short" in refused(table, procedure, snapshot_id=1)
+
+
 def test_a_reused_snapshot_id_is_not_mistaken_for_the_one_rolled_back(table):
     overwrites(table, 4)
     assert call(table, "rollback_to", snapshot_id=2).status == 0
