@@ -40,7 +40,7 @@ impl Ending {
     }
 
     /// A call that left some of its tables undone has a reply, and has failed all the same.
-    pub(super) fn verdict(&self) -> Result<()> {
+    pub(super) fn result(&self) -> Result<()> {
         let failure = self.outcome.as_ref().map_err(Error::clone)?.failure.as_deref();
         failure.map_or(Ok(()), |failure| Err(Error::precondition(reason::FAILED, failure)))
     }

@@ -113,7 +113,7 @@ impl Engine {
         ending.replayed = replayed;
         self.runner.account(&caller, &catalog, &procedure, &ending);
         if let Some(registration) = registration {
-            registration.finish(ending.verdict());
+            registration.finish(ending.result());
         }
         ending.outcome.map(|result| result.report)
     }

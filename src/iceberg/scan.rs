@@ -9,14 +9,14 @@ use std::{
 use ::iceberg::{metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH, spec::Transform};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-pub use super::prune::judge::Pruning;
+pub use super::prune::pruner::Pruning;
 use super::{
     Table,
     data::Reader,
     manifest::{ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, Partition, Spec, of_field},
     prune::{
         Condition,
-        judge::{Judge, Verdict},
+        pruner::{Matches, Pruner},
     },
 };
 use crate::{Error, Result};
@@ -96,7 +96,7 @@ impl Table {
         condition: &Condition,
         pruning: Pruning,
     ) -> Result<Scan> {
-        let (judge, mut specs) = (Judge::new(self, condition, pruning), HashMap::new());
+        let (pruner, mut specs) = (Pruner::new(self, condition, pruning), HashMap::new());
         let (mut delete_manifests, mut data_manifests) = (Vec::new(), Vec::new());
         let mut stored_rows = Some(0_u64);
         for manifest in manifests.iter().filter(|manifest| manifest.has_added_files() || manifest.has_existing_files())
@@ -111,7 +111,7 @@ impl Table {
             }
             let counts = [manifest.added_rows_count, manifest.existing_rows_count];
             stored_rows = counts.into_iter().fold(stored_rows, |sum, rows| sum?.checked_add(rows?));
-            if !judge.rules_out(spec, manifest) {
+            if !pruner.rules_out(spec, manifest) {
                 data_manifests.push(manifest.clone());
             }
         }
@@ -127,14 +127,14 @@ impl Table {
                 for entry in entries.into_iter().filter(Entry::is_live) {
                     deletes.note_live(&entry.file);
                     let data = Listed { manifest: manifest.clone(), entry };
-                    match judge.by_manifest(spec, &data.entry.file) {
-                        Some(verdict) => scan.add(data, verdict, &deletes),
+                    match pruner.by_manifest(spec, &data.entry.file) {
+                        Some(matches) => scan.add(data, matches, &deletes),
                         None => unconfirmed.push((spec, data)),
                     }
                 }
             }
-            for (data, verdict) in self.confirm(&judge, unconfirmed).await? {
-                scan.add(data, verdict, &deletes);
+            for (data, matches) in self.confirm(&pruner, unconfirmed).await? {
+                scan.add(data, matches, &deletes);
             }
         }
         scan.files.sort_by(|a, b| (&a.file().partition, &a.file().path).cmp(&(&b.file().partition, &b.file().path)));
@@ -143,26 +143,26 @@ impl Table {
         Ok(scan)
     }
 
-    async fn confirm(&self, judge: &Judge<'_>, files: Vec<(&Spec, Listed)>) -> Result<Vec<(Listed, Verdict)>> {
+    async fn confirm(&self, pruner: &Pruner<'_>, files: Vec<(&Spec, Listed)>) -> Result<Vec<(Listed, Matches)>> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
         let reader = Reader::new(self)?;
         let reads: Vec<_> =
-            files.iter().map(|(spec, data)| judge.by_footer(&reader, spec, &data.entry.file).boxed()).collect();
-        let verdicts: Vec<_> =
+            files.iter().map(|(spec, data)| pruner.by_footer(&reader, spec, &data.entry.file).boxed()).collect();
+        let matches: Vec<_> =
             stream::iter(reads).buffered(self.storage.concurrency(&self.location)).try_collect().await?;
-        Ok(files.into_iter().map(|(_, data)| data).zip(verdicts).collect())
+        Ok(files.into_iter().map(|(_, data)| data).zip(matches).collect())
     }
 }
 
 impl Scan {
-    fn add(&mut self, data: Listed, verdict: Verdict, deletes: &DeleteIndex) {
-        match verdict {
-            Verdict::NoRow => {}
-            Verdict::Overlooked => self.overlooked += 1,
-            Verdict::Open | Verdict::EveryRow => {
-                self.files.push(Arc::new(deletes.attach(data, verdict == Verdict::EveryRow)));
+    fn add(&mut self, data: Listed, matches: Matches, deletes: &DeleteIndex) {
+        match matches {
+            Matches::NoRow => {}
+            Matches::Overlooked => self.overlooked += 1,
+            Matches::Open | Matches::EveryRow => {
+                self.files.push(Arc::new(deletes.attach(data, matches == Matches::EveryRow)));
             }
         }
     }

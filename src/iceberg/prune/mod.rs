@@ -2,7 +2,7 @@
 
 mod condition;
 mod facts;
-pub(crate) mod judge;
+pub(crate) mod pruner;
 #[cfg(test)]
 mod tests;
 

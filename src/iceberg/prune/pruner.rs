@@ -25,7 +25,7 @@ pub enum Pruning {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Matches {
     NoRow,
     /// No row, but for NaNs that Spark overlooks.
     Overlooked,
@@ -34,7 +34,7 @@ pub(crate) enum Verdict {
     EveryRow,
 }
 
-pub(crate) struct Judge<'a> {
+pub(crate) struct Pruner<'a> {
     table: &'a Table,
     condition: &'a Condition,
     pruning: Pruning,
@@ -43,7 +43,7 @@ pub(crate) struct Judge<'a> {
     data_directory: Option<Location>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Pruner<'a> {
     pub(crate) fn new(table: &'a Table, condition: &'a Condition, pruning: Pruning) -> Self {
         let has_name_mapping = table.metadata.text_property(NAME_MAPPING).is_some();
         let data_directory = Location::parse(&table.data_directory()).ok();
@@ -57,46 +57,46 @@ impl<'a> Judge<'a> {
     }
 
     /// By the manifest alone. `None` if that must be confirmed from the file's footer.
-    pub(crate) fn by_manifest(&self, spec: &Spec, file: &ContentFile) -> Option<Verdict> {
-        let stated = self.verdict(spec, file);
+    pub(crate) fn by_manifest(&self, spec: &Spec, file: &ContentFile) -> Option<Matches> {
+        let stated = self.matches(spec, file);
         // Passing a file over loses nothing, and is what a delete does to most of a table.
-        let is_passed_over = self.pruning == Pruning::AsSpark && stated != Verdict::EveryRow;
-        if stated == Verdict::Open || (is_passed_over && has_marks_of_a_writer(file)) || !self.may_be_imported(file) {
+        let is_passed_over = self.pruning == Pruning::AsSpark && stated != Matches::EveryRow;
+        if stated == Matches::Open || (is_passed_over && has_marks_of_a_writer(file)) || !self.may_be_imported(file) {
             return Some(stated);
         }
         let by_partition = match is_passed_over {
-            true => self.verdict(spec, &with_metrics(file, Metrics::default())),
-            false => self.verdict(&without_inferred(spec), &with_metrics(file, Metrics::default())),
+            true => self.matches(spec, &with_metrics(file, Metrics::default())),
+            false => self.matches(&without_inferred(spec), &with_metrics(file, Metrics::default())),
         };
         (by_partition == stated).then_some(stated)
     }
 
-    pub(crate) async fn by_footer(&self, reader: &Reader, spec: &Spec, file: &ContentFile) -> Result<Verdict> {
-        let stated = self.verdict(spec, file);
+    pub(crate) async fn by_footer(&self, reader: &Reader, spec: &Spec, file: &ContentFile) -> Result<Matches> {
+        let stated = self.matches(spec, file);
         let mut metrics = match reader.footer(file).await {
             Ok(footer) => footer.metrics(self.table.schema()),
             // Left open, a file of a format that we cannot read is refused by name.
             Err(error) if error.reason == reason::UNSUPPORTED => {
                 let is_believed = self.pruning == Pruning::AsSpark || has_marks_of_a_writer(file);
-                return Ok(if is_believed && stated != Verdict::EveryRow { stated } else { Verdict::Open });
+                return Ok(if is_believed && stated != Matches::EveryRow { stated } else { Matches::Open });
             }
             Err(error) => return Err(error),
         };
         // No footer counts NaNs, so no importer does. Still, no file is dropped on a count that nothing confirms.
-        if stated != Verdict::EveryRow {
+        if stated != Matches::EveryRow {
             metrics.nan_counts.clone_from(&file.metrics.nan_counts);
         }
-        let proved = self.verdict(&without_inferred(spec), &with_metrics(file, metrics));
-        Ok(if proved == stated || proved == Verdict::NoRow { proved } else { Verdict::Open })
+        let proved = self.matches(&without_inferred(spec), &with_metrics(file, metrics));
+        Ok(if proved == stated || proved == Matches::NoRow { proved } else { Matches::Open })
     }
 
-    fn verdict(&self, spec: &Spec, file: &ContentFile) -> Verdict {
+    fn matches(&self, spec: &Spec, file: &ContentFile) -> Matches {
         let evidence = Evidence::File(self.table.schema(), spec, file);
         match self.condition.outcomes(&evidence) {
-            outcomes if !outcomes.some_may_match() => Verdict::NoRow,
-            _ if self.pruning == Pruning::AsSpark && self.condition.spark_overlooks(&evidence) => Verdict::Overlooked,
-            outcomes if outcomes.all_match() => Verdict::EveryRow,
-            _ => Verdict::Open,
+            outcomes if !outcomes.some_may_match() => Matches::NoRow,
+            _ if self.pruning == Pruning::AsSpark && self.condition.spark_overlooks(&evidence) => Matches::Overlooked,
+            outcomes if outcomes.all_match() => Matches::EveryRow,
+            _ => Matches::Open,
         }
     }
 
