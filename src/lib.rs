@@ -18,6 +18,7 @@ pub mod error;
 pub mod iceberg;
 pub mod invocation;
 mod journal;
+mod orc;
 pub mod paimon;
 mod replacements;
 pub mod report;
