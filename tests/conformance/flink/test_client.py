@@ -25,7 +25,7 @@ def innermost(failure):
 
 def test_the_sidecars_message_reaches_the_user_whole(flink, history, warehouse, sidecar):
     statement = "CALL sys.expire_partitions('default.T', '1 wöche', 'yyyy-MM-dd', '$dt', 'values-time')"
-    expected = sidecar.call(statement).error.strip().removeprefix("error: ")
+    expected = sidecar.call(statement).error.strip().removeprefix("error: ").removesuffix(" [INVALID_ARGUMENT]")
     assert "wöche" in expected
     flink.use(wrapping(sidecar.url, warehouse))
     with pytest.raises(JavaError) as failure:

@@ -74,7 +74,7 @@ def test_refs_follow_every_change_of_a_tag(java, iceberg, warehouse, storage, ve
         return view.seen().refs
 
     assert refs_after("create_tag", tag="a", snapshot_id=1) == {"a": 1}
-    assert refs_after("create_tag_from_timestamp", tag="b", timestamp=0, time_retained="0 s") == {"a": 1, "b": 1}
+    assert refs_after("create_tag_from_timestamp", tag="b", timestamp=10**12, time_retained="0 s") == {"a": 1, "b": 1}
     assert refs_after("replace_tag", tag="a", snapshot_id=2) == {"a": 2, "b": 1}
     assert refs_after("rename_tag", tagName="a", targetTagName="c") == {"c": 2, "b": 1}
     assert ids(view.read("c")) == [2]

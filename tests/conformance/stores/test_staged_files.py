@@ -46,8 +46,9 @@ def test_a_rewrite_that_dies_in_its_upload_leaves_no_rows_behind(tmp_path):
     rows = pa.table({"id": range(240), "blob": [chance.randbytes(1 << 16) for _ in range(240)]})
     table = iceberg_table(str(tmp_path), rows, {})
     as_first_version(table)
-    (left,) = die_writing(tmp_path, delete_call("t", "id = 7"), after_kib=4096)
-    assert (left.suffix, left.stat().st_size) == (".parquet#1", 4 << 20)
+    # Parts are written in any order, so the limit lies inside the last one.
+    (left,) = die_writing(tmp_path, delete_call("t", "id = 7"), after_kib=12 << 10)
+    assert (left.suffix, left.stat().st_size) == (".parquet#1", 12 << 20)
     assert_taken_only_past_the_cutoff(tmp_path, "test.t", {left})
     assert StaticTable.from_metadata(f"{table.location()}/metadata/v1.metadata.json").scan().to_arrow().num_rows == 240
 
