@@ -8,7 +8,7 @@ use super::Malformed;
 use crate::{Error, Result};
 
 /// Paimon's blocks hold about 64 KB.
-const MAX_BLOCK_BYTES: usize = 64 << 20;
+pub(super) const MAX_BLOCK_BYTES: usize = 64 << 20;
 const UNREADABLE: Malformed = Malformed("an Avro block does not decompress, or is larger than 64 MiB");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

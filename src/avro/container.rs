@@ -58,6 +58,36 @@ enum Blocks<'a> {
     Windowed(Windowed<'a>, u64),
 }
 
+/// What precedes the first block.
+pub(crate) struct Header {
+    pub schema: Vec<u8>,
+    pub(super) codec: Codec,
+    pub(super) sync: Vec<u8>,
+    pub length: usize,
+}
+
+impl Header {
+    /// From the first bytes of a file.
+    pub(crate) fn parse(file: &[u8]) -> Result<Self> {
+        let mut cursor = Cursor(file);
+        if cursor.take(MAGIC.len())? != MAGIC {
+            return Err(Error::corrupt("it is not an Avro file"));
+        }
+        let (mut schema, mut codec): (&[u8], &[u8]) = (b"", b"null");
+        cursor.each_item(|cursor| {
+            match (cursor.sized()?, cursor.sized()?) {
+                (b"avro.schema", value) => schema = value,
+                (b"avro.codec", value) => codec = value,
+                (b"avro.codec.compression_level", b"") => return Err(Malformed("its compression level is empty")),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let sync = cursor.take(SYNC_BYTES)?.to_vec();
+        Ok(Self { schema: schema.to_vec(), codec: Codec::named(codec)?, sync, length: file.len() - cursor.0.len() })
+    }
+}
+
 pub struct Container<'a> {
     pub encoding: Arc<Encoding>,
     sync: Vec<u8>,
@@ -82,20 +112,12 @@ impl<'a> Container<'a> {
 
     pub fn open(file: &'a [u8]) -> Result<Self> {
         Self::check_magic(file)?;
-        let mut cursor = Cursor(file);
-        cursor.take(MAGIC.len())?;
-        let (mut schema, mut codec): (&[u8], &[u8]) = (b"", b"null");
-        cursor.each_item(|cursor| {
-            match (cursor.sized()?, cursor.sized()?) {
-                (b"avro.schema", value) => schema = value,
-                (b"avro.codec", value) => codec = value,
-                (b"avro.codec.compression_level", b"") => return Err(Malformed("its compression level is empty")),
-                _ => {}
-            }
-            Ok(())
-        })?;
-        let sync = cursor.take(SYNC_BYTES)?.to_vec();
-        Ok(Self { encoding: Encoding::shared(schema, Codec::named(codec)?)?, sync, blocks: Blocks::InMemory(cursor) })
+        let Header { schema, codec, sync, length } = Header::parse(file)?;
+        Ok(Self {
+            encoding: Encoding::shared(&schema, codec)?,
+            sync,
+            blocks: Blocks::InMemory(Cursor(&file[length..])),
+        })
     }
 
     /// It decodes, or fails, just as the same bytes in memory do.

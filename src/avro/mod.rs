@@ -7,11 +7,13 @@ mod container;
 mod cursor;
 mod malformed;
 mod names;
+pub(crate) mod rows;
 mod shape;
 mod vet;
 pub(crate) mod write;
 
 pub use codec::Codec;
+pub(crate) use container::Header;
 pub use container::{Block, Container, Encoding, Windowed};
 pub use cursor::Cursor;
 pub use malformed::Malformed;

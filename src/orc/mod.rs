@@ -20,7 +20,13 @@ mod time;
 use arrow::array::{Array, RecordBatch};
 use bytes::Bytes;
 
-use self::{budget::Budget, stripe::Layout, tail::Tail};
+use self::budget::Budget;
+pub(crate) use self::{
+    proto::Statistics,
+    schema::{Column, Kind},
+    stripe::Layout,
+    tail::Tail,
+};
 use crate::{Error, Result};
 
 const WHOLE_FILE_BYTES: usize = 1 << 30;

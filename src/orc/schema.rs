@@ -26,7 +26,6 @@ pub(crate) struct Column {
 
 /// A reader may exchange a kind for another that is stored alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(dead_code)]
 pub(crate) enum Kind {
     Boolean,
     Byte,

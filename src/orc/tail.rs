@@ -17,7 +17,6 @@ const PROLEPTIC_GREGORIAN: i32 = 2;
 pub(crate) struct Tail {
     pub columns: Vec<Column>,
     pub stripes: Vec<Stripe>,
-    #[allow(dead_code)]
     pub rows: u64,
     /// Its dates before 1582 change when they are read.
     pub is_proleptic: bool,
@@ -34,7 +33,6 @@ pub(crate) struct Stripe {
 
 impl Tail {
     /// How many of a file's last bytes [`Tail::parse`] needs. `end` has at least 256 of them, or all.
-    #[allow(dead_code)]
     pub(crate) fn length(end: &Bytes) -> Result<u64> {
         postscript(end).map(|(postscript, length)| postscript.footer_length.saturating_add(length as u64))
     }
@@ -75,7 +73,6 @@ impl Tail {
         Ok(Self { columns, stripes, rows, is_proleptic: footer.calendar == PROLEPTIC_GREGORIAN, codec, statistics })
     }
 
-    #[allow(dead_code)]
     pub(crate) fn statistics(&self, column: &Column) -> Option<Statistics> {
         decode(self.statistics.get(column.number as usize)?.clone(), "statistics").ok()
     }

@@ -73,18 +73,6 @@ impl Footer {
     pub(super) fn ids(&self) -> Ids<'_> {
         self.mapping.as_ref().map_or(Ids::Embedded, |mapping| Ids::Mapped(mapping))
     }
-
-    /// The ids of the top-level columns.
-    pub(crate) fn column_ids(&self) -> Vec<i32> {
-        self.metadata.schema().fields().iter().filter_map(|field| self.ids().of(field)).collect()
-    }
-
-    /// The ids of the fields of a top-level struct, if the file has it.
-    pub(crate) fn ids_inside(&self, id: i32) -> Option<Vec<i32>> {
-        let column = self.metadata.schema().fields().iter().find(|field| self.ids().of(field) == Some(id))?;
-        let DataType::Struct(fields) = column.data_type() else { return None };
-        Some(fields.iter().filter_map(|field| self.ids().inside(column.name()).of(field)).collect())
-    }
 }
 
 fn is_in_nanoseconds(column: &ColumnDescriptor) -> bool {

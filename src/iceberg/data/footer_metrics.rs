@@ -11,8 +11,8 @@ use parquet::{
 };
 
 use super::{
-    Footer,
     conform::{Ids, is_lossless},
+    footer::Footer,
     metrics::bound,
 };
 use crate::iceberg::{manifest::Metrics, value::Value};

@@ -1,23 +1,32 @@
-//! The rows of Parquet data files and of the delete files that hide some of them.
+//! The rows of data files and of the delete files that hide some of them.
 
+mod avro;
 mod conform;
 mod encode;
 mod equality;
+mod file;
 mod footer;
 mod footer_metrics;
+#[cfg(feature = "fuzz")]
+pub mod fuzzing;
 mod hadoop_lz4;
 mod hidden;
 mod metrics;
+mod orc;
 mod parquet_schema;
 mod positions;
+mod projection;
 mod read;
+mod source;
 mod tuning;
 mod vector;
 mod write;
 
+pub(crate) use avro::AVRO_WINDOW_BYTES;
 pub use conform::arrow_schema;
 pub use equality::DeletedKeys;
-pub(crate) use footer::{Footer, NAME_MAPPING};
+pub(crate) use file::{Format, OpenFile};
+pub(crate) use footer::NAME_MAPPING;
 pub use hidden::{Hidden, HiddenRows};
 pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
 pub use read::{Reader, check_readable};

@@ -1,15 +1,17 @@
-//! Streams chosen columns of a Parquet file, as the table's schema has them.
+//! Streams chosen columns of a data or delete file, as the table's schema has them.
 
 use std::{collections::HashMap, sync::Arc};
 
 use ::iceberg::spec::{MappedField, NestedFieldRef, Transform, Type};
 use arrow::array::{RecordBatch, RecordBatchOptions, StructArray};
+use arrow::datatypes::{FieldRef, Fields};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use super::{
     BATCH_ROWS, arrow_schema,
     conform::{Conformer, Ids},
+    file::{Body, Format, OpenFile, Stored},
     footer::{Footer, NAME_MAPPING, NameMapping},
     hadoop_lz4, parquet_failure,
 };
@@ -29,16 +31,22 @@ pub struct Reader {
     mapping: Option<NameMapping>,
 }
 
-/// Refuses a file that is not plain Parquet, by name.
+/// Refuses a file that is encrypted or of an unknown format, by name.
 pub fn check_readable(file: &ContentFile) -> Result<()> {
-    if file.format != "PARQUET" && !file.is_deletion_vector() {
-        let message = format!("{} is an {} file, and only Parquet is supported", file.path, file.format);
-        return Err(Error::unsupported(message).advise("Rewrite the table's files as Parquet, or delete with Spark"));
+    if !file.is_deletion_vector() {
+        format_of(file)?;
     }
     match file.key_metadata {
         Some(_) => Err(Error::unsupported(format!("{} is encrypted, which is not supported", file.path))),
         None => Ok(()),
     }
+}
+
+fn format_of(file: &ContentFile) -> Result<Format> {
+    Format::named(&file.format).ok_or_else(|| {
+        let message = format!("{} has the format {}, which is not Parquet, ORC or Avro", file.path, file.format);
+        Error::unsupported(message).advise("Rewrite the table's files as Parquet, or delete with Spark")
+    })
 }
 
 impl Reader {
@@ -62,14 +70,14 @@ impl Reader {
             let message = format!("the column {} holds a variant, which cannot be read or rewritten", column.name);
             return Err(Error::unsupported(message).advise("A merge-on-read delete by other columns works"));
         }
+        let schema = arrow_schema(&columns)?;
         let conformer = self.conformer(&file)?;
         let stored: Vec<i32> =
             columns.iter().map(|column| column.id).filter(|id| !conformer.constants.contains_key(id)).collect();
         let (batches, mapping) = match stored.as_slice() {
             [] => (without_columns(file.rows), None),
-            ids => self.decode(&file, ids).await?,
+            ids => self.decode(&file, ids, schema.fields()).await?,
         };
-        let schema = arrow_schema(&columns)?;
         let conform = move |stored: StructArray| {
             let ids = mapping.as_ref().map_or(Ids::Embedded, |mapping| Ids::Mapped(mapping));
             let arrays = conformer.fields(&stored, ids, &columns, schema.fields())?;
@@ -100,8 +108,24 @@ impl Reader {
     }
 
     /// The file's top-level columns with these ids, and the name mapping if the file needs it.
-    async fn decode(&self, file: &ContentFile, wanted: &[i32]) -> Result<(Stored, Option<NameMapping>)> {
-        let footer = self.footer(file).await?;
+    async fn decode(
+        &self,
+        file: &ContentFile,
+        wanted: &[i32],
+        fields: &Fields,
+    ) -> Result<(Stored, Option<NameMapping>)> {
+        let OpenFile { body, mapping, .. } = self.open_listed(file).await?;
+        let ids = mapping.as_ref().map_or(Ids::Embedded, |mapping| Ids::Mapped(mapping));
+        let is_wanted = |field: &&FieldRef| Ids::Embedded.of(field).is_some_and(|id| wanted.contains(&id));
+        let fields: Fields = fields.iter().filter(is_wanted).cloned().collect();
+        match body {
+            Body::Parquet(footer) => Self::decode_parquet(footer, file, wanted),
+            Body::Orc(orc) => Ok((orc.read(ids, &fields)?, mapping)),
+            Body::Avro(avro) => Ok((avro.read(ids, &fields, file.rows)?, mapping)),
+        }
+    }
+
+    fn decode_parquet(footer: Footer, file: &ContentFile, wanted: &[i32]) -> Result<(Stored, Option<NameMapping>)> {
         let (fields, mapping) = (footer.metadata.schema().fields().iter().enumerate(), footer.mapping.clone());
         let roots = fields.filter(|(_, field)| footer.ids().of(field).is_some_and(|id| wanted.contains(&id)));
         let roots: Vec<usize> = roots.map(|(position, _)| position).collect();
@@ -120,22 +144,17 @@ impl Reader {
         Ok((batches.map_ok(StructArray::from).map_err(failed).boxed(), mapping))
     }
 
-    /// The footer of a file that a manifest lists.
-    pub(crate) async fn footer(&self, file: &ContentFile) -> Result<Footer> {
+    /// Reads the footer or the header of a file that a manifest lists.
+    pub(crate) async fn open_listed(&self, file: &ContentFile) -> Result<OpenFile> {
         check_readable(file)?;
-        let footer = self.footer_at(&Location::parse(&file.path)?, file.size).await?;
-        match footer.rows() {
-            rows if rows == file.rows => Ok(footer),
-            rows => Err(Error::corrupt(format!("{} has {rows} rows, but its manifest says {}", file.path, file.rows))),
-        }
+        let open = self.open_at(format_of(file)?, &Location::parse(&file.path)?, file.size).await?;
+        open.check_rows(&file.path, file.rows).map(|()| open)
     }
 
-    pub(crate) async fn footer_at(&self, location: &Location, size: u64) -> Result<Footer> {
-        Footer::load(&self.table.storage, location, size, self.mapping.as_ref()).await
+    pub(crate) async fn open_at(&self, format: Format, location: &Location, size: u64) -> Result<OpenFile> {
+        OpenFile::open(&self.table, format, location, size, self.mapping.as_ref()).await
     }
 }
-
-type Stored = stream::BoxStream<'static, Result<StructArray>>;
 
 fn without_columns(rows: u64) -> Stored {
     let sizes = (0..rows).step_by(BATCH_ROWS).map(move |start| (rows - start).min(BATCH_ROWS as u64) as usize);

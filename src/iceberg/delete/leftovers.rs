@@ -9,12 +9,12 @@ use super::{
     workers::reading_cost,
 };
 use crate::{
-    Result,
+    Error, Result,
     error::reason,
     iceberg::{
         Table,
         collector::unnamed::unnamed,
-        data::{Positions, Reader},
+        data::{Format, Positions, Reader},
         manifest::{ContentFile, Partition, decode_bounds},
     },
     invocation::Control,
@@ -22,7 +22,8 @@ use crate::{
 };
 
 const ENDINGS: [&str; 3] = [".parquet", ".orc", ".avro"];
-const FIRST_BYTES: [&[u8]; 3] = [b"PAR", b"ORC", b"Obj"];
+/// `status`, which no table's column is given.
+const FIRST_MANIFEST_FIELD_ID: i32 = 0;
 
 pub(crate) struct Leftover {
     pub location: Location,
@@ -99,32 +100,43 @@ enum Finding {
 
 async fn examine(reader: &Reader, filter: &dyn RowFilter, found: &FileInfo) -> Result<Finding> {
     if metadata_directory(&reader.table)?.is_some_and(|metadata| found.location.parent() == Some(metadata)) {
-        let manifest = reader.table.read(&found.location.to_string()).await?;
-        let files = crate::task::spawn_blocking(move || decode_bounds(&manifest)).await??;
-        return Ok(if bounds::may_match(&reader.table, filter, &files)? { Finding::Match } else { Finding::Clean });
+        return examine_manifest(&reader.table, filter, &found.location).await;
     }
-    if !ENDINGS.iter().any(|ending| found.location.name().contains(ending)) {
-        let start = reader.table.storage.read_start(&found.location, 3).await?;
-        if !start.is_some_and(|(bytes, _)| FIRST_BYTES.contains(&&bytes[..])) {
-            return Ok(Finding::Clean);
+    let Some((start, _)) = reader.table.storage.read_start(&found.location, 3).await? else {
+        return Ok(Finding::Clean);
+    };
+    let format = match Format::starting_with(&start) {
+        Some(format) => format,
+        None if ENDINGS.iter().any(|ending| found.location.name().contains(ending)) => {
+            return Err(Error::corrupt(format!("{} does not start as its name says", found.location)));
         }
+        None => return Ok(Finding::Clean),
+    };
+    let mut open = reader.open_at(format, &found.location, found.size).await?;
+    let stored = open.column_ids();
+    if format == Format::Avro && stored.first() == Some(&FIRST_MANIFEST_FIELD_ID) {
+        return examine_manifest(&reader.table, filter, &found.location).await;
     }
-    let footer = reader.footer_at(&found.location, found.size).await?;
     let file = ContentFile {
         path: found.location.to_string(),
-        format: "PARQUET".to_owned(),
+        format: format.name().to_owned(),
         partition: Partition { spec_id: reader.table.metadata.default_partition_spec_id(), values: Vec::new() },
-        rows: footer.rows(),
+        rows: open.count_rows().await?,
         size: found.size,
         ..ContentFile::default()
     };
-    let stored = footer.column_ids();
-    let matches = if is_position_delete(&footer) {
-        rows_may_match(reader, filter, &file, &footer).await?
+    let matches = if is_position_delete(&open) {
+        rows_may_match(reader, filter, &file, &open).await?
     } else if filter.columns().iter().all(|column| stored.contains(&column.id)) {
         !evaluate(reader, filter, &file, &Positions::new()).await?.is_empty()
     } else {
         return Ok(Finding::LacksColumn);
     };
     Ok(if matches { Finding::Match } else { Finding::Clean })
+}
+
+async fn examine_manifest(table: &Table, filter: &dyn RowFilter, location: &Location) -> Result<Finding> {
+    let manifest = table.read(&location.to_string()).await?;
+    let files = crate::task::spawn_blocking(move || decode_bounds(&manifest)).await??;
+    Ok(if bounds::may_match(table, filter, &files)? { Finding::Match } else { Finding::Clean })
 }

@@ -14,7 +14,7 @@ use crate::{
     Result,
     error::reason,
     iceberg::{
-        data::{Footer, Reader},
+        data::{OpenFile, Reader},
         manifest::{ContentFile, DataContentType, Metrics, Spec},
         prune::Evidence,
     },
@@ -22,8 +22,8 @@ use crate::{
 
 const ROW_FIELD_ID: i32 = 2_147_483_544;
 
-pub(super) fn is_position_delete(footer: &Footer) -> bool {
-    footer.column_ids().contains(&RESERVED_FIELD_ID_DELETE_FILE_POS)
+pub(super) fn is_position_delete(file: &OpenFile) -> bool {
+    file.column_ids().contains(&RESERVED_FIELD_ID_DELETE_FILE_POS)
 }
 
 /// Whether a delete file of the table keeps a copy of a matching row, or is not known to keep none.
@@ -36,8 +36,8 @@ pub(super) async fn may_hold_row(reader: &Reader, filter: &dyn RowFilter, delete
     if !filter.condition().outcomes(&Evidence::File(table.schema(), &spec, &partition)).some_may_match() {
         return Ok(false);
     }
-    match reader.footer(delete).await {
-        Ok(footer) => rows_may_match(reader, filter, delete, &footer).await,
+    match reader.open_listed(delete).await {
+        Ok(open) => rows_may_match(reader, filter, delete, &open).await,
         Err(error) if error.reason == reason::UNSUPPORTED => Ok(true),
         Err(error) => Err(error),
     }
@@ -47,9 +47,9 @@ pub(super) async fn rows_may_match(
     reader: &Reader,
     filter: &dyn RowFilter,
     delete: &ContentFile,
-    footer: &Footer,
+    open: &OpenFile,
 ) -> Result<bool> {
-    let Some(stored) = footer.ids_inside(ROW_FIELD_ID) else { return Ok(false) };
+    let Some(stored) = open.ids_inside(ROW_FIELD_ID) else { return Ok(false) };
     // A copy of only some columns cannot be told from the erased row's.
     if filter.columns().is_empty() || filter.columns().iter().any(|column| !stored.contains(&column.id)) {
         return Ok(true);

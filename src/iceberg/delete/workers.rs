@@ -6,7 +6,11 @@ use tokio::{sync::Semaphore, task::JoinSet};
 
 use crate::{
     Error, Result,
-    iceberg::{Table, manifest::ContentFile},
+    iceberg::{
+        Table,
+        data::{AVRO_WINDOW_BYTES, Format},
+        manifest::ContentFile,
+    },
     invocation::Control,
     storage::cores,
 };
@@ -23,8 +27,11 @@ pub(crate) struct Workers {
     control: Control,
 }
 
-/// A reader holds one compressed row group.
+/// A reader holds one compressed row group or stripe, or two copies of a window on an Avro file.
 pub(crate) fn reading_cost(file: &ContentFile) -> u64 {
+    if Format::named(&file.format) == Some(Format::Avro) {
+        return 2 * file.size.min(AVRO_WINDOW_BYTES) + OVERHEAD;
+    }
     let starts = file.split_offsets.iter().map(|offset| offset.unsigned_abs());
     let groups = starts.clone().zip(starts.skip(1).chain([file.size]));
     groups.map(|(start, end)| end.saturating_sub(start)).max().unwrap_or(file.size).saturating_add(OVERHEAD)

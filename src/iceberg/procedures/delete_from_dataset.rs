@@ -11,7 +11,7 @@ use crate::{
     Result,
     api::{Cell, DeleteFromDatasetRequest, Row},
     iceberg::{
-        data::{arrow_schema, asks_for_brotli, select_rows},
+        data::{Format, arrow_schema, asks_for_brotli, select_rows},
         delete::{Action, Affected, Plan, Settings, Statement},
     },
     invocation::Invocation,
@@ -63,6 +63,11 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
     if replaces_brotli(&plan) {
         report.warn("the table asks for brotli, but new files get zstd, since Spark and Flink come without brotli");
     }
+    if replaces_format(&plan) {
+        report.warn(
+            "new data and delete files are Parquet, although the table uses ORC or Avro; a table may mix formats",
+        );
+    }
     describe_erasure(&plan, &mut report);
     if plan.erasure.is_some() {
         match describe_leftovers(&plan, &mut report, call).await {
@@ -80,6 +85,19 @@ fn replaces_brotli(plan: &Plan) -> bool {
     let writes = |action, content| plan.with_action(action).next().is_some() && asks_for_brotli(metadata, content);
     writes(Action::Rewrite, DataContentType::Data)
         || (metadata.format_version() != FormatVersion::V3 && writes(Action::Mask, DataContentType::PositionDeletes))
+}
+
+/// Whether a new Parquet file belongs to a file of another format, or the table asks for another.
+fn replaces_format(plan: &Plan) -> bool {
+    let metadata = &plan.reader.table.metadata;
+    let is_other = |format: &str| Format::named(format) != Some(Format::Parquet);
+    let writes = |action, asked: Option<&str>| {
+        plan.with_action(action).any(|affected| is_other(&affected.file.file().format) || asked.is_some_and(is_other))
+    };
+    let for_data = metadata.text_property("write.format.default");
+    writes(Action::Rewrite, for_data)
+        || (metadata.format_version() != FormatVersion::V3
+            && writes(Action::Mask, metadata.text_property("write.delete.format.default").or(for_data)))
 }
 
 fn file_rows(plan: &Plan) -> Vec<FileRow> {

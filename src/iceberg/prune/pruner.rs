@@ -73,9 +73,9 @@ impl<'a> Pruner<'a> {
 
     pub(crate) async fn by_footer(&self, reader: &Reader, spec: &Spec, file: &ContentFile) -> Result<Matches> {
         let stated = self.matches(spec, file);
-        let mut metrics = match reader.footer(file).await {
-            Ok(footer) => footer.metrics(self.table.schema()),
-            // Left open, a file of a format that we cannot read is refused by name.
+        let mut metrics = match reader.open_listed(file).await {
+            Ok(open) => open.metrics(self.table.schema()),
+            // Left open, a file that we cannot read is refused by name.
             Err(error) if error.reason == reason::UNSUPPORTED => {
                 let is_believed = self.pruning == Pruning::AsSpark || has_marks_of_a_writer(file);
                 return Ok(if is_believed && stated != Matches::EveryRow { stated } else { Matches::Open });

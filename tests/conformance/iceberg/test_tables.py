@@ -235,14 +235,6 @@ def test_nans_that_spark_overlooks_stay_and_are_reported(spark):
     assert spark.compare("t", "d > 5 OR isnan(d)")["deleted_rows"] == 1
 
 
-@pytest.mark.parametrize("file_format", ["orc", "avro"])
-def test_other_file_formats_are_refused_by_name(spark, file_format):
-    numbers(spark, "t", {"write.format.default": file_format})
-    before = spark.files("t")
-    assert f".{file_format} is an {file_format.upper()} file" in spark.delete("t", "id = 1").error
-    assert spark.files("t") == before
-
-
 def test_a_variant_column_allows_a_deletion_vector_but_no_rewrite(spark):
     spark.create("t", "id INT, v VARIANT", properties={"format-version": "3"})
     spark.sql("INSERT INTO t SELECT id, parse_json('[1]') FROM range(3)")
