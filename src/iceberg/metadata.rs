@@ -3,6 +3,12 @@
 //! Changes are made to the JSON itself. Passing it through the crate's types would drop the fields that they
 //! do not know, among them every tag and branch of a version 1 table.
 
+mod json;
+mod reading;
+mod schema;
+mod snapshots;
+mod transforms;
+
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashSet},
@@ -13,12 +19,13 @@ use std::{
 
 use ::iceberg::{
     TableRequirement, TableUpdate,
-    spec::{FormatVersion, NestedFieldRef, Schema, Snapshot, SnapshotReference, SnapshotRetention, TableMetadata},
+    spec::{FormatVersion, NestedFieldRef, PartitionSpecRef, Schema, SchemaRef, Snapshot, SnapshotReference, TableMetadata},
 };
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use self::{reading::Remainder, snapshots::Statistics};
+pub(crate) use self::{reading::identity, schema::Opaque};
 use super::Change;
 use crate::{Error, Result, error::reason};
 
@@ -33,6 +40,7 @@ pub struct Metadata {
     /// Every branch and tag, `main` included.
     pub refs: BTreeMap<String, SnapshotReference>,
     parsed: TableMetadata,
+    remainder: Remainder,
     document: Map<String, Value>,
 }
 
@@ -64,24 +72,13 @@ impl Metadata {
         if version > 3 {
             return Err(Error::unsupported(format!("{file} has format version {version}; 1 to 3 are supported")));
         }
-        let unreadable = |error| {
-            Error::corrupt(format!("cannot read {file} as Iceberg metadata: {error}"))
-                .advise("The column types geometry, geography and unknown are not supported")
-        };
-        let parsed = TableMetadata::deserialize(&json).map_err(unreadable)?;
-        let refs = json.get("refs").map(Option::<BTreeMap<String, SnapshotReference>>::deserialize);
-        let mut refs = refs.transpose().map_err(unreadable)?.flatten().unwrap_or_default();
-        if let Some(current) = parsed.current_snapshot_id() {
-            let main = SnapshotReference::new(current, SnapshotRetention::branch(None, None, None));
-            refs.entry(MAIN_BRANCH.to_owned()).or_insert(main);
-        }
-        if let Some((name, _)) = refs.iter().find(|(_, to)| parsed.snapshot_by_id(to.snapshot_id).is_none()) {
-            return Err(Error::corrupt(format!("in {file}, {name:?} refers to a snapshot that is not listed")));
-        }
+        let (parsed, refs, remainder) = reading::read(&json).map_err(|error| {
+            error.at(format!("cannot read {file} as Iceberg metadata")).advise("Repair the file, or restore it")
+        })?;
         let Value::Object(document) = json else {
             return Err(Error::corrupt(format!("{file} holds no JSON object")));
         };
-        Ok(Self { file, refs, parsed, document })
+        Ok(Self { file, refs, parsed, remainder, document })
     }
 
     /// The file's content, gzipped if the table asks for that.
@@ -110,17 +107,70 @@ impl Metadata {
 
     /// A field as the current schema has it or, if it was dropped, as the newest schema that had it.
     pub fn field(&self, id: i32) -> Option<&NestedFieldRef> {
-        self.current_schema().field_by_id(id).or_else(|| {
-            let holders = self.schemas_iter().filter(|schema| schema.field_by_id(id).is_some());
-            holders.max_by_key(|schema| schema.schema_id())?.field_by_id(id)
-        })
+        self.schema_with(id)?.field_by_id(id)
+    }
+
+    /// The true type of that field, if its `binary` is only a stand-in.
+    pub(crate) fn opaque_type(&self, field_id: i32) -> Option<&Opaque> {
+        self.remainder.opaque.get(&self.schema_with(field_id)?.schema_id())?.get(&field_id)
+    }
+
+    fn schema_with(&self, field_id: i32) -> Option<&SchemaRef> {
+        let has_it = |schema: &&SchemaRef| schema.field_by_id(field_id).is_some();
+        let newest = || self.schemas_iter().filter(has_it).max_by_key(|schema| schema.schema_id());
+        Some(self.current_schema()).filter(has_it).or_else(newest)
     }
 
     /// As its writer spelt it. The crate panics on writing some default values that it can read.
     pub fn schema_json(&self, schema: &Schema) -> Value {
-        let written = self.document.get("schemas").and_then(Value::as_array).into_iter().flatten();
-        let mut same = written.filter(|written| written["schema-id"] == schema.schema_id());
-        same.next().cloned().unwrap_or_else(|| json!(schema))
+        let listed = self.document.get("schemas").and_then(Value::as_array).into_iter().flatten();
+        let is_same = |written: &&Value| written["schema-id"].as_i64().unwrap_or(0) == i64::from(schema.schema_id());
+        listed.chain(self.document.get("schema")).find(is_same).cloned().unwrap_or_else(|| json!(schema))
+    }
+
+    // The next four hide the crate's methods, which answer for the plainer copy that it was given.
+
+    pub(crate) fn format_version(&self) -> FormatVersion {
+        self.remainder.version
+    }
+
+    pub(crate) fn next_sequence_number(&self) -> i64 {
+        if self.format_version() == FormatVersion::V1 { 0 } else { self.parsed.next_sequence_number() }
+    }
+
+    pub(crate) fn partition_spec_by_id(&self, id: i32) -> Option<&PartitionSpecRef> {
+        self.remainder.specs.get(&id).map(|read| &read.spec)
+    }
+
+    pub(crate) fn partition_specs_iter(&self) -> impl ExactSizeIterator<Item = &PartitionSpecRef> {
+        self.remainder.specs.values().map(|read| &read.spec)
+    }
+
+    /// The fields of a spec as their writer spelt them, unknown transforms included.
+    pub(crate) fn spec_json(&self, id: i32) -> Option<&Value> {
+        self.remainder.specs.get(&id).map(|read| &read.fields)
+    }
+
+    /// The manifests of an early snapshot that has no manifest list. Its `manifest_list()` is empty.
+    pub(crate) fn embedded_manifests(&self, snapshot: &Snapshot) -> Option<&[String]> {
+        self.remainder.snapshots.manifests.get(&snapshot.snapshot_id()).map(Vec::as_slice)
+    }
+
+    /// As Java shows it, and empty for a snapshot without a summary.
+    pub(crate) fn operation<'a>(&'a self, snapshot: &'a Snapshot) -> &'a str {
+        let odd = self.remainder.snapshots.operations.get(&snapshot.snapshot_id());
+        odd.map_or(snapshot.summary().operation.as_str(), String::as_str)
+    }
+
+    /// Every file of table statistics and of partition statistics.
+    pub(crate) fn statistics_files(&self) -> &[Statistics] {
+        &self.remainder.statistics
+    }
+
+    /// That a change lands on no other table. A catalog cannot check that of a table without a UUID.
+    pub(crate) fn same_table(&self) -> Option<TableRequirement> {
+        let uuid = uuid::Uuid::try_parse(self.document.get("table-uuid")?.as_str()?).ok()?;
+        Some(TableRequirement::UuidMatch { uuid })
     }
 
     pub fn satisfies(&self, requirements: &[TableRequirement]) -> bool {
@@ -136,6 +186,10 @@ impl Metadata {
     pub fn apply(&self, change: &Change, file: String) -> Result<Self> {
         let at = change.at.max(self.last_updated_ms());
         let mut next = Draft { document: self.document.clone(), version: self.format_version(), at };
+        // Early tables list no refs. Once there are some, Java would expire a current snapshot that none of them names.
+        if let Some(main) = self.refs.get(MAIN_BRANCH) {
+            next.edit_map("refs", |refs| _ = refs.entry(MAIN_BRANCH).or_insert(json!(main)));
+        }
         for update in &change.updates {
             next.apply(update)?;
         }
@@ -171,7 +225,10 @@ impl Draft {
             TableUpdate::AddSnapshot { snapshot } => self.add_snapshot(snapshot),
             TableUpdate::SetSnapshotRef { ref_name, reference } => {
                 let (id, at) = (reference.snapshot_id, self.at);
-                self.edit_map("refs", |refs| drop(refs.insert(ref_name.clone(), json!(reference))));
+                self.edit_map("refs", |refs| {
+                    let moved = with_unknown_fields(json!(reference), refs.get(ref_name));
+                    refs.insert(ref_name.clone(), moved);
+                });
                 if ref_name == MAIN_BRANCH && self.document.get("current-snapshot-id") != Some(&json!(id)) {
                     self.set("current-snapshot-id", id);
                     self.edit_list("snapshot-log", |log| log.push(json!({"timestamp-ms": at, "snapshot-id": id})));
@@ -246,6 +303,15 @@ impl Draft {
         edit(&mut map);
         self.set(key, map);
     }
+}
+
+fn with_unknown_fields(mut reference: Value, before: Option<&Value>) -> Value {
+    const KNOWN: [&str; 5] = ["snapshot-id", "type", "min-snapshots-to-keep", "max-snapshot-age-ms", "max-ref-age-ms"];
+    let fields = before.and_then(Value::as_object).into_iter().flatten();
+    for (key, value) in fields.filter(|(key, _)| !KNOWN.contains(&key.as_str())) {
+        reference[key] = value.clone();
+    }
+    reference
 }
 
 fn names_one_of(entry: &Value, ids: &HashSet<i64>) -> bool {

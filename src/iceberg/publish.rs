@@ -32,9 +32,8 @@ impl Table {
             r#ref: name.to_owned(),
             snapshot_id: self.metadata.refs.get(name).map(|reference| reference.snapshot_id),
         };
-        let same_table = TableRequirement::UuidMatch { uuid: self.metadata.uuid() };
         Change {
-            requirements: [same_table].into_iter().chain(steady_refs.into_iter().map(steady)).collect(),
+            requirements: self.metadata.same_table().into_iter().chain(steady_refs.into_iter().map(steady)).collect(),
             updates,
             at,
         }

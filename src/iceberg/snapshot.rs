@@ -76,15 +76,12 @@ impl NextSnapshot<'_> {
         let retention = metadata.refs.get(&branch).map(|reference| reference.retention.clone());
         let reference =
             SnapshotReference::new(self.id, retention.unwrap_or(SnapshotRetention::branch(None, None, None)));
+        let unchanged = [
+            TableRequirement::RefSnapshotIdMatch { r#ref: branch.clone(), snapshot_id: snapshot.parent_snapshot_id() },
+            TableRequirement::CurrentSchemaIdMatch { current_schema_id: metadata.current_schema_id() },
+        ];
         Ok(Change {
-            requirements: vec![
-                TableRequirement::UuidMatch { uuid: metadata.uuid() },
-                TableRequirement::RefSnapshotIdMatch {
-                    r#ref: branch.clone(),
-                    snapshot_id: snapshot.parent_snapshot_id(),
-                },
-                TableRequirement::CurrentSchemaIdMatch { current_schema_id: metadata.current_schema_id() },
-            ],
+            requirements: metadata.same_table().into_iter().chain(unchanged).collect(),
             updates: vec![
                 TableUpdate::AddSnapshot { snapshot },
                 TableUpdate::SetSnapshotRef { ref_name: branch, reference },

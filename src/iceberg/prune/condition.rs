@@ -88,6 +88,22 @@ impl Condition {
         Self::Not(Box::new(self))
     }
 
+    /// The same, but that statistics say nothing about these fields.
+    pub(crate) fn blind_to(&self, is_opaque: &dyn Fn(i32) -> bool) -> Self {
+        let all = |parts: &[Self]| parts.iter().map(|part| part.blind_to(is_opaque)).collect();
+        match self {
+            Self::Not(inner) => inner.blind_to(is_opaque).negated(),
+            Self::And(parts) => Self::And(all(parts)),
+            Self::Or(parts) => Self::Or(all(parts)),
+            Self::IsNull(id) | Self::Compare(id, ..) | Self::In(id, _) | Self::StartsWith(id, _) | Self::Among(id, _)
+                if is_opaque(*id) =>
+            {
+                Self::Opaque
+            }
+            other => other.clone(),
+        }
+    }
+
     pub fn outcomes(&self, evidence: &Evidence<'_>) -> Outcomes {
         self.judge(&|field| evidence.facts(field), Nans::Greatest)
     }

@@ -36,7 +36,7 @@ pub(crate) enum Matches {
 
 pub(crate) struct Pruner<'a> {
     table: &'a Table,
-    condition: &'a Condition,
+    condition: Condition,
     pruning: Pruning,
     /// Every importer leaves one.
     has_name_mapping: bool,
@@ -44,7 +44,9 @@ pub(crate) struct Pruner<'a> {
 }
 
 impl<'a> Pruner<'a> {
-    pub(crate) fn new(table: &'a Table, condition: &'a Condition, pruning: Pruning) -> Self {
+    pub(crate) fn new(table: &'a Table, condition: &Condition, pruning: Pruning) -> Self {
+        // The bounds of a geometry are the corners of a box, and no values of its stand-in.
+        let condition = condition.blind_to(&|id| table.metadata.opaque_type(id).is_some());
         let has_name_mapping = table.metadata.text_property(NAME_MAPPING).is_some();
         let data_directory = Location::parse(&table.data_directory()).ok();
         Self { table, condition, pruning, has_name_mapping, data_directory }
