@@ -56,7 +56,7 @@ fn snapshots(metadata: &Metadata, head: Option<i64>, zone: &TimeZone) -> Result<
         .optional_long("parent_id", |s| s.parent_snapshot_id())
         .optional_long("schema_id", |s| s.schema_id().map(i64::from))
         .long("sequence_number", |s| s.sequence_number())
-        .text("operation", |s| s.summary().operation.as_str())
+        .text("operation", |s| metadata.operation(s))
         .wall_clock("commit_time", |s| Some(clock::wall_millis(s.timestamp_ms(), zone)))
         .text("state", |s| state(s.snapshot_id()))
         .optional_long("total_record_count", |s| figure(s, "total-records"))
@@ -117,7 +117,7 @@ async fn files(table: Table) -> Result<Dataset> {
             let read = move |manifest: ManifestFile| {
                 let table = table.clone();
                 // On its own task, a read gives its slot of the store back even while the client pauses.
-                AbortOnDropHandle::new(crate::task::spawn(async move { file_batch(table.entries(&manifest).await?) }))
+                AbortOnDropHandle::new(crate::task::spawn(async move { file_batch(table.paths(manifest).await?.1) }))
             };
             stream::iter(share.clone()).map(read).buffered(4).map(|joined| joined?).boxed()
         })

@@ -19,7 +19,9 @@ use std::{
 
 use ::iceberg::{
     TableRequirement, TableUpdate,
-    spec::{FormatVersion, NestedFieldRef, PartitionSpecRef, Schema, SchemaRef, Snapshot, SnapshotReference, TableMetadata},
+    spec::{
+        FormatVersion, NestedFieldRef, PartitionSpecRef, Schema, SchemaRef, Snapshot, SnapshotReference, TableMetadata,
+    },
 };
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde_json::{Map, Value, json};
@@ -112,7 +114,11 @@ impl Metadata {
 
     /// The true type of that field, if its `binary` is only a stand-in.
     pub(crate) fn opaque_type(&self, field_id: i32) -> Option<&Opaque> {
-        self.remainder.opaque.get(&self.schema_with(field_id)?.schema_id())?.get(&field_id)
+        self.opaque_type_in(self.schema_with(field_id)?, field_id)
+    }
+
+    pub(crate) fn opaque_type_in(&self, schema: &Schema, field_id: i32) -> Option<&Opaque> {
+        self.remainder.opaque.get(&schema.schema_id())?.get(&field_id)
     }
 
     fn schema_with(&self, field_id: i32) -> Option<&SchemaRef> {

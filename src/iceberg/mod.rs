@@ -17,6 +17,7 @@ mod listings;
 pub mod manifest;
 mod metadata;
 mod procedures;
+mod promotion;
 pub mod prune;
 mod publish;
 mod retention;
@@ -50,7 +51,7 @@ impl From<::iceberg::Error> for Error {
     fn from(error: ::iceberg::Error) -> Self {
         match error.kind() {
             ::iceberg::ErrorKind::FeatureUnsupported => Self::unsupported(error.message()),
-            _ => Self::corrupt(error.to_string()),
+            _ => Self::corrupt(error.message()),
         }
     }
 }

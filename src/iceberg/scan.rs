@@ -84,10 +84,15 @@ pub struct Scan {
 
 impl Table {
     pub async fn scan(&self, condition: &Condition, pruning: Pruning) -> Result<Scan> {
-        match self.head()? {
-            Some(head) => self.scan_manifests(self.manifests(head).await?, condition, pruning).await,
-            None => Ok(Scan { rows: Some(0), ..Scan::default() }),
+        let Some(head) = self.head()? else { return Ok(Scan { rows: Some(0), ..Scan::default() }) };
+        // Its statistics and partition values would be misread.
+        if let Some(field) = self.metadata.retyped(head, self.schema().as_struct().fields()) {
+            let (branch, column) = (&self.branch, &field.name);
+            let message =
+                format!("branch {branch} of {} was written when the column {column} had another type", self.name);
+            return Err(Error::unsupported(message).advise("It is from before a REPLACE TABLE; drop or overwrite it"));
         }
+        self.scan_manifests(self.manifests(head).await?, condition, pruning).await
     }
 
     pub async fn scan_manifests(

@@ -103,8 +103,9 @@ impl NextSnapshot<'_> {
         }
         let mut manifests = Vec::new();
         for ((spec_id, _), entries) in &groups {
+            let spec = self.table.spec_as_stored(*spec_id, self.manifests).await?;
             for share in entries.chunks(ENTRIES_PER_MANIFEST) {
-                manifests.extend(self.write_manifests(*spec_id, share.to_vec()).await?);
+                manifests.extend(self.write_manifests(&spec, share.to_vec()).await?);
             }
         }
         Ok(manifests)
@@ -154,18 +155,19 @@ impl NextSnapshot<'_> {
                 }
             }
         }
-        self.write_manifests(manifest.partition_spec_id, entries).await
+        let spec = self.table.spec_as_stored(manifest.partition_spec_id, std::slice::from_ref(manifest)).await?;
+        self.write_manifests(&spec, entries).await
     }
 
     /// One manifest, unless the entries are partitioned by UUIDs that readers order differently.
-    async fn write_manifests(&self, spec_id: i32, entries: Vec<Entry>) -> Result<Vec<ManifestFile>> {
+    async fn write_manifests(&self, spec: &Spec, entries: Vec<Entry>) -> Result<Vec<ManifestFile>> {
         let (metadata, mut manifests) = (&self.table.metadata, Vec::new());
-        let (spec, mut groups) = (Spec::of(metadata, spec_id)?, BTreeMap::<_, Vec<Entry>>::new());
+        let mut groups = BTreeMap::<_, Vec<Entry>>::new();
         for entry in entries {
             groups.entry(spec.uuid_signs(&entry.file.partition)).or_default().push(entry);
         }
         for entries in groups.into_values() {
-            let (bytes, manifest) = encode_manifest(metadata, &spec, self.id, self.staging.manifest_path()?, &entries)?;
+            let (bytes, manifest) = encode_manifest(metadata, spec, self.id, self.staging.manifest_path()?, &entries)?;
             self.staging.put(&manifest.manifest_path, bytes).await?;
             manifests.push(manifest);
         }

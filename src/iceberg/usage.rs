@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Table,
-    manifest::ManifestFile,
+    manifest::{ManifestFile, ManifestSource},
     verify::{Sizes, line, list_parents, size_of},
 };
 use crate::{
@@ -25,23 +25,22 @@ pub(crate) async fn storage(table: &Table) -> Result<Dataset> {
     };
     let holder_of = |id: i64| holders.get(&id).unwrap_or(&Holder::History);
     let metadata = &table.metadata;
-    let statistics = metadata.statistics_iter().map(|file| (file.snapshot_id, &file.statistics_path));
-    let by_partition = metadata.partition_statistics_iter().map(|file| (file.snapshot_id, &file.statistics_path));
-    statistics.chain(by_partition).try_for_each(|(id, path)| keep(path, holder_of(id)))?;
+    metadata.statistics_files().iter().try_for_each(|file| keep(&file.path, holder_of(file.snapshot_id)))?;
 
     let mut manifests = HashMap::<String, (ManifestFile, Holder)>::new();
     let snapshots: Vec<SnapshotRef> = metadata.snapshots().cloned().collect();
-    let read = |snapshot: SnapshotRef| async move { Ok::<_, Error>((table.manifests(&snapshot).await?, snapshot)) };
+    let read =
+        |snapshot: SnapshotRef| async move { Ok::<_, Error>((table.named_manifests(&snapshot).await?, snapshot)) };
     let mut lists = stream::iter(snapshots).map(read).buffered(16).boxed();
     while let Some((list, snapshot)) = lists.try_next().await? {
         let holder = holder_of(snapshot.snapshot_id());
-        keep(snapshot.manifest_list(), holder)?;
+        ManifestSource::of(metadata, &snapshot).list().map_or(Ok(()), |list| keep(list, holder))?;
         for manifest in list {
             let known = manifests.entry(manifest.manifest_path.clone());
             known.and_modify(|(_, known)| *known = known.and(holder)).or_insert((manifest, holder.clone()));
         }
     }
-    let mut read = table.read_manifests(manifests.values().map(|(manifest, _)| manifest.clone()).collect()).boxed();
+    let mut read = table.read_paths(manifests.values().map(|(manifest, _)| manifest.clone()).collect()).boxed();
     while let Some((manifest, entries)) = read.try_next().await? {
         let Some((_, holder)) = manifests.get(&manifest.manifest_path) else { continue };
         keep(&manifest.manifest_path, holder)?;

@@ -82,7 +82,7 @@ fn flaw_of(error: Error, path: &str, kind: FileKind) -> Result<Arc<Flaw>> {
 async fn flaws(table: &Table, snapshots: Vec<SnapshotRef>, call: &Invocation) -> Result<HashMap<i64, Flaws>> {
     let mut flaws = HashMap::<i64, Flaws>::new();
     let mut manifests = HashMap::<String, (ManifestFile, Vec<i64>)>::new();
-    let read = |snapshot: SnapshotRef| async move { (table.manifests(&snapshot).await, snapshot) };
+    let read = |snapshot: SnapshotRef| async move { (table.named_manifests(&snapshot).await, snapshot) };
     let mut lists = stream::iter(snapshots).map(read).buffered(AT_ONCE).boxed();
     while let Some((list, snapshot)) = lists.next().await {
         call.control.checkpoint()?;
@@ -99,8 +99,9 @@ async fn flaws(table: &Table, snapshots: Vec<SnapshotRef>, call: &Invocation) ->
 
     call.control.begin("reading manifests", manifests.len());
     let mut sizes = Sizes::new();
-    let read =
-        |(manifest, users): (ManifestFile, Vec<i64>)| async move { (table.entries(&manifest).await, manifest, users) };
+    let read = |(manifest, users): (ManifestFile, Vec<i64>)| async move {
+        (table.paths(manifest.clone()).await, manifest, users)
+    };
     let mut read = stream::iter(manifests.into_values()).map(read).chunks(AT_ONCE).boxed();
     // A chunk is read to its end before we list, so that no half-done read keeps a slot of the store.
     while let Some(chunk) = read.next().await {
@@ -108,7 +109,7 @@ async fn flaws(table: &Table, snapshots: Vec<SnapshotRef>, call: &Invocation) ->
             call.control.checkpoint()?;
             call.control.advance(1);
             let found = match entries {
-                Ok(entries) => bad_files(table, entries, &mut sizes).await?,
+                Ok((_, entries)) => bad_files(table, entries, &mut sizes).await?,
                 Err(error) => vec![flaw_of(error, &manifest.manifest_path, FileKind::Manifest)?],
             };
             users.into_iter().for_each(|id| flaws.entry(id).or_default().extend(found.iter().cloned()));

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     candidates::{Candidate, Candidates},
-    live::{LiveFiles, read_list},
+    live::LiveFiles,
 };
 use crate::{
     Error, ErrorKind, Result,
-    iceberg::{Metadata, Table, manifest::DataContentType},
+    iceberg::{
+        Metadata, Table,
+        manifest::{DataContentType, ManifestSource},
+    },
     invocation::Control,
     journal::Journal,
     report::{FileKind, Report},
@@ -24,25 +27,23 @@ const KIND: &str = "expiring";
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Expiring {
     pub snapshot_id: i64,
-    manifest_list: String,
+    #[serde(flatten)]
+    source: ManifestSource,
     /// Paths and sizes.
     statistics: Vec<(String, u64)>,
 }
 
 impl Expiring {
     pub(crate) fn of(metadata: &Metadata, snapshot_id: i64) -> Result<Self> {
-        let table = metadata.statistics_for_snapshot(snapshot_id);
-        let partitions = metadata.partition_statistics_for_snapshot(snapshot_id);
-        let statistics = [
-            table.map(|file| (file.statistics_path.clone(), file.file_size_in_bytes.unsigned_abs())),
-            partitions.map(|file| (file.statistics_path.clone(), file.file_size_in_bytes.unsigned_abs())),
-        ];
-        let manifest_list = metadata.named_snapshot(snapshot_id)?.manifest_list().to_owned();
-        Ok(Self { snapshot_id, manifest_list, statistics: statistics.into_iter().flatten().collect() })
+        let source = ManifestSource::of(metadata, metadata.named_snapshot(snapshot_id)?);
+        let statistics = metadata.statistics_files().iter().filter(|file| file.snapshot_id == snapshot_id);
+        Ok(Self { snapshot_id, source, statistics: statistics.map(|file| (file.path.clone(), file.size)).collect() })
     }
 
     pub(crate) fn is_listed(&self, metadata: &Metadata) -> bool {
-        metadata.snapshot_by_id(self.snapshot_id).is_some_and(|found| found.manifest_list() == self.manifest_list)
+        metadata
+            .snapshot_by_id(self.snapshot_id)
+            .is_some_and(|found| ManifestSource::of(metadata, found) == self.source)
     }
 }
 
@@ -59,7 +60,8 @@ pub(crate) async fn reach(
     let (mut manifests, mut owners, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
     control.begin("reading expired snapshots", snapshots.len());
     // An expiring list that was cut can only leak files.
-    let read = |snapshot: Expiring| async move { (read_list(table, &snapshot.manifest_list, 0).await, snapshot) };
+    let read =
+        |snapshot: Expiring| async move { (snapshot.source.read(table, snapshot.snapshot_id, 0).await, snapshot) };
     let mut lists = stream::iter(snapshots).map(read).buffered(table.storage.concurrency(&table.location));
     while let Some((list, snapshot)) = lists.next().await {
         control.checkpoint()?;
@@ -69,7 +71,9 @@ pub(crate) async fn reach(
             candidates.add_path(path, Candidate { kind: FileKind::Statistics, size: *size, snapshot_id });
         }
         let Some((size, listed)) = unless_damaged(list, &mut damage)? else { continue };
-        candidates.add_path(&snapshot.manifest_list, Candidate { kind: FileKind::ManifestList, size, snapshot_id });
+        if let Some(list) = snapshot.source.list() {
+            candidates.add_path(list, Candidate { kind: FileKind::ManifestList, size, snapshot_id });
+        }
         for manifest in listed {
             if !live.has_manifest(&manifest.manifest_path) && seen.insert(manifest.manifest_path.clone()) {
                 manifests.push(manifest);
@@ -79,7 +83,7 @@ pub(crate) async fn reach(
     }
 
     control.begin("reading expired manifests", manifests.len());
-    let mut manifests = table.read_manifests(manifests).zip(stream::iter(owners)).boxed();
+    let mut manifests = table.read_paths(manifests).zip(stream::iter(owners)).boxed();
     while let Some((read, snapshot_id)) = manifests.next().await {
         control.checkpoint()?;
         control.advance(1);

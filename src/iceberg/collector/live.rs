@@ -9,7 +9,7 @@ use crate::{
     Error, ErrorKind, Result,
     iceberg::{
         Table,
-        manifest::{ManifestFile, claimed_files, decode_whole_list},
+        manifest::{ManifestFile, ManifestSource, claimed_files},
     },
     invocation::Control,
     report::{FileKind, Report, sample},
@@ -18,20 +18,12 @@ use crate::{
 /// Lists and manifests never change, so a later look at the table reads only those that are new.
 #[derive(Default)]
 pub(crate) struct LiveFiles {
-    lists: HashSet<String>,
+    sources: HashSet<ManifestSource>,
     /// Each with a snapshot that lists it.
     manifests: HashMap<String, i64>,
     unread: Vec<ManifestFile>,
     /// Is shown every live entry that is read.
     pub(super) replacements: Option<Replacements>,
-}
-
-/// A manifest list's size and its manifests.
-pub(crate) async fn read_list(table: &Table, path: &str, claimed_files: u64) -> Result<(u64, Vec<ManifestFile>)> {
-    let bytes = table.read(path).await?;
-    let size = bytes.len() as u64;
-    let manifests = crate::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
-    Ok((size, manifests.map_err(|error| error.at(path))?))
 }
 
 fn unreadable(snapshot_id: i64, error: Error) -> Error {
@@ -45,8 +37,8 @@ fn unreadable(snapshot_id: i64, error: Error) -> Error {
 impl LiveFiles {
     /// Whether every snapshot seen so far is still there.
     pub(crate) fn is_part_of(&self, table: &Table) -> bool {
-        let lists: HashSet<&str> = table.metadata.snapshots().map(|snapshot| snapshot.manifest_list()).collect();
-        self.lists.iter().all(|list| lists.contains(list.as_str()))
+        let sources = table.metadata.snapshots().map(|snapshot| ManifestSource::of(&table.metadata, snapshot));
+        self.sources.is_subset(&sources.collect())
     }
 
     pub(crate) fn has_manifest(&self, path: &str) -> bool {
@@ -54,20 +46,20 @@ impl LiveFiles {
     }
 
     pub(crate) async fn read_lists(&mut self, table: &Table, control: &Control) -> Result<()> {
-        let new = table.metadata.snapshots().filter(|snapshot| !self.lists.contains(snapshot.manifest_list()));
-        let new: Vec<_> = new.cloned().collect();
+        let all = table.metadata.snapshots().map(|one| (one.clone(), ManifestSource::of(&table.metadata, one)));
+        let new: Vec<_> = all.filter(|(_, source)| !self.sources.contains(source)).collect();
         control.begin("reading manifest lists", new.len());
-        let read = |snapshot: SnapshotRef| async move {
-            let (id, path) = (snapshot.snapshot_id(), snapshot.manifest_list().to_owned());
-            let list = read_list(table, &path, claimed_files(&snapshot)).await;
+        let read = |(snapshot, source): (SnapshotRef, ManifestSource)| async move {
+            let id = snapshot.snapshot_id();
+            let list = source.read(table, id, claimed_files(&snapshot)).await;
             let (_, manifests) = list.map_err(|error| unreadable(id, error))?;
-            Ok::<_, Error>((id, path, manifests))
+            Ok::<_, Error>((id, source, manifests))
         };
         let mut lists = stream::iter(new).map(read).buffer_unordered(table.storage.concurrency(&table.location));
-        while let Some((id, path, manifests)) = lists.try_next().await? {
+        while let Some((id, source, manifests)) = lists.try_next().await? {
             control.checkpoint()?;
             control.advance(1);
-            self.lists.insert(path);
+            self.sources.insert(source);
             for manifest in manifests {
                 if self.manifests.insert(manifest.manifest_path.clone(), id).is_none() {
                     self.unread.push(manifest);
@@ -87,13 +79,10 @@ impl LiveFiles {
     ) -> Result<()> {
         self.read_lists(table, control).await?;
         let metadata = &table.metadata;
-        let statistics = metadata.statistics_iter().map(|file| &file.statistics_path);
-        let partition_statistics = metadata.partition_statistics_iter().map(|file| &file.statistics_path);
+        let statistics = metadata.statistics_files().iter().map(|file| &file.path);
         let versions = metadata.metadata_log().iter().map(|entry| &entry.metadata_file).chain([&metadata.file]);
-        for path in self.lists.iter().chain(self.manifests.keys()) {
-            candidates.spare(path);
-        }
-        for path in statistics.chain(partition_statistics).chain(versions) {
+        self.sources.iter().filter_map(ManifestSource::list).for_each(|path| candidates.spare(path));
+        for path in self.manifests.keys().chain(statistics).chain(versions) {
             candidates.spare(path);
         }
 
@@ -117,7 +106,7 @@ impl LiveFiles {
         let owner = |manifest: &ManifestFile| self.manifests.get(&manifest.manifest_path).copied().unwrap_or_default();
         let owners: Vec<i64> = unread.iter().map(owner).collect();
         control.begin("reading manifests", unread.len());
-        let mut manifests = table.read_manifests(unread).zip(stream::iter(owners)).boxed();
+        let mut manifests = table.read_paths(unread).zip(stream::iter(owners)).boxed();
         while let Some((read, owner)) = manifests.next().await {
             control.checkpoint()?;
             control.advance(1);

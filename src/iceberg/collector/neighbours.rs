@@ -9,7 +9,10 @@ use super::sweep::is_table_metadata;
 use crate::{
     Error, Result,
     error::reason,
-    iceberg::{Table, metadata::unzipped},
+    iceberg::{
+        Table,
+        metadata::{identity, unzipped},
+    },
     storage::{FileInfo, Location},
 };
 
@@ -21,8 +24,7 @@ const OTHER_FORMATS: [(&str, &str); 3] =
 struct Lineage {
     #[serde(rename = "format-version")]
     _version: u8,
-    #[serde(default)]
-    table_uuid: String,
+    table_uuid: Option<String>,
     #[serde(default)]
     metadata_log: Vec<::iceberg::spec::MetadataLog>,
 }
@@ -49,11 +51,16 @@ async fn check_version(table: &Table, file: Location) -> Result<()> {
     let Some(lineage) = unzipped(&bytes).ok().and_then(|text| serde_json::from_slice::<Lineage>(&text).ok()) else {
         return Ok(());
     };
-    if uuid::Uuid::try_parse(&lineage.table_uuid).ok() != Some(table.metadata.uuid()) {
+    let current = Location::parse(&table.metadata.file)?;
+    let is_own = match lineage.table_uuid.as_deref() {
+        // From before tables had one. Only the numbering of a Hadoop catalog shows whose it is.
+        None => file.parent() == current.parent() && [&file, &current].iter().all(|file| file.name().starts_with('v')),
+        uuid => identity(uuid) == table.metadata.uuid(),
+    };
+    if !is_own {
         return Err(shared(&file, "is the metadata of another table"));
     }
     // A commit that failed leaves a child of the current version, but no grandchild and no `vN` file.
-    let current = Location::parse(&table.metadata.file)?;
     let is_current =
         |entry: &::iceberg::spec::MetadataLog| entry.metadata_file.rsplit('/').next() == Some(current.name());
     match lineage.metadata_log.iter().rev().position(is_current) {

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use ::iceberg::spec::Snapshot;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::{
@@ -15,7 +16,8 @@ use super::{
     workers::reading_cost,
 };
 use crate::{
-    Result,
+    Error, Result,
+    error::reason,
     iceberg::{
         data::{DeletedKeys, HiddenRows, Positions},
         manifest::{ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile},
@@ -145,14 +147,31 @@ impl<'a> Search<'a> {
         snapshots.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
         let mut holding = Vec::new();
         for snapshot in snapshots {
-            for manifest in table.manifests(snapshot).await? {
-                if self.manifest_holds(manifest).await? {
-                    holding.push(snapshot.snapshot_id());
-                    break;
-                }
+            // What the filter cannot be asked about, since `REPLACE TABLE` changed the columns, may hold the rows.
+            let is_retyped = table.metadata.retyped(snapshot, self.plan.filter.columns()).is_some();
+            let is_misfit = |error: &Error| {
+                [reason::UNSUPPORTED, reason::CORRUPT_METADATA].contains(&error.reason)
+                    && table.metadata.has_outgrown(snapshot)
+            };
+            if is_retyped
+                || self
+                    .snapshot_holds(snapshot)
+                    .await
+                    .or_else(|error| is_misfit(&error).then_some(true).ok_or(error))?
+            {
+                holding.push(snapshot.snapshot_id());
             }
         }
         Ok(holding)
+    }
+
+    async fn snapshot_holds(&mut self, snapshot: &Snapshot) -> Result<bool> {
+        for manifest in self.plan.reader.table.manifests(snapshot).await? {
+            if self.manifest_holds(manifest).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn manifest_holds(&mut self, manifest: ManifestFile) -> Result<bool> {

@@ -8,6 +8,7 @@ use std::{collections::HashMap, io::Read};
 use apache_avro::{Reader, Schema, from_avro_datum, to_avro_datum, types::Value};
 use serde_json::Value as Json;
 
+use super::names::is_field;
 use crate::{
     Error, Result,
     avro::{
@@ -56,15 +57,26 @@ impl<'a> Record<'a> {
     }
 
     fn position(&self, id: i32) -> Option<usize> {
-        self.layout.0.iter().position(|(field, _)| *field == Some(id.into()))
+        self.layout.0.iter().zip(&self.fields).position(|((found, _), (name, _))| is_field(*found, name, id))
     }
 
     pub(crate) fn has(&self, id: i32) -> bool {
         self.position(id).is_some()
     }
 
+    pub(crate) fn is_negative(&self, id: i32) -> bool {
+        matches!(self.position(id).and_then(|position| self.fields.get(position)), Some((_, Value::Long(..0))))
+    }
+
     fn take_nested(&mut self, id: i32) -> Option<(&'a Layout, Value)> {
-        let position = self.position(id)?;
+        self.take_nested_at(self.position(id)?)
+    }
+
+    pub(crate) fn take_at(&mut self, position: usize) -> Option<Value> {
+        self.take_nested_at(position).map(|(_, value)| value)
+    }
+
+    fn take_nested_at(&mut self, position: usize) -> Option<(&'a Layout, Value)> {
         let value = match std::mem::replace(&mut self.fields.get_mut(position)?.1, Value::Null) {
             Value::Union(_, inner) => *inner,
             plain => plain,
@@ -150,8 +162,9 @@ impl<T: FromAvro> FromAvro for List<T> {
     }
 }
 
-fn header(entries: HashMap<String, Value>) -> apache_avro::AvroResult<Vec<u8>> {
-    Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries))?].concat())
+fn header(mut entries: HashMap<String, Value>, schema: &Json) -> Result<Vec<u8>> {
+    entries.insert(SCHEMA_KEY.to_owned(), Value::Bytes(schema.to_string().into_bytes()));
+    Ok([MAGIC, &to_avro_datum(&Schema::map(Schema::Bytes), Value::Map(entries)).map_err(unreadable)?].concat())
 }
 
 /// Whether a longer file could have been cut to this one: it has no record, or its last one filled a block.
@@ -171,24 +184,46 @@ pub(crate) fn could_go_on(file: &[u8]) -> Result<bool> {
     Ok(records == 0 || FULL.iter().any(|full| start < *full && *full <= end))
 }
 
-pub(crate) fn read<T>(file: &[u8], mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
-    let mut body = file.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
-    vet(file).map_err(|error| unreadable(error.message))?;
-    let Value::Map(mut entries) = from_avro_datum(&Schema::map(Schema::Bytes), &mut body, None).map_err(unreadable)?
-    else {
-        return Err(unreadable("it has no header"));
-    };
-    let Some(Value::Bytes(text)) = entries.get_mut(SCHEMA_KEY) else {
-        return Err(unreadable("it has no schema"));
-    };
-    let schema: Json = serde_json::from_slice(text).map_err(unreadable)?;
-    *text = without_logical_types(&schema).to_string().into_bytes();
-    let (layout, header) = (Layout::of(&schema), header(entries).map_err(unreadable)?);
-    let records = Reader::new(header.as_slice().chain(&mut body)).map_err(unreadable)?;
-    let records =
-        records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect::<Result<_>>()?;
-    // The reader stops at the first empty block.
-    if body.is_empty() { Ok(records) } else { Err(unreadable("it goes on after an empty block")) }
+pub(crate) struct File<'a> {
+    whole: &'a [u8],
+    header: HashMap<String, Value>,
+    pub schema: Json,
+    /// From the first sync marker on.
+    body: &'a [u8],
+}
+
+impl<'a> File<'a> {
+    pub(crate) fn open(whole: &'a [u8]) -> Result<Self> {
+        let mut body = whole.strip_prefix(MAGIC).ok_or_else(|| unreadable("it does not start as one"))?;
+        Container::open(whole).map_err(|error| unreadable(error.message))?;
+        let Value::Map(header) = from_avro_datum(&Schema::map(Schema::Bytes), &mut body, None).map_err(unreadable)?
+        else {
+            return Err(unreadable("it has no header"));
+        };
+        let Some(Value::Bytes(text)) = header.get(SCHEMA_KEY) else {
+            return Err(unreadable("it has no schema"));
+        };
+        Ok(Self { whole, schema: serde_json::from_slice(text).map_err(unreadable)?, header, body })
+    }
+
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
+        if let Value::Bytes(text) = self.header.get(key)? { std::str::from_utf8(text).ok() } else { None }
+    }
+
+    /// The same blocks under another schema.
+    pub(crate) fn with_schema(&self, schema: &Json) -> Result<Vec<u8>> {
+        Ok([&header(self.header.clone(), schema)?, self.body].concat())
+    }
+
+    pub(crate) fn read<T>(mut self, mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
+        vet(self.whole).map_err(|error| unreadable(error.message))?;
+        let (layout, header) = (Layout::of(&self.schema), header(self.header, &without_logical_types(&self.schema))?);
+        let records = Reader::new(header.as_slice().chain(&mut self.body)).map_err(unreadable)?;
+        let records =
+            records.map(|value| convert(Record::new(&layout, value.map_err(unreadable)?)?)).collect::<Result<_>>()?;
+        // The reader stops at the first empty block.
+        if self.body.is_empty() { Ok(records) } else { Err(unreadable("it goes on after an empty block")) }
+    }
 }
 
 /// One field of a record that is being written.

@@ -5,22 +5,36 @@ use apache_avro::types::Value;
 use serde_json::json;
 
 use super::{
-    ByField, ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, Metrics, Spec,
+    ByField, ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, Metrics,
+    Partition, Spec,
     avro::{self, Column, FromAvro, List, Record},
+    stored::{StoredField, read_entries},
 };
 use crate::{Error, Result, iceberg::Metadata};
 
 pub fn decode_manifest(bytes: &[u8], manifest: &ManifestFile, spec: &Spec) -> Result<Vec<Entry>> {
+    decode(bytes, manifest, Some(spec))
+}
+
+/// The entries without their partition values and statistics.
+pub(super) fn decode_paths(bytes: &[u8], manifest: &ManifestFile) -> Result<Vec<Entry>> {
+    decode(bytes, manifest, None)
+}
+
+fn decode(bytes: &[u8], manifest: &ManifestFile, spec: Option<&Spec>) -> Result<Vec<Entry>> {
     let mut next_row_id = manifest.first_row_id.filter(|_| manifest.content == ManifestContentType::Data);
-    let entries = avro::read(bytes, |mut record| {
+    let (entries, _) = read_entries(bytes, Some(manifest), |mut record, stored| {
         let status = ManifestStatus::try_from(record.required::<i32>(0)?)?;
         let inherited = Some(manifest.sequence_number).filter(|number| status == ManifestStatus::Added || *number == 0);
         let sequence_number = match record.optional(3)?.or(inherited) {
             Some(number) => number,
-            None if status == ManifestStatus::Deleted => UNASSIGNED_SEQUENCE_NUMBER,
+            None if status == ManifestStatus::Deleted || spec.is_none() => UNASSIGNED_SEQUENCE_NUMBER,
             None => return Err(Error::corrupt("an existing file has no sequence number")),
         };
-        let mut file = decode_file(record.record(2)?, spec)?;
+        let mut file = match spec {
+            Some(spec) => decode_file(record.record(2)?, spec, stored)?,
+            None => decode_path(&mut record.record(2)?, manifest.partition_spec_id)?,
+        };
         match &mut next_row_id {
             Some(next) if status != ManifestStatus::Deleted && file.first_row_id.is_none() => {
                 file.first_row_id = i64::try_from(*next).ok();
@@ -48,24 +62,39 @@ pub fn decode_manifest(bytes: &[u8], manifest: &ManifestFile, spec: &Spec) -> Re
 
 /// The bounds of each file in a manifest that no list describes. A manifest list has none.
 pub(crate) fn decode_bounds(bytes: &[u8]) -> Result<Vec<Metrics>> {
-    avro::read(bytes, |mut record| {
+    let read = read_entries(bytes, None, |mut record, _| {
         if !record.has(2) {
             return Ok(Metrics::default());
         }
         let mut file = record.record(2)?;
         let (lower_bounds, upper_bounds) = (decode_map(&mut file, 125, 126)?, decode_map(&mut file, 128, 129)?);
         Ok(Metrics { lower_bounds, upper_bounds, ..Metrics::default() })
-    })
+    });
+    Ok(read?.0)
 }
 
-fn decode_file(mut record: Record<'_>, spec: &Spec) -> Result<ContentFile> {
+fn decode_path(record: &mut Record<'_>, spec_id: i32) -> Result<ContentFile> {
     Ok(ContentFile {
         content: DataContentType::try_from(record.optional::<i32>(134)?.unwrap_or(0))?,
         path: record.required(100)?,
         format: record.required::<String>(101)?.to_ascii_uppercase(),
-        partition: spec.read(record.record(102)?)?,
-        rows: record.required(103)?,
+        partition: Partition { spec_id, values: Vec::new() },
+        // Early imports of Avro files counted -1 rows.
+        rows: record.required::<i64>(103)?.try_into().unwrap_or(0),
         size: record.required(104)?,
+        ..ContentFile::default()
+    })
+}
+
+fn decode_file(mut record: Record<'_>, spec: &Spec, stored: &[StoredField]) -> Result<ContentFile> {
+    let is_uncounted = record.is_negative(103);
+    let file = decode_path(&mut record, spec.declared.spec_id())?;
+    if is_uncounted {
+        let message = format!("{} was imported without a count of its rows", file.path);
+        return Err(Error::unsupported(message).advise("Rewrite it with Spark's rewrite_data_files"));
+    }
+    Ok(ContentFile {
+        partition: spec.read(&mut record, stored)?,
         metrics: Metrics {
             column_sizes: decode_map(&mut record, 108, 117)?,
             value_counts: decode_map(&mut record, 109, 119)?,
@@ -82,6 +111,7 @@ fn decode_file(mut record: Record<'_>, spec: &Spec) -> Result<ContentFile> {
         referenced_data_file: record.optional(143)?,
         content_offset: record.optional(144)?,
         content_size: record.optional(145)?,
+        ..file
     })
 }
 
@@ -106,14 +136,24 @@ pub fn encode_manifest(
         None | Some(DataContentType::Data) => ManifestContentType::Data,
         Some(_) => ManifestContentType::Deletes,
     };
+    entries
+        .iter()
+        .try_for_each(|entry| spec.check(&entry.file.partition).map_err(|error| error.at(&entry.file.path)))?;
+    let fields = metadata.spec_json(spec.declared.spec_id()).cloned().unwrap_or_else(|| json!(spec.declared.fields()));
     // Readers bind the spec to this schema, so it must be one that still has the spec's source columns.
-    let fits = |schema: &&::iceberg::spec::SchemaRef| spec.declared.partition_type(schema).is_ok();
+    let fits = |schema: &&::iceberg::spec::SchemaRef| {
+        spec.declared.fields().iter().all(|field| {
+            schema
+                .field_by_id(field.source_id)
+                .is_some_and(|source| field.transform.result_type(&source.field_type).is_ok())
+        })
+    };
     let older = || metadata.schemas_iter().filter(fits).max_by_key(|schema| schema.schema_id());
     let schema = Some(metadata.current_schema()).filter(fits).or_else(older).unwrap_or(metadata.current_schema());
     let properties = vec![
         ("schema", metadata.schema_json(schema).to_string()),
         ("schema-id", schema.schema_id().to_string()),
-        ("partition-spec", json!(spec.declared.fields()).to_string()),
+        ("partition-spec", fields.to_string()),
         ("partition-spec-id", spec.declared.spec_id().to_string()),
         ("format-version", (version as u8).to_string()),
         ("content", content.to_string()),

@@ -33,7 +33,7 @@ pub fn decode_whole_list(bytes: &[u8], claimed_files: u64) -> Result<Vec<Manifes
 }
 
 pub fn decode_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
-    avro::read(bytes, |mut record| {
+    avro::File::open(bytes)?.read(|mut record| {
         let summaries = record.records(507)?.map(|summaries| summaries.into_iter().map(decode_summary).collect());
         Ok(ManifestFile {
             manifest_path: record.required(500)?,
@@ -46,14 +46,19 @@ pub fn decode_list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
             added_files_count: record.optional(504)?,
             existing_files_count: record.optional(505)?,
             deleted_files_count: record.optional(506)?,
-            added_rows_count: record.optional(512)?,
-            existing_rows_count: record.optional(513)?,
-            deleted_rows_count: record.optional(514)?,
+            added_rows_count: row_count(&mut record, 512)?,
+            existing_rows_count: row_count(&mut record, 513)?,
+            deleted_rows_count: row_count(&mut record, 514)?,
             partitions: summaries.transpose()?,
             key_metadata: record.optional(519)?,
             first_row_id: record.optional(520)?,
         })
     })
+}
+
+/// Early imports of Avro files counted -1 rows for each.
+fn row_count(record: &mut Record<'_>, id: i32) -> Result<Option<u64>> {
+    Ok(record.optional::<i64>(id)?.and_then(|rows| rows.try_into().ok()))
 }
 
 fn decode_summary(mut record: Record<'_>) -> Result<FieldSummary> {

@@ -7,8 +7,10 @@ mod avro;
 mod content;
 mod entries;
 mod list;
+mod names;
 mod partition;
 mod read;
+mod stored;
 
 pub use ::iceberg::spec::{DataContentType, ManifestContentType, ManifestFile, ManifestStatus};
 pub use content::{ByField, ContentFile, Entry, Metrics, of_field};
@@ -16,3 +18,4 @@ pub(crate) use entries::decode_bounds;
 pub use entries::{decode_manifest, encode_manifest};
 pub use list::{claimed_files, decode_list, decode_whole_list, encode_list};
 pub use partition::{Partition, PartitionField, Spec};
+pub(crate) use read::ManifestSource;

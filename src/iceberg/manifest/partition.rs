@@ -4,7 +4,10 @@ use ::iceberg::spec::{FieldSummary, PartitionSpecRef, PrimitiveType, Transform, 
 use apache_avro::types::Value as Avro;
 use serde_json::{Value as Json, json};
 
-use super::avro::{Column, Record};
+use super::{
+    avro::{Column, Record},
+    stored::StoredField,
+};
 use crate::{
     Error, Result,
     iceberg::{Metadata, escape, uuid_order, value::Value},
@@ -27,6 +30,44 @@ pub struct PartitionField {
     /// The type of the transform's result.
     pub kind: PrimitiveType,
     name: String,
+    /// The table's schema does not decide how manifests store it.
+    is_open: bool,
+}
+
+impl PartitionField {
+    fn new(metadata: &Metadata, declared: &::iceberg::spec::PartitionField) -> Self {
+        use Transform as T;
+        let source = metadata.field(declared.source_id).and_then(|source| source.field_type.as_primitive_type());
+        let source_type = source.cloned().unwrap_or(PrimitiveType::Int);
+        let result = declared.transform.result_type(&Type::Primitive(source_type.clone())).ok();
+        let is_current = metadata.current_schema().field_by_id(declared.source_id).is_some()
+            && metadata.opaque_type(declared.source_id).is_none();
+        // The source may be gone from every schema, or `REPLACE TABLE` may have given it another type.
+        let is_bound = source.is_some() && result.is_some();
+        let kind = match declared.transform {
+            T::Bucket(_) | T::Year | T::Month | T::Hour => PrimitiveType::Int,
+            T::Day => PrimitiveType::Date,
+            T::Unknown => PrimitiveType::String,
+            T::Identity | T::Truncate(_) | T::Void => source_type.clone(),
+        };
+        let is_open = match declared.transform {
+            T::Identity | T::Truncate(_) => !is_current || !is_bound || matches!(kind, PrimitiveType::Fixed(_)),
+            other => other == T::Unknown,
+        };
+        Self {
+            id: declared.field_id,
+            source_id: declared.source_id,
+            transform: if is_bound || declared.transform == T::Void { declared.transform } else { T::Unknown },
+            source_type,
+            kind,
+            name: declared.name.clone(),
+            is_open,
+        }
+    }
+
+    fn is(&self, stored: &StoredField) -> bool {
+        stored.id.map_or_else(|| stored.name == escape::for_avro(&self.name), |id| id == i64::from(self.id))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -39,37 +80,65 @@ impl Spec {
     pub fn of(metadata: &Metadata, id: i32) -> Result<Self> {
         let declared = metadata.partition_spec_by_id(id).cloned();
         let declared = declared.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))?;
-        let fields = declared.fields().iter().map(|field| {
-            let source = metadata.field(field.source_id).and_then(|source| source.field_type.as_primitive_type());
-            let source_type = match (source, field.transform) {
-                (_, Transform::Unknown) | (None, _) => Err(Error::unsupported(format!(
-                    "the partition field {} has an unknown transform or source column",
-                    field.name
-                ))),
-                (Some(source), _) => Ok(source.clone()),
-            }?;
-            let result = field.transform.result_type(&Type::Primitive(source_type.clone()))?;
-            Ok(PartitionField {
-                id: field.field_id,
-                source_id: field.source_id,
-                transform: field.transform,
-                kind: result.as_primitive_type().unwrap_or(&source_type).clone(),
-                source_type,
-                name: field.name.clone(),
-            })
-        });
-        Ok(Self { fields: fields.collect::<Result<_>>()?, declared })
+        Ok(Self {
+            fields: declared.fields().iter().map(|field| PartitionField::new(metadata, field)).collect(),
+            declared,
+        })
     }
 
-    pub(super) fn read(&self, mut record: Record<'_>) -> Result<Partition> {
-        let values = self.fields.iter().map(|field| {
-            let wrong = || Error::corrupt(format!("the partition field {} is missing or of another type", field.name));
-            if !record.has(field.id) && field.transform != Transform::Void {
-                return Err(wrong());
+    pub(super) fn has_open_types(&self) -> bool {
+        self.fields.iter().any(|field| field.is_open)
+    }
+
+    /// Takes for each open type the widest that some manifests have stored.
+    pub(super) fn settle_types(&mut self, stored: &[StoredField]) {
+        let width = |kind: &&PrimitiveType| match kind {
+            PrimitiveType::Long | PrimitiveType::Double | PrimitiveType::Binary => 1,
+            PrimitiveType::Decimal { precision, .. } => *precision,
+            _ => 0,
+        };
+        for field in self.fields.iter_mut().filter(|field| field.is_open) {
+            let kinds = stored.iter().filter(|stored| field.is(stored)).filter_map(|stored| stored.kind.as_ref());
+            if let Some(widest) = kinds.max_by_key(width) {
+                field.kind = widest.clone();
             }
-            record.take(field.id).map(|value| from_avro(value, &field.kind).ok_or_else(wrong)).transpose()
+        }
+    }
+
+    /// The partition of a manifest's file. Each value is what was written, even if its column has another type by now.
+    pub(super) fn read(&self, file: &mut Record<'_>, stored: &[StoredField]) -> Result<Partition> {
+        let mut record = if stored.is_empty() { None } else { Some(file.record(102)?) };
+        let values = self.fields.iter().map(|field| {
+            let wrong = |what| Error::corrupt(format!("the partition field {} {what}", field.name));
+            let (Some((position, stored)), Some(record)) =
+                (stored.iter().enumerate().find(|(_, stored)| field.is(stored)), &mut record)
+            else {
+                return if field.transform == Transform::Void { Ok(None) } else { Err(wrong("is missing")) };
+            };
+            let read = |value| from_avro(value, stored.kind.as_ref()?, &field.kind);
+            record
+                .take_at(position)
+                .map(|value| read(value).ok_or_else(|| wrong("has no type of Iceberg's")))
+                .transpose()
         });
         Ok(Partition { spec_id: self.declared.spec_id(), values: values.collect::<Result<_>>()? })
+    }
+
+    /// Refuses values that this spec's types would change.
+    pub(super) fn check(&self, partition: &Partition) -> Result<()> {
+        for (field, value) in self.fields.iter().zip(&partition.values) {
+            let Some(value) = value else { continue };
+            let fits = match (value, &field.kind) {
+                (Value::Bytes(bytes), PrimitiveType::Fixed(size)) => bytes.len() as u64 == *size,
+                (Value::Bytes(bytes), PrimitiveType::Uuid) => bytes.len() == 16,
+                _ => Value::decode(&value.encode(&field.kind), &field.kind).as_ref() == Some(value),
+            };
+            if !fits {
+                let message = format!("its partition value for {} is no {}", field.name, field.kind);
+                return Err(Error::unsupported(message).advise("Write its rows again with the table's current columns"));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn columns(&self) -> Vec<Column<Partition>> {
@@ -121,17 +190,25 @@ fn uuid_bytes<'a>(field: &PartitionField, value: &'a Value) -> Option<&'a [u8]> 
     }
 }
 
-fn from_avro(value: Avro, kind: &PrimitiveType) -> Option<Value> {
-    match value {
-        Avro::Boolean(value) => Value::decode(&[value.into()], kind),
-        Avro::Int(value) => Value::decode(&value.to_le_bytes(), kind),
-        Avro::Long(value) => Value::decode(&value.to_le_bytes(), kind),
-        Avro::Float(value) => Value::decode(&value.to_le_bytes(), kind),
-        Avro::Double(value) => Value::decode(&value.to_le_bytes(), kind),
-        Avro::String(text) if *kind == PrimitiveType::String => Some(Value::Bytes(text.into_bytes())),
-        Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => Value::decode(&bytes, kind),
-        _ => None,
-    }
+/// Some writers leave the logical type off a decimal, and some write a UUID as text.
+fn from_avro(value: Avro, stored: &PrimitiveType, declared: &PrimitiveType) -> Option<Value> {
+    let is_decimal = |kind: &&PrimitiveType| matches!(kind, PrimitiveType::Decimal { .. });
+    Some(match value {
+        Avro::Boolean(value) => Value::Integer(value.into()),
+        Avro::Int(value) => Value::Integer(value.into()),
+        Avro::Long(value) => Value::Integer(value.into()),
+        Avro::Float(value) => Value::Float(value.into()),
+        Avro::Double(value) => Value::Float(value),
+        Avro::String(text) => {
+            let uuid = (*declared == PrimitiveType::Uuid).then(|| uuid::Uuid::try_parse(&text).ok()).flatten();
+            Value::Bytes(uuid.map_or_else(|| text.into_bytes(), Vec::from))
+        }
+        Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => {
+            let digits = [stored, declared].into_iter().find(is_decimal).and_then(|kind| Value::decode(&bytes, kind));
+            digits.unwrap_or(Value::Bytes(bytes))
+        }
+        _ => return None,
+    })
 }
 
 fn decimal_size(precision: u32) -> usize {

@@ -60,7 +60,11 @@ pub(super) fn time(object: &Value, key: &str) -> Result<i64> {
 }
 
 /// Reads each item of a list that may be absent.
-pub(super) fn each<'a, T>(object: &'a Value, key: &str, mut read: impl FnMut(&'a Value) -> Result<T>) -> Result<Vec<T>> {
+pub(super) fn each<'a, T>(
+    object: &'a Value,
+    key: &str,
+    mut read: impl FnMut(&'a Value) -> Result<T>,
+) -> Result<Vec<T>> {
     let items = optional::<&Vec<Value>>(object, key)?.into_iter().flatten().enumerate();
     items.map(|(position, item)| read(item).map_err(|error| error.at(format!("{key}[{position}]")))).collect()
 }

@@ -137,7 +137,8 @@ fn schemas(document: &Value) -> Result<(BTreeMap<i32, ReadSchema>, i32)> {
 
 /// By id, and the id of the default one.
 fn specs(document: &Value) -> Result<(BTreeMap<i32, ReadSpec>, i32)> {
-    let mut specs = each(document, "partition-specs", |spec| ReadSpec::new(required(spec, "spec-id")?, spec, "fields"))?;
+    let mut specs =
+        each(document, "partition-specs", |spec| ReadSpec::new(required(spec, "spec-id")?, spec, "fields"))?;
     if specs.is_empty() {
         let unpartitioned = json!({"partition-spec": []});
         let holder = if present(document, "partition-spec").is_some() { document } else { &unpartitioned };

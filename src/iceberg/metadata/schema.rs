@@ -106,7 +106,8 @@ impl Reader {
             }
             (_, Some("map")) => {
                 let key = self.member(written, "key", ["key-id", "key"], true)?;
-                let value = self.member(written, "value", ["value-id", "value"], required(written, "value-required")?)?;
+                let value =
+                    self.member(written, "value", ["value-id", "value"], required(written, "value-required")?)?;
                 Ok(Type::Map(MapType::new(key.into(), value.into())))
             }
             (_, Some(other)) => Err(Opaque::Other(other.to_owned())),
@@ -198,7 +199,8 @@ fn plain_default(value: &Value, kind: &Type) -> Option<Value> {
         (_, _) if value.is_null() => Some(Value::Null),
         (Type::Struct(inner), _) => {
             let given = inner.fields().iter().filter_map(|field| Some((field, present(value, &field.id.to_string())?)));
-            let plain = given.map(|(field, value)| Some((field.id.to_string(), plain_default(value, &field.field_type)?)));
+            let plain =
+                given.map(|(field, value)| Some((field.id.to_string(), plain_default(value, &field.field_type)?)));
             value.as_object().and(plain.collect::<Option<_>>().map(Value::Object))
         }
         (Type::List(list), _) => plain_defaults(value, &list.element_field.field_type),

@@ -36,7 +36,8 @@ pub(super) fn restate(document: &Value, has_sequence_numbers: bool) -> Result<(V
         let list = optional::<&str>(written, "manifest-list")?.filter(|path| !path.is_empty());
         if list.is_none() {
             present(written, "manifests").ok_or_else(|| missing("manifest-list"))?;
-            let path = |path: &Value| path.as_str().map(str::to_owned).ok_or_else(|| Error::corrupt("it is not a path"));
+            let path =
+                |path: &Value| path.as_str().map(str::to_owned).ok_or_else(|| Error::corrupt("it is not a path"));
             oddities.manifests.insert(id, each(written, "manifests", path)?);
         }
         let mut summary = strings(written, "summary")?;

@@ -35,7 +35,9 @@ impl ReadSpec {
     /// Without the fields that the crate cannot bind to this schema.
     pub(super) fn restated_for(&self, schema: &Schema) -> Value {
         let fields = self.spec.fields().iter().filter(|field| {
-            schema.field_by_id(field.source_id).is_some_and(|source| field.transform.result_type(&source.field_type).is_ok())
+            schema
+                .field_by_id(field.source_id)
+                .is_some_and(|source| field.transform.result_type(&source.field_type).is_ok())
         });
         json!({"spec-id": self.spec.spec_id(), "fields": fields.collect::<Vec<_>>()})
     }
@@ -58,7 +60,10 @@ fn source_and_transform(field: &Value) -> Result<(i32, Transform)> {
     let sources = each(field, "source-ids", |id| i32::deserialize(id).map_err(|_| not_an_id()))?;
     let source = optional(field, "source-id")?.or(sources.first().copied()).ok_or_else(|| missing("source-id"))?;
     let name = required(field, "transform")?;
-    Ok((source, if sources.iter().all(|id| *id == source) && sources.len() < 2 { transform(name) } else { Transform::Unknown }))
+    Ok((
+        source,
+        if sources.iter().all(|id| *id == source) && sources.len() < 2 { transform(name) } else { Transform::Unknown },
+    ))
 }
 
 fn transform(written: &str) -> Transform {

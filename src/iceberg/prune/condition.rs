@@ -95,7 +95,11 @@ impl Condition {
             Self::Not(inner) => inner.blind_to(is_opaque).negated(),
             Self::And(parts) => Self::And(all(parts)),
             Self::Or(parts) => Self::Or(all(parts)),
-            Self::IsNull(id) | Self::Compare(id, ..) | Self::In(id, _) | Self::StartsWith(id, _) | Self::Among(id, _)
+            Self::IsNull(id)
+            | Self::Compare(id, ..)
+            | Self::In(id, _)
+            | Self::StartsWith(id, _)
+            | Self::Among(id, _)
                 if is_opaque(*id) =>
             {
                 Self::Opaque

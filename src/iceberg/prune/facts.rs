@@ -52,7 +52,9 @@ impl Evidence<'_> {
             match partition {
                 // Readers take such a column from the partition, whatever the file holds.
                 Some(partition) if field.transform == Transform::Identity => return partition,
-                Some(partition) if field.transform != Transform::Void => facts.narrow(field, partition),
+                Some(partition) if !matches!(field.transform, Transform::Void | Transform::Unknown) => {
+                    facts.narrow(field, partition)
+                }
                 _ => {}
             }
         }
