@@ -55,7 +55,7 @@ class Spark(Jvm):
         return set(self.ask("sql", text=text))
 
 
-def _creation(rows: int) -> list[str]:
+def _creation(rows: int, file_format: str) -> list[str]:
     """Each file is a partition. One of 50 states, and 100 of 10,000 cities, are spread over all of them."""
     columns = [
         "id",
@@ -73,6 +73,8 @@ def _creation(rows: int) -> list[str]:
         query = f"SELECT {', '.join(columns)} FROM range(0, {rows}, 1, {FILES})"
         return f"CREATE TABLE bench.{name} USING iceberg PARTITIONED BY (day) TBLPROPERTIES ({listed}) AS {query}"
 
+    if file_format != "parquet":
+        return [customers("rewritten", f"'write.format.default' = '{file_format}'")]
     return [
         customers("rewritten"),
         customers("masked", "'format-version' = '3'", "'write.delete.mode' = 'merge-on-read'"),
@@ -88,6 +90,8 @@ class Delete:
     inputs: str = ""
     # Our target beside PyIceberg, if it can run the delete.
     pyiceberg_target: float | None = None
+    spark_target: float = 4
+    file_format: str = "parquet"
 
 
 class Copy:
@@ -95,7 +99,7 @@ class Copy:
 
     def __init__(self, bench: Bench, rows: int, delete: Delete) -> None:
         self.bench, self.delete, self._in_memory = bench, delete, bench.scratch / "iceberg"
-        statements = _creation(rows)
+        statements = _creation(rows, delete.file_format)
 
         def write(folder: Path) -> None:
             shutil.rmtree(folder / "warehouse", ignore_errors=True)
@@ -154,7 +158,7 @@ class Copy:
 
 def _data_bytes(warehouse: Path) -> int:
     return sum(
-        file.stat().st_size for file in warehouse.glob("*/*/data/**/*") if file.suffix in (".parquet", ".puffin")
+        file.stat().st_size for file in warehouse.glob("*/*/data/**/*") if file.suffix in (".parquet", ".orc", ".puffin")
     )
 
 
@@ -163,13 +167,14 @@ def race(delete: Delete, bench: Bench) -> Result:
     copy = Copy(bench, rows, delete)
     with Spark(copy.warehouse) as spark:
         by_spark = copy.by_spark(spark)
-        expected, peers = copy.rows(spark), [Peer("Spark", by_spark, 4)]
+        expected, peers = copy.rows(spark), [Peer("Spark", by_spark, delete.spark_target)]
         if delete.pyiceberg_target:
             peers.append(Peer("PyIceberg", copy.by_pyiceberg(), delete.pyiceberg_target))
             check_same("rows of PyIceberg and Spark", copy.rows(spark), expected)
         ours = copy.by_lakeside()
         check_same("rows of Lakeside and Spark", copy.rows(spark), expected)
-    rewrites = by_spark.written_mb if delete.table == "rewritten" else None
+    # Sizes compare only if both sides write Parquet.
+    rewrites = by_spark.written_mb if (delete.table, delete.file_format) == ("rewritten", "parquet") else None
     most_written = rewrites * LARGER_THAN_SPARK if rewrites else None
     return Result(f"{delete.description} of {rows:,} rows", ours, peers, DELETE_MB, max_written_mb=most_written)
 
@@ -178,6 +183,7 @@ SCATTERED = Delete("Delete a scattered 2%", "state_code = 'S7'", pyiceberg_targe
 DELETES = {
     "delete-rewrite": SCATTERED,
     "delete-vectors": Delete("Delete with vectors a scattered 2%", SCATTERED.condition, table="masked"),
+    "delete-orc": Delete("Delete from ORC a scattered 2%", SCATTERED.condition, spark_target=2, file_format="orc"),
     "delete-exists": Delete(
         "Delete by EXISTS 1%",
         "EXISTS (SELECT city_id FROM city WHERE target.city_id = city_id)",

@@ -56,16 +56,42 @@ proptest! {
     }
 }
 
+fn fixture(name: &str) -> Bytes {
+    std::fs::read(format!("{}/tests/fixtures/formats/{name}.orc", env!("CARGO_MANIFEST_DIR"))).unwrap().into()
+}
+
+#[test]
+fn each_of_javas_codecs_gives_the_same_rows() {
+    let plain = read_whole(fixture("none")).unwrap();
+    let ids = Int64Array::from_iter_values((0..24).map(|row| if row == 7 { 1 << 40 } else { row * 7 % 11 }));
+    assert_eq!(plain[0].column(0).to_data(), ids.to_data());
+    for codec in ["zlib", "snappy", "lzo", "lz4", "zstd"] {
+        assert_eq!(read_whole(fixture(codec)).unwrap(), plain, "{codec}");
+    }
+}
+
+#[test]
+fn a_brotli_chunk_decompresses_within_the_block_size() {
+    let (plain, mut chunk) = (b"brotli ".repeat(100), Vec::new());
+    brotli::BrotliCompress(&mut &plain[..], &mut chunk, &Default::default()).unwrap();
+    let stream = Bytes::from([&(2 * chunk.len()).to_le_bytes()[..3], &chunk].concat());
+    let read = |block_size| {
+        let postscript = proto::Postscript { compression: 6, block_size: Some(block_size), ..Default::default() };
+        input::Input::new(stream.clone(), codec::Codec::of(&postscript).unwrap()).footer().ok()
+    };
+    assert_eq!((read(700), read(699)), (Some(plain.into()), None));
+}
+
 #[test]
 fn a_damaged_file_gives_an_error_or_as_many_rows() {
-    let file = written(&rows(&[Some(1), None, Some(-70_000), Some(3), Some(3), Some(3)]));
-    for position in 0..file.len() {
-        assert!(read_whole(file.slice(..position)).is_err(), "cut at {position}");
-        for flipped in [1, 0x40, 0x80, 0xff] {
+    for (name, count) in [("none", 24), ("lzo", 24), ("hive", 4)] {
+        let file = fixture(name);
+        for position in 0..file.len() {
+            assert!(read_whole(file.slice(..position)).is_err(), "{name} cut at {position}");
             let mut damaged = file.to_vec();
-            damaged[position] ^= flipped;
+            damaged[position] ^= 1 << (position % 8);
             let rows = read_whole(damaged.into()).map(|batches| batches.iter().map(RecordBatch::num_rows).sum());
-            assert_eq!(rows.unwrap_or(6), 6, "{flipped} at {position}");
+            assert_eq!(rows.unwrap_or(count), count, "{name} changed at {position}");
         }
     }
 }

@@ -43,7 +43,8 @@ class Spark:
 
     def __init__(self, warehouse: Path) -> None:
         self.warehouse = warehouse
-        self.jvm = Jvm("SparkDriver", [Path(__file__).parent / "java" / "SparkDriver.java"], [SPARK], args=[warehouse])
+        sources = [Path(__file__).parent / "java" / name for name in ("SparkDriver.java", "FormatFiles.java")]
+        self.jvm = Jvm("SparkDriver", sources, [SPARK], args=[warehouse])
         self.sql("CREATE NAMESPACE test")
         self.sql("USE test")
 

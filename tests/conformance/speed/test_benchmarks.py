@@ -23,6 +23,7 @@ def benchmark(workload, scratch, lakeside=None):
         ("expire-backlog", ["Java Paimon", "rm"]),
         pytest.param("expire-s3", ["Java Paimon, 64 threads"], marks=pytest.mark.full),
         pytest.param("delete-rewrite", ["Spark", "PyIceberg"], marks=pytest.mark.full),
+        pytest.param("delete-orc", ["Spark"], marks=pytest.mark.full),
     ],
 )
 def test_a_workload_reports_lakeside_and_each_peer(tmp_path, workload, peers):

@@ -64,6 +64,8 @@ public final class SparkDriver {
             case "add_file":
                 addFile(request);
                 return null;
+            case "formats":
+                return FormatFiles.answer(request);
             default:
                 throw new IllegalArgumentException("unknown request " + request);
         }
