@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // `lakeside demo` embeds this directory, and the compiler does not notice a new file in it.
     println!("cargo:rerun-if-changed=tests/fixtures/warehouse");
     let mut files = fs::read_dir("proto/lakeside/v1")?
+        .chain(fs::read_dir("proto/lakeside/v1/spark")?)
         .map(|entry| entry.map(|entry| entry.path()))
         .collect::<Result<Vec<_>, _>>()?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == "proto"));

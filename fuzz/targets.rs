@@ -3,6 +3,7 @@
 use std::{path::Path, str::from_utf8, sync::LazyLock};
 
 use lakeside::{
+    api,
     avro::Container,
     call, clock,
     iceberg::{
@@ -150,7 +151,10 @@ fn partition_row(input: &[u8]) -> bool {
 }
 
 fn call_statement(input: &[u8]) -> bool {
-    from_utf8(input).is_ok_and(|text| call::parse(text).is_ok())
+    let Ok(statement) = from_utf8(input).map(str::to_owned) else { return false };
+    // With a zone, times are converted too. A statement of `system` is bound in full before it is turned away.
+    let context = Some(api::CallContext { time_zone: "Europe/Berlin".to_owned(), ..Default::default() });
+    call::resolve(&api::CallRequest { statement, context, ..Default::default() }).is_ok()
 }
 
 /// A pattern, a line break and a text.

@@ -1,6 +1,7 @@
 //! The messages and services generated from `proto/`, and what all requests have in common.
 
 mod compat;
+mod request;
 mod table;
 
 #[allow(clippy::all, clippy::restriction)]
@@ -8,9 +9,16 @@ mod generated {
     tonic::include_proto!("lakeside.v1");
 }
 
+/// Spark's procedures. These types are not released, so they can grow.
+#[allow(clippy::all, clippy::restriction, unreachable_pub)]
+pub(crate) mod spark {
+    tonic::include_proto!("lakeside.v1.spark");
+}
+
 pub use generated::procedure_call::Procedure;
 pub use generated::*;
-pub(crate) use table::{Effect, procedure_table};
+pub(crate) use request::Request;
+pub(crate) use table::{Effect, procedure_table, spark_table};
 
 use std::sync::LazyLock;
 

@@ -8,6 +8,9 @@
 
 pub mod api;
 pub mod avro;
+// Row deletes use all of it, and CALL statements a part.
+#[cfg_attr(not(feature = "sql"), allow(dead_code))]
+mod calendar;
 pub mod call;
 pub mod catalog;
 pub mod cli;

@@ -1,4 +1,4 @@
-//! The one table of procedures. A new one needs its proto, a row here, and the file that serves it.
+//! The tables of procedures, one for each namespace. A new one needs its proto, a row here, and the file that serves it.
 //!
 //! Its name, arguments and help come from the proto. The RPC, its client and the dispatch are made from the row.
 
@@ -69,4 +69,27 @@ macro_rules! procedure_table {
     };
 }
 
-pub(crate) use procedure_table;
+/// The same for `system`, each row as `Variant(Request) name [Effect, like(procedure), handler]`.
+///
+/// `like` names the procedure of `sys` that does the same to a table, so that denying that one denies this one. The
+/// handler is in Iceberg's `procedures/`.
+macro_rules! spark_table {
+    ($expand:ident) => {
+        $expand! {
+            ExpireSnapshots(ExpireSnapshotsRequest) expire_snapshots
+                [Repeatable, like(expire_snapshots), expire_snapshots::as_in_spark]
+            RemoveOrphanFiles(RemoveOrphanFilesRequest) remove_orphan_files
+                [Repeatable, like(remove_orphan_files), remove_orphan_files::as_in_spark]
+            RollbackToSnapshot(RollbackToSnapshotRequest) rollback_to_snapshot
+                [Once, like(rollback_to), rollback_to::to_snapshot]
+            RollbackToTimestamp(RollbackToTimestampRequest) rollback_to_timestamp
+                [Once, like(rollback_to_timestamp), rollback_to::to_timestamp]
+            SetCurrentSnapshot(SetCurrentSnapshotRequest) set_current_snapshot
+                [Once, like(rollback_to), rollback_to::set_current]
+            AncestorsOf(AncestorsOfRequest) ancestors_of
+                [Reads, like(), ancestors_of::run]
+        }
+    };
+}
+
+pub(crate) use {procedure_table, spark_table};

@@ -1,9 +1,14 @@
-//! What to say of a name that we do not know. Spark's names, for Iceberg and for Paimon, are answered by meaning.
+//! What to say of a name that we do not know. Another engine's names are answered by meaning.
 
 use crate::error::did_you_mean;
 
-const PROCEDURES: [(&str, &str); 3] =
-    [("rollback", "rollback_to"), ("rollback_to_snapshot", "rollback_to"), ("remove_orphans", "remove_orphan_files")];
+/// Each holds in the namespace that has the second name.
+const PROCEDURES: [(&str, &str); 4] = [
+    ("rollback", "rollback_to"),
+    ("rollback", "rollback_to_snapshot"),
+    ("rollback_to_snapshot", "rollback_to"),
+    ("remove_orphans", "remove_orphan_files"),
+];
 
 const COMPACTIONS: [&str; 6] = [
     "compact",
@@ -14,23 +19,34 @@ const COMPACTIONS: [&str; 6] = [
     "rewrite_position_delete_files",
 ];
 
-/// Each holds for the procedures that have our argument.
-const ARGUMENTS: [(&str, &str); 6] = [
+/// Iceberg's other procedures that we lack.
+const ONLY_IN_SPARK: [&str; 11] = [
+    "add_files",
+    "cherrypick_snapshot",
+    "compute_partition_stats",
+    "compute_table_stats",
+    "create_changelog_view",
+    "fast_forward",
+    "migrate",
+    "publish_changes",
+    "register_table",
+    "rewrite_table_path",
+    "snapshot",
+];
+
+/// Each holds for the procedures that have the second argument.
+const ARGUMENTS: [(&str, &str); 8] = [
     ("retain_last", "retain_min"),
+    ("retain_min", "retain_last"),
     ("snapshot", "snapshot_id"),
     ("tag_name", "tag"),
     ("ref", "tag"),
+    ("tag", "ref"),
     ("version", "snapshot_id"),
     ("version", "tag"),
 ];
 
-/// They change only how fast Spark works.
-const TUNING: [&str; 3] = ["max_concurrent_deletes", "stream_results", "prefix_listing"];
-
-const NOT_SUPPORTED: [&str; 5] =
-    ["clean_expired_metadata", "file_list_view", "equal_schemes", "equal_authorities", "prefix_mismatch_mode"];
-
-fn is_same(typed: &str, name: &str) -> bool {
+pub(super) fn is_same(typed: &str, name: &str) -> bool {
     typed.replace('_', "").eq_ignore_ascii_case(&name.replace('_', ""))
 }
 
@@ -40,24 +56,29 @@ fn by_meaning(typed: &str, meanings: &[(&str, &str)], known: &[&str]) -> Option<
     (!ours.is_empty()).then(|| format!("; did you mean {}? That is its name here", ours.join(" or ")))
 }
 
-/// Like [`did_you_mean`], for a procedure.
-pub(crate) fn for_procedure(typed: &str, known: &[&str]) -> String {
+/// A name that exists in the other namespace is no misspelling, so `elsewhere` takes the place of a guess.
+fn advice(typed: &str, meanings: &[(&str, &str)], known: &[&str], elsewhere: Option<String>) -> String {
+    match (by_meaning(typed, meanings, known), elsewhere) {
+        (Some(ours), Some(elsewhere)) => format!("{ours}, or {elsewhere}"),
+        (Some(ours), None) => ours,
+        (None, Some(elsewhere)) => format!(" here; {elsewhere}"),
+        (None, None) => did_you_mean(typed, known.iter().copied()),
+    }
+}
+
+/// Like [`did_you_mean`], for a procedure. `elsewhere` is its full name in the other namespace.
+pub(crate) fn for_procedure(typed: &str, known: &[&str], elsewhere: Option<String>) -> String {
     if COMPACTIONS.iter().any(|name| is_same(typed, name)) {
         return "; Lakeside does not compact, so run it in Spark or Flink".to_owned();
     }
-    if is_same(typed, "set_current_snapshot") {
-        return "; `rollback_to` does that for an ancestor of the current snapshot".to_owned();
+    if ONLY_IN_SPARK.iter().any(|name| is_same(typed, name)) {
+        return "; Lakeside does not have this procedure of Iceberg's, so run it in Spark".to_owned();
     }
-    by_meaning(typed, &PROCEDURES, known).unwrap_or_else(|| did_you_mean(typed, known.iter().copied()))
+    advice(typed, &PROCEDURES, known, elsewhere.map(|name| format!("write CALL {name}(...)")))
 }
 
-/// Like [`did_you_mean`], for an argument of the procedure that takes those `known`.
-pub(super) fn for_argument(typed: &str, known: &[&str]) -> String {
-    if TUNING.iter().any(|name| is_same(typed, name)) {
-        return "; it changes only how fast Spark works, so leave it out".to_owned();
-    }
-    if NOT_SUPPORTED.iter().any(|name| is_same(typed, name)) {
-        return "; Lakeside has nothing like this argument of Spark's".to_owned();
-    }
-    by_meaning(typed, &ARGUMENTS, known).unwrap_or_else(|| did_you_mean(typed, known.iter().copied()))
+/// Like [`did_you_mean`], for an argument of the procedure that takes those `known`. `elsewhere` is the full name of
+/// its namesake in the other namespace, if that has the argument.
+pub(super) fn for_argument(typed: &str, known: &[&str], elsewhere: Option<String>) -> String {
+    advice(typed, &ARGUMENTS, known, elsewhere.map(|name| format!("call {name}, which has it")))
 }

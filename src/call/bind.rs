@@ -1,19 +1,28 @@
 //! Fills a procedure's request message from a statement's arguments.
 
+use jiff::tz::TimeZone;
 use prost_reflect::{DynamicMessage, Value};
 
 use super::{
     Parameter, Signature, ValueType,
-    syntax::{Literal, Statement},
+    convert::{Argument, convert, unquoted},
+    literal::Literal,
+    syntax::Statement,
+    tokens::Namespace,
 };
 use crate::{
     Error, Result,
-    api::{CallRequest, Procedure, ProcedureCall, dynamic, reflect},
+    api::{CallRequest, ProcedureCall, Request, dynamic, reflect, spark::SparkCall},
 };
 
-type Arguments<'a> = Vec<(&'a Parameter, Option<Value>)>;
+type Arguments<'a> = Vec<(&'a Parameter, Option<Argument>)>;
 
-pub(crate) fn bind(signature: &Signature, statement: &Statement, request: &CallRequest) -> Result<Procedure> {
+pub(super) fn bind(
+    signature: &Signature,
+    statement: &Statement,
+    request: &CallRequest,
+    zone: &dyn Fn(&str) -> Result<TimeZone>,
+) -> Result<Request> {
     let arguments = arguments(signature, statement)?;
     let mut message = DynamicMessage::new(signature.method.input());
     let mut context = reflect("CallContext", &request.context.clone().unwrap_or_default())?;
@@ -25,16 +34,36 @@ pub(crate) fn bind(signature: &Signature, statement: &Statement, request: &CallR
     if let Some(catalog) = &statement.catalog {
         merge(&mut context, signature.parameter("catalog")?, Value::String(catalog.clone()))?;
     }
-    for (parameter, value) in arguments {
-        let Some(value) = value else { continue };
-        merge(if parameter.in_context { &mut context } else { &mut message }, parameter, value)?;
+    let mut times = Vec::new();
+    for (parameter, argument) in arguments {
+        let fields = if parameter.in_context { &mut context } else { &mut message };
+        match argument {
+            Some(Argument::Value(value)) => merge(fields, parameter, value)?,
+            Some(Argument::Time(time)) => times.push((parameter, time)),
+            None => {}
+        }
+    }
+    let zone = || zone(context.get_field_by_name("time_zone").as_deref().and_then(Value::as_str).unwrap_or_default());
+    for (parameter, time) in times {
+        let value = match parameter.value_type {
+            ValueType::String => time.local_text(zone).map(Value::String),
+            _ => time.millis(zone).map(Value::I64),
+        };
+        set(&mut message, parameter.name(), value.map_err(|error| error.at(parameter.name()))?)?;
     }
     set(&mut message, "context", Value::Message(context))?;
 
-    let mut call = dynamic("ProcedureCall")?;
-    set(&mut call, &signature.name, Value::Message(message))?;
-    let call: ProcedureCall = call.transcode_to().map_err(|error| Error::internal(error.to_string()))?;
-    call.procedure.ok_or_else(|| Error::internal("the procedure is missing from ProcedureCall"))
+    let request = match signature.namespace {
+        Namespace::Sys => wrap::<ProcedureCall>("ProcedureCall", signature, message)?.procedure.map(Request::Sys),
+        Namespace::System => wrap::<SparkCall>("spark.SparkCall", signature, message)?.procedure.map(Request::Spark),
+    };
+    request.ok_or_else(|| Error::internal("the procedure is missing from its namespace's call message"))
+}
+
+fn wrap<M: prost::Message + Default>(type_name: &str, signature: &Signature, request: DynamicMessage) -> Result<M> {
+    let mut call = dynamic(type_name)?;
+    set(&mut call, &signature.name, Value::Message(request))?;
+    call.transcode_to().map_err(|error| Error::internal(error.to_string()))
 }
 
 fn arguments<'a>(signature: &'a Signature, statement: &Statement) -> Result<Arguments<'a>> {
@@ -53,14 +82,18 @@ fn arguments<'a>(signature: &'a Signature, statement: &Statement) -> Result<Argu
     }
 }
 
-/// Tries the declared order, then Flink 1.18's forms. Only types choose, so a quoted number stays text.
+/// Tries the declared order, then Flink 1.18's forms. Only types choose, so in `sys` a quoted number stays text.
 fn positional<'a>(signature: &'a Signature, literals: &[Literal]) -> Result<Arguments<'a>> {
     let fit = |form: Vec<&'a Parameter>| -> Result<Arguments<'a>> {
         if literals.len() > form.len() {
             let (given, most) = (literals.len(), form.len());
             return Err(Error::invalid(format!("{given} positional arguments are given, but it takes {most}")));
         }
-        form.into_iter().zip(literals).map(|(parameter, text)| Ok((parameter, convert(parameter, text)?))).collect()
+        let read = |parameter, literal| match signature.namespace {
+            Namespace::Sys => convert(parameter, literal),
+            Namespace::System => convert(parameter, &unquoted(parameter, literal)),
+        };
+        form.into_iter().zip(literals).map(|(parameter, text)| Ok((parameter, read(parameter, text)?))).collect()
     };
     fit(signature.positional().collect()).or_else(|error| {
         let forms = signature.other_forms.iter().filter(|form| form.len() == literals.len());
@@ -69,32 +102,6 @@ fn positional<'a>(signature: &'a Signature, literals: &[Literal]) -> Result<Argu
             .find_map(|form| fit(form).ok())
             .ok_or_else(|| error.advise(format!("The call is {signature}")))
     })
-}
-
-/// Paimon's pages quote every named value, as in `retain_max => '2'`. With a name, that is not ambiguous.
-fn unquoted(parameter: &Parameter, literal: &Literal) -> Literal {
-    let read = match (parameter.value_type, literal) {
-        (ValueType::Int | ValueType::Bigint, Literal::Text(text)) => text.parse().ok().map(Literal::Integer),
-        (ValueType::Boolean, Literal::Text(text)) => text.to_ascii_lowercase().parse().ok().map(Literal::Boolean),
-        _ => None,
-    };
-    read.unwrap_or_else(|| literal.clone())
-}
-
-fn convert(parameter: &Parameter, literal: &Literal) -> Result<Option<Value>> {
-    let unfit = |wanted: &str| Error::invalid(format!("`{}` takes {wanted}, not {literal}", parameter.name()));
-    Ok(Some(match (parameter.value_type, literal) {
-        (_, Literal::Null) => return Ok(None),
-        (ValueType::String, Literal::Text(text)) => Value::String(text.clone()),
-        (ValueType::Bigint, Literal::Integer(integer)) => Value::I64(*integer),
-        (ValueType::Int, Literal::Integer(integer)) => {
-            Value::I32(i32::try_from(*integer).map_err(|_| unfit("a whole number that fits 32 bits"))?)
-        }
-        (ValueType::Boolean, Literal::Boolean(boolean)) => Value::Bool(*boolean),
-        (ValueType::String, _) => return Err(unfit("text in single quotes")),
-        (ValueType::Int | ValueType::Bigint, _) => return Err(unfit("a whole number")),
-        (ValueType::Boolean, _) => return Err(unfit("TRUE or FALSE")),
-    }))
 }
 
 /// Lays an argument over what the request said outside its statement.

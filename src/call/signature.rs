@@ -4,7 +4,7 @@ use std::{fmt, sync::LazyLock};
 
 use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MethodDescriptor};
 
-use super::advice;
+use super::{advice, tokens::Namespace};
 use crate::{
     Error, ErrorKind, Result,
     api::{self, ProcedureSignature},
@@ -33,6 +33,15 @@ impl fmt::Display for ValueType {
     }
 }
 
+/// The literal that an argument takes beyond, or in place of, those of its [`ValueType`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Plain,
+    Timestamp,
+    Array,
+    Map,
+}
+
 #[derive(Debug)]
 pub struct Parameter {
     pub value_type: ValueType,
@@ -42,13 +51,15 @@ pub struct Parameter {
     /// The field belongs to the request's `context`.
     pub in_context: bool,
     pub(super) field: FieldDescriptor,
+    pub(super) shape: Shape,
+    pub(super) namespace: Namespace,
 }
 
 impl Parameter {
     /// `None` for a field that no SQL literal can fill.
-    fn of(field: FieldDescriptor, in_context: bool) -> Option<Self> {
+    fn of(field: FieldDescriptor, in_context: bool, namespace: Namespace) -> Option<Self> {
         let value_type = match field.kind() {
-            _ if field.is_list() => return None,
+            _ if field.is_map() => ValueType::String,
             Kind::String => ValueType::String,
             Kind::Int32 => ValueType::Int,
             Kind::Int64 => ValueType::Bigint,
@@ -58,14 +69,24 @@ impl Parameter {
         let alias = field.parent_pool().get_extension_by_name("lakeside.v1.alias")?;
         let options = field.options();
         let aliases = options.get_extension(&alias);
+        let sql_type = field.parent_pool().get_extension_by_name("lakeside.v1.sql_type")?;
+        let shape = match options.get_extension(&sql_type).as_str()? {
+            name if name == "MAP" || field.is_map() => Shape::Map,
+            name if name == "ARRAY" || field.is_list() => Shape::Array,
+            "TIMESTAMP" => Shape::Timestamp,
+            _ => Shape::Plain,
+        };
+        let is_optional = field.supports_presence() || field.is_map() || field.is_list();
         let positional = !in_context && field.number() < FIRST_NAMED_ONLY;
         Some(Self {
             value_type,
             aliases: aliases.as_list()?.iter().filter_map(|alias| alias.as_str().map(str::to_owned)).collect(),
             positional,
-            required: positional && !field.supports_presence() && value_type != ValueType::Boolean,
+            required: positional && !is_optional && value_type != ValueType::Boolean,
             in_context,
             field,
+            shape,
+            namespace,
         })
     }
 
@@ -75,6 +96,27 @@ impl Parameter {
 
     pub fn comment(&self) -> String {
         comment(&self.field.parent_file(), self.field.path())
+    }
+
+    /// Its type, as a signature shows it.
+    pub(crate) fn type_name(&self) -> String {
+        match self.shape {
+            Shape::Timestamp if self.namespace == Namespace::System => "TIMESTAMP".to_owned(),
+            _ if self.field.is_map() => "MAP<STRING, STRING>".to_owned(),
+            _ if self.field.is_list() => format!("ARRAY<{}>", self.value_type),
+            _ => self.value_type.to_string(),
+        }
+    }
+
+    /// The literal that it takes beside those of its type.
+    pub(crate) fn other_literal(&self) -> Option<&'static str> {
+        let literal = match self.shape {
+            Shape::Plain => None,
+            Shape::Timestamp => Some("TIMESTAMP"),
+            Shape::Array => Some("ARRAY"),
+            Shape::Map => Some("MAP"),
+        };
+        literal.filter(|literal| !self.type_name().starts_with(literal))
     }
 
     pub(super) fn spellings(&self) -> impl Iterator<Item = &str> {
@@ -90,6 +132,7 @@ pub struct Signature {
     /// The positional forms of Flink 1.18, as argument names.
     pub other_forms: Vec<Vec<String>>,
     pub(super) method: MethodDescriptor,
+    pub(crate) namespace: Namespace,
 }
 
 impl Signature {
@@ -98,13 +141,21 @@ impl Signature {
         let option = method.parent_pool().get_extension_by_name("lakeside.v1.procedure")?;
         let options = Some(method.options()).filter(|options| options.has_extension(&option))?;
         let declared: ProcedureSignature = options.get_extension(&option).as_message()?.transcode_to().ok()?;
+        let is_sparks = method.parent_file().package_name() == "lakeside.v1.spark";
+        let namespace = if is_sparks { Namespace::System } else { Namespace::Sys };
         let request = method.input();
         let context = request.get_field_by_name("context")?.kind().as_message()?.clone();
-        let own = request.fields().filter_map(|field| Parameter::of(field, false));
-        let parameters = own.chain(context.fields().filter_map(|field| Parameter::of(field, true))).collect();
+        let own = request.fields().filter_map(|field| Parameter::of(field, false, namespace));
+        let parameters =
+            own.chain(context.fields().filter_map(|field| Parameter::of(field, true, namespace))).collect();
         let form = |names: &String| names.split(',').map(str::to_owned).collect();
         let other_forms = declared.flink_1_18_forms.iter().map(form).collect();
-        Some(Self { name: declared.name, parameters, other_forms, method })
+        Some(Self { name: declared.name, parameters, other_forms, method, namespace })
+    }
+
+    /// As `sys.name`.
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}.{}", self.namespace.name(), self.name)
     }
 
     pub fn comment(&self) -> String {
@@ -119,7 +170,10 @@ impl Signature {
     pub fn parameter(&self, name: &str) -> Result<&Parameter> {
         let is_named = |parameter: &&Parameter| parameter.spellings().any(|known| known.eq_ignore_ascii_case(name));
         self.parameters.iter().find(is_named).ok_or_else(|| {
-            let nearest = advice::for_argument(name, &self.parameters.iter().map(Parameter::name).collect::<Vec<_>>());
+            let has_it = |other: &&Self| other.parameters.iter().any(|known| advice::is_same(name, known.name()));
+            let namesake = elsewhere(self.namespace, &self.name).filter(|other| has_it(other) && !has_it(&self));
+            let known: Vec<_> = self.parameters.iter().map(Parameter::name).collect();
+            let nearest = advice::for_argument(name, &known, namesake.map(Self::full_name));
             let advice = if nearest.is_empty() { format!("; the call is {self}") } else { nearest };
             Error::new(
                 ErrorKind::InvalidArgument,
@@ -134,28 +188,43 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |parameter: &Parameter| {
-            let typed = format!("{} {}", parameter.name(), parameter.value_type);
+            let typed = format!("{} {}", parameter.name(), parameter.type_name());
             if parameter.required { typed } else { format!("[{typed}]") }
         };
         write!(f, "{}({})", self.name, self.positional().map(describe).collect::<Vec<_>>().join(", "))
     }
 }
 
-/// Every procedure, in the order of the service.
+/// Every procedure of `sys`, in the order of the service.
 pub fn signatures() -> Result<&'static [Signature]> {
-    static ALL: LazyLock<Result<Vec<Signature>>> = LazyLock::new(|| {
-        let services = api::descriptors()?.services();
-        Ok(services.flat_map(|service| service.methods().collect::<Vec<_>>()).filter_map(Signature::of).collect())
-    });
-    ALL.as_deref().map_err(Error::clone)
+    signatures_in(Namespace::Sys)
 }
 
-/// Finds a procedure by its name, in any case.
+pub(crate) fn signatures_in(namespace: Namespace) -> Result<&'static [Signature]> {
+    static ALL: LazyLock<Result<(Vec<Signature>, Vec<Signature>)>> = LazyLock::new(|| {
+        let methods = api::descriptors()?.services().flat_map(|service| service.methods().collect::<Vec<_>>());
+        Ok(methods.filter_map(Signature::of).partition(|signature| signature.namespace == Namespace::Sys))
+    });
+    let (sys, system) = ALL.as_ref().map_err(Error::clone)?;
+    Ok(if namespace == Namespace::Sys { sys } else { system })
+}
+
+/// The procedure of that name in the other namespace.
+fn elsewhere(namespace: Namespace, name: &str) -> Option<&'static Signature> {
+    let other = if namespace == Namespace::Sys { Namespace::System } else { Namespace::Sys };
+    signatures_in(other).ok()?.iter().find(|signature| signature.name.eq_ignore_ascii_case(name))
+}
+
+/// Finds a procedure of `sys` by its name, in any case.
 pub fn signature(name: &str) -> Result<&'static Signature> {
-    let all = signatures()?;
+    signature_in(Namespace::Sys, name)
+}
+
+pub(crate) fn signature_in(namespace: Namespace, name: &str) -> Result<&'static Signature> {
+    let all = signatures_in(namespace)?;
     all.iter().find(|signature| signature.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
         let names: Vec<_> = all.iter().map(|signature| signature.name.as_str()).collect();
-        let mut advice = advice::for_procedure(name, &names);
+        let mut advice = advice::for_procedure(name, &names, elsewhere(namespace, name).map(Signature::full_name));
         if advice.is_empty() {
             advice = format!("; there are: {}", names.join(", "));
         }

@@ -1,84 +1,35 @@
 //! The grammar of a CALL statement, over sqlparser's tokens.
 
-use std::{fmt, iter::Peekable, vec};
+use std::{iter::Peekable, vec};
 
-use sqlparser::{
-    dialect::Dialect,
-    tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace},
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::{
+    literal::Literal,
+    tokens::{Namespace, syntax_error, tokens},
 };
-
 use crate::{Error, ErrorKind, Result, error::reason};
 
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
+/// Of casts, arrays and maps within each other.
+const MAX_DEPTH: usize = 8;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Literal {
-    Null,
-    Text(String),
-    Integer(i64),
-    Boolean(bool),
-}
-
-impl fmt::Display for Literal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Null => f.write_str("NULL"),
-            Self::Text(text) => write!(f, "'{}'", text.replace('\'', "''")),
-            Self::Integer(integer) => integer.fmt(f),
-            Self::Boolean(boolean) => boolean.fmt(f),
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Statement {
+#[derive(Debug)]
+pub(super) struct Statement {
     pub catalog: Option<String>,
+    pub namespace: Namespace,
     pub procedure: String,
     pub positional: Vec<Literal>,
     pub named: Vec<(String, Literal)>,
 }
 
-/// Flink's lexical rules: backticks quote names, and a backslash is an ordinary character.
-#[derive(Debug)]
-struct CallDialect;
-
-impl Dialect for CallDialect {
-    fn is_identifier_start(&self, character: char) -> bool {
-        character.is_alphabetic() || character == '_'
-    }
-
-    fn is_identifier_part(&self, character: char) -> bool {
-        character.is_alphanumeric() || character == '_'
-    }
-
-    fn is_delimited_identifier_start(&self, character: char) -> bool {
-        character == '`'
-    }
-}
-
-pub(crate) fn parse(text: &str) -> Result<Statement> {
+pub(super) fn parse(text: &str) -> Result<Statement> {
     if text.len() > MAX_STATEMENT_BYTES {
         let message = format!("the statement is longer than the limit of {MAX_STATEMENT_BYTES} bytes");
         return Err(Error::new(ErrorKind::InvalidArgument, reason::STATEMENT_TOO_LONG, message));
     }
-    let mut tokens = Tokenizer::new(&CallDialect, text.trim_start_matches('\u{feff}'))
-        .tokenize_with_location()
-        .map_err(|error| syntax_error(error.to_string()))?;
-    if let Some(comment) = tokens.iter().find(|found| hides_next_line(&found.token)) {
-        let line = comment.span.start.line;
-        return Err(syntax_error(format!("line {line} ends in a lone carriage return; save it with LF or CRLF")));
-    }
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Parser { tokens: tokens.into_iter().peekable() }.statement()
-}
-
-/// The tokenizer reads a comment past a lone CR, where an editor shows the next line, and perhaps `dry_run` on it.
-pub(crate) fn hides_next_line(token: &Token) -> bool {
-    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if comment.trim_end().contains('\r'))
-}
-
-fn syntax_error(message: String) -> Error {
-    Error::new(ErrorKind::InvalidArgument, reason::SYNTAX_ERROR, message)
+    let (tokens, namespace) = tokens(text.trim_start_matches('\u{feff}'))?;
+    Parser { tokens: tokens.into_iter().peekable() }.statement(namespace)
 }
 
 fn unexpected(found: &TokenWithSpan, expected: &str) -> Error {
@@ -90,8 +41,8 @@ fn unexpected(found: &TokenWithSpan, expected: &str) -> Error {
     match found.token {
         Token::RArrow => error.advise("Inside double quotes a shell runs `backticks` as a command: leave them out"),
         Token::Char('‘' | '’' | '“' | '”') => error.advise("Use the plain quote '"),
-        ref token if is_keyword(token, "TIMESTAMP") => {
-            error.advise("Write older_than as '2024-01-31 12:00:00', and timestamp as milliseconds since the epoch")
+        ref token if ["CURRENT_TIMESTAMP", "CURRENT_DATE", "NOW", "DATE_SUB"].iter().any(|f| is_keyword(token, f)) => {
+            error.advise("Functions are not evaluated; write the time as TIMESTAMP '2024-01-31 12:00:00'")
         }
         _ => error,
     }
@@ -130,9 +81,9 @@ impl Parser {
         }
     }
 
-    fn statement(mut self) -> Result<Statement> {
+    fn statement(mut self, namespace: Namespace) -> Result<Statement> {
         self.keyword("CALL", "CALL sys.procedure(...)")?;
-        let mut statement = self.procedure_name()?;
+        let mut statement = self.procedure_name(namespace)?;
         self.require(&Token::LParen, "( after the procedure's name")?;
         if !self.take(&Token::RParen) {
             self.argument(&mut statement)?;
@@ -148,19 +99,19 @@ impl Parser {
         }
     }
 
-    fn procedure_name(&mut self) -> Result<Statement> {
+    fn procedure_name(&mut self, namespace: Namespace) -> Result<Statement> {
         let mut qualifiers = Vec::new();
         let mut procedure = self.name("a procedure's name")?;
         while self.take(&Token::Period) {
             qualifiers.push(std::mem::replace(&mut procedure, self.name("a procedure's name")?));
         }
-        let in_sys = qualifiers.pop().is_some_and(|database| database.eq_ignore_ascii_case("sys"));
-        if !in_sys || qualifiers.len() > 1 {
+        if qualifiers.pop().and_then(|name| Namespace::named(&name)) != Some(namespace) || qualifiers.len() > 1 {
             return Err(syntax_error(format!(
-                "procedures are in `sys`; write CALL sys.{procedure}(...) or CALL catalog.sys.{procedure}(...)"
+                "procedures are in `sys`; write CALL sys.{procedure}(...) or CALL catalog.sys.{procedure}(...). With \
+                 the arguments that Iceberg has in Spark, they are in `system`"
             )));
         }
-        Ok(Statement { catalog: qualifiers.pop(), procedure, ..Statement::default() })
+        Ok(Statement { catalog: qualifiers.pop(), namespace, procedure, positional: Vec::new(), named: Vec::new() })
     }
 
     fn argument(&mut self, statement: &mut Statement) -> Result<()> {
@@ -168,14 +119,14 @@ impl Parser {
         if let Token::Word(name) = &first.token {
             if self.take(&Token::RArrow) {
                 let value = self.next();
-                statement.named.push((name.value.clone(), self.value(&value)?));
+                statement.named.push((name.value.clone(), self.value(&value, 0)?));
                 return Ok(());
             }
             if let Some(equals) = self.tokens.next_if(|found| found.token == Token::Eq) {
                 return Err(unexpected(&equals, &format!("=> after {name}")));
             }
         }
-        let value = self.value(&first)?;
+        let value = self.value(&first, 0)?;
         if !statement.named.is_empty() {
             return Err(unexpected(&first, "name => value").advise("Positional arguments come before named ones"));
         }
@@ -183,17 +134,51 @@ impl Parser {
         Ok(())
     }
 
-    fn value(&mut self, first: &TokenWithSpan) -> Result<Literal> {
-        if !is_keyword(&first.token, "CAST") {
+    fn value(&mut self, first: &TokenWithSpan, depth: usize) -> Result<Literal> {
+        let forms = ["CAST", "ARRAY", "MAP", "TIMESTAMP", "DATE"];
+        let Some(form) = forms.into_iter().find(|form| is_keyword(&first.token, form)) else {
             return self.literal(first);
+        };
+        if depth == MAX_DEPTH {
+            return Err(syntax_error(format!("values are nested more than {MAX_DEPTH} deep")));
         }
+        match form {
+            "ARRAY" => self.items(form, depth).map(Literal::Array),
+            "MAP" => Literal::map(self.items(form, depth)?),
+            "CAST" => self.cast(depth),
+            _ => match self.next() {
+                TokenWithSpan { token: Token::SingleQuotedString(text) | Token::DoubleQuotedString(text), .. } => {
+                    Literal::Text(text).cast(form)
+                }
+                found => Err(unexpected(&found, &format!("text in quotes after {form}"))),
+            },
+        }
+    }
+
+    fn inner_value(&mut self, depth: usize) -> Result<Literal> {
+        let first = self.next();
+        self.value(&first, depth + 1)
+    }
+
+    fn cast(&mut self, depth: usize) -> Result<Literal> {
         self.require(&Token::LParen, "( after CAST")?;
-        let operand = self.next();
-        let value = self.literal(&operand)?;
+        let value = self.inner_value(depth)?;
         self.keyword("AS", "AS")?;
         let type_name = self.name("a type")?;
         self.require(&Token::RParen, ") after the type")?;
-        cast(value, &type_name)
+        value.cast(&type_name)
+    }
+
+    fn items(&mut self, form: &str, depth: usize) -> Result<Vec<Literal>> {
+        self.require(&Token::LParen, &format!("( after {form}"))?;
+        let mut items = Vec::new();
+        while !self.take(&Token::RParen) {
+            if !items.is_empty() {
+                self.require(&Token::Comma, "a comma or )")?;
+            }
+            items.push(self.inner_value(depth)?);
+        }
+        Ok(items)
     }
 
     fn literal(&mut self, first: &TokenWithSpan) -> Result<Literal> {
@@ -205,7 +190,7 @@ impl Parser {
             token if is_keyword(token, "NULL") => Ok(Literal::Null),
             token if is_keyword(token, "TRUE") => Ok(Literal::Boolean(true)),
             token if is_keyword(token, "FALSE") => Ok(Literal::Boolean(false)),
-            _ => Err(unexpected(first, "text in single quotes, a whole number, TRUE, FALSE or NULL")),
+            _ => Err(unexpected(first, "text in quotes, a whole number, TRUE, FALSE, NULL, a time, an array or a map")),
         }
     }
 }
@@ -216,17 +201,4 @@ fn integer(sign: &str, found: &TokenWithSpan) -> Result<Literal> {
         _ => None,
     };
     parsed.map(Literal::Integer).ok_or_else(|| unexpected(found, "a whole number that fits 64 bits"))
-}
-
-fn cast(value: Literal, type_name: &str) -> Result<Literal> {
-    let converted = match (type_name.to_ascii_uppercase().as_str(), &value) {
-        (_, Literal::Null)
-        | ("STRING" | "VARCHAR", Literal::Text(_))
-        | ("INT" | "INTEGER" | "BIGINT", Literal::Integer(_))
-        | ("BOOLEAN", Literal::Boolean(_)) => Some(value.clone()),
-        ("STRING" | "VARCHAR", other) => Some(Literal::Text(other.to_string())),
-        ("INT" | "INTEGER" | "BIGINT", Literal::Text(text)) => text.parse().ok().map(Literal::Integer),
-        _ => None,
-    };
-    converted.ok_or_else(|| syntax_error(format!("cannot cast {value} to {type_name}")))
 }

@@ -100,6 +100,7 @@ fn mistakes_are_named() {
         ("CALL sys.expire_snapshot('d.t')", "did you mean `expire_snapshots`?"),
         ("CALL sys.zzz('d.t')", "purge_files"),
         ("CALL system.purge_files('d.t')", "write CALL sys.purge_files"),
+        ("CALL other.purge_files('d.t')", "write CALL sys.purge_files"),
         ("CALL a.b.sys.purge_files('d.t')", "write CALL sys.purge_files"),
         ("CALL sys.expire_snapshots('d.t', retainmax => 2)", "did you mean `retain_max`?"),
         ("CALL sys.expire_snapshots('d.t', 2, retain_max => 2)", "`retain_max` is given twice"),
@@ -128,16 +129,16 @@ fn sparks_names_are_answered_by_meaning() {
     for (call, expected) in [
         ("expire_snapshots('d.t', retain_last => 5)", "did you mean `retain_min`?"),
         ("expire_snapshots('d.t', retainLast => 5)", "did you mean `retain_min`?"),
-        ("expire_snapshots('d.t', max_concurrent_deletes => 5)", "leave it out"),
-        ("expire_snapshots('d.t', clean_expired_metadata => true)", "nothing like"),
-        ("expire_snapshots('d.t', TIMESTAMP '2024-01-31 12:00:00')", "Write older_than as"),
+        ("expire_snapshots('d.t', max_concurrent_deletes => 5)", "call system.expire_snapshots, which has it"),
+        ("expire_snapshots('d.t', clean_expired_metadata => true)", "call system.expire_snapshots"),
+        ("expire_snapshots('d.t', TIMESTAMP '2024-01-31 12:00:00')", "`retain_max` takes a whole number, not a time"),
         ("expire_snapshots('d.t', snapshot => 5)", "; the call is"),
-        ("remove_orphan_files('d.t', prefix_mismatch_mode => 'IGNORE')", "nothing like"),
+        ("remove_orphan_files('d.t', prefix_mismatch_mode => 'IGNORE')", "call system.remove_orphan_files"),
         ("create_tag('d.t', 'a', snapshot => 5)", "did you mean `snapshot_id`?"),
         ("rollback_to('d.t', version => '5')", "did you mean `snapshot_id` or `tag`?"),
         ("reset_consumer('d.t', consumerId => 'a')", "did you mean `consumer_id`?"),
         ("rollback_to_snapshot('d.t', 5)", "did you mean `rollback_to`?"),
-        ("set_current_snapshot('d.t', 5)", "for an ancestor"),
+        ("set_current_snapshot('d.t', 5)", "write CALL system.set_current_snapshot"),
         ("rewrite_data_files('d.t')", "does not compact"),
     ] {
         let error = parse(&format!("CALL sys.{call}")).unwrap_err();
@@ -192,7 +193,8 @@ fn every_positional_form_of_every_procedure_equals_its_named_form() {
 }
 
 fn fragment() -> impl Strategy<Value = String> {
-    let words = "( ) , => = ; . - + ' ` \" -- /* */ cast as null true table tag snapshot_id dry_run bigint 'd.t' 1 1e9";
+    let words = "( ) , => = ; . - + ' ` \" -- /* */ cast as null true table tag snapshot_id dry_run bigint 'd.t' 1 1e9 \
+                 array( map( timestamp date '2024-01-31' \\";
     prop_oneof![9 => prop::sample::select(words.split(' ').collect::<Vec<_>>()).prop_map(str::to_owned), 1 => ".{0,4}"]
 }
 
@@ -207,7 +209,8 @@ proptest! {
     #[test]
     fn any_text_binds_or_is_refused_as_invalid(fragments in prop::collection::vec(fragment(), 0..12), glue in " ?") {
         let noise = fragments.join(&glue);
-        for text in [format!("CALL sys.rollback_to('d.t', {noise})"), format!("CALL {noise}"), noise] {
+        let sparks = format!("CALL system.expire_snapshots('d.t', {noise})");
+        for text in [format!("CALL sys.rollback_to('d.t', {noise})"), sparks, format!("CALL {noise}"), noise] {
             if let Err(error) = parse(&text) {
                 prop_assert_eq!(error.kind, ErrorKind::InvalidArgument, "{}", text);
             }

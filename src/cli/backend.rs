@@ -4,10 +4,10 @@ use std::{pin::pin, sync::Arc};
 
 use futures::{StreamExt, stream::BoxStream};
 
-use super::{progress, remote::Remote, rows::Rows, signals, terminal};
+use super::{order::Order, progress, remote::Remote, rows::Rows, signals, terminal};
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallReply, Operation, Procedure},
+    api::{CallReply, Operation},
     engine::{Caller, Engine, Listing},
     error::reason,
     report::file_dataset,
@@ -20,14 +20,14 @@ pub(crate) enum Backend {
 
 impl Backend {
     /// Runs a call, with a progress bar on a terminal. A signal stops it at a safe step.
-    pub(crate) async fn call(&self, procedure: Procedure) -> Result<CallReply> {
+    pub(crate) async fn call(&self, order: impl Into<Order>) -> Result<CallReply> {
         let stop = signals::stop_requested()?;
         let interrupted = || Error::new(ErrorKind::Cancelled, reason::CANCELLED, "the call was interrupted");
         if stop.is_cancelled() {
             return Err(interrupted());
         }
         let id = uuid::Uuid::new_v4().to_string();
-        let mut call = pin!(self.call_named(procedure, &id));
+        let mut call = pin!(self.call_named(order.into(), &id));
         tokio::select! {
             biased;
             reply = &mut call => return reply,
@@ -40,14 +40,15 @@ impl Backend {
         call.await
     }
 
-    async fn call_named(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
+    async fn call_named(&self, order: Order, operation_id: &str) -> Result<CallReply> {
         match self {
             Self::Local(engine) => {
+                let procedure = order.read(engine)?;
                 let dry_run = procedure.envelope().dry_run;
                 let caller = Caller { operation_id: Some(operation_id.to_owned()), ..Caller::local() };
-                Ok(engine.call_detached(caller, procedure).await?.reply(dry_run))
+                Ok(engine.run_detached(caller, procedure).await?.reply(dry_run))
             }
-            Self::Remote(remote) => remote.call(procedure, operation_id).await,
+            Self::Remote(remote) => remote.call(order, operation_id).await,
         }
     }
 
@@ -73,14 +74,17 @@ impl Backend {
     }
 
     /// The files that a call would delete or, with `matching_rows`, the rows that a row delete would.
-    pub(crate) async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
+    pub(crate) async fn candidates(&self, order: impl Into<Order>, matching_rows: bool) -> Result<Rows> {
+        let order = order.into();
         match self {
-            Self::Local(engine) if matching_rows => Ok(engine.matching_rows(&Caller::local(), procedure).await?.into()),
+            Self::Local(engine) if matching_rows => {
+                Ok(engine.rows_of(&Caller::local(), order.read(engine)?).await?.into())
+            }
             Self::Local(engine) => {
-                let report = engine.call_detached(Caller::local(), procedure.preview()).await?;
+                let report = engine.run_detached(Caller::local(), order.read(engine)?.preview()).await?;
                 Ok(Rows { preview: Some(report.reply(true)), ..file_dataset(report.files).into() })
             }
-            Self::Remote(remote) => remote.candidates(procedure, matching_rows).await,
+            Self::Remote(remote) => remote.candidates(order, matching_rows).await,
         }
     }
 }

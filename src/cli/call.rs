@@ -7,6 +7,7 @@ use std::{
 };
 
 use clap::{ArgGroup, Args};
+use jiff::tz::TimeZone;
 
 use super::{logging::LogArgs, output::Format, target::Target};
 use crate::{
@@ -63,7 +64,7 @@ pub(crate) struct CallArgs {
 
 impl CallArgs {
     pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
-        let procedure = call::resolve(&CallRequest {
+        let statement = CallRequest {
             statement: self.read_statement()?,
             dry_run: self.dry_run,
             request_id: self.request_id.unwrap_or_default(),
@@ -75,12 +76,14 @@ impl CallArgs {
                 accept_stale_iceberg_catalog: self.accept_stale_iceberg_catalog,
                 ..CallContext::default()
             }),
-        })?;
+        };
+        // A mistake shows before anything is opened. The zone that counts is the engine's, which reads the text again.
+        call::read(&statement, &|_| Ok(TimeZone::UTC))?;
         let backend = self.target.open(log).await?;
         if self.candidates || self.matching_rows {
-            return self.output.rows(backend.candidates(procedure, self.matching_rows).await?).await;
+            return self.output.rows(backend.candidates(statement, self.matching_rows).await?).await;
         }
-        let reply = backend.call(procedure).await?;
+        let reply = backend.call(statement).await?;
         super::maintain::check_not_failed(&reply).and(self.output.reply(&reply))
     }
 

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    api::{CallContext, CallReply, MaintainRequest},
+    api::{CallContext, CallReply, MaintainRequest, Procedure},
     error::reason,
     report::{FAILED, Step},
 };
@@ -87,7 +87,7 @@ impl MaintainArgs {
             }),
             ..MaintainRequest::default()
         };
-        let reply = self.target.open(log).await?.call(request.into()).await?;
+        let reply = self.target.open(log).await?.call(Procedure::from(request)).await?;
         let printed = match self.output {
             Format::Json => self.output.reply(&reply),
             Format::Table => print_briefly(&reply),

@@ -9,6 +9,7 @@ mod list;
 mod logging;
 mod maintain;
 mod operations;
+mod order;
 mod output;
 mod procedures;
 mod progress;

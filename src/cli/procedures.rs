@@ -5,29 +5,37 @@ use clap::Args;
 use super::terminal::print;
 use crate::{
     Result,
-    call::{self, Parameter, Signature},
+    call::{self, Namespace, Parameter, Signature},
 };
 
 const WIDTH: usize = 100;
 
 #[derive(Args)]
 pub(crate) struct ProceduresArgs {
-    /// Describe this procedure's arguments
+    /// Describe this procedure's arguments. Write Spark's as system.NAME
     name: Option<String>,
 }
 
 impl ProceduresArgs {
     pub(crate) fn run(self) -> Result<()> {
         if let Some(name) = self.name {
-            return print(&describe(call::signature(name.strip_prefix("sys.").unwrap_or(&name))?));
+            return print(&describe(find(&name)?));
         }
-        let all: String = call::signatures()?.iter().map(heading).collect();
+        let all: String =
+            call::signatures()?.iter().chain(call::signatures_in(Namespace::System)?).map(heading).collect();
         print(&format!("{all}`lakeside procedures NAME` describes the arguments.\n"))
     }
 }
 
+fn find(name: &str) -> Result<&'static Signature> {
+    match name.split_once('.').and_then(|(namespace, name)| Some((Namespace::named(namespace)?, name))) {
+        Some((namespace, name)) => call::signature_in(namespace, name),
+        None => call::signature(name).or_else(|error| call::signature_in(Namespace::System, name).or(Err(error))),
+    }
+}
+
 fn heading(signature: &Signature) -> String {
-    format!("sys.{signature}\n{}\n", indented(&signature.comment(), 4))
+    format!("{}.{signature}\n{}\n", signature.namespace.name(), indented(&signature.comment(), 4))
 }
 
 fn describe(signature: &Signature) -> String {
@@ -45,7 +53,8 @@ fn describe(signature: &Signature) -> String {
 
 fn argument(parameter: &Parameter) -> String {
     let aliases: String = parameter.aliases.iter().map(|alias| format!(", also spelled {alias}")).collect();
-    format!("  {} {}{aliases}\n{}", parameter.name(), parameter.value_type, indented(&parameter.comment(), 6))
+    let other = parameter.other_literal().map(|literal| format!(" or {literal}")).unwrap_or_default();
+    format!("  {} {}{other}{aliases}\n{}", parameter.name(), parameter.type_name(), indented(&parameter.comment(), 6))
 }
 
 fn indented(text: &str, indent: usize) -> String {

@@ -15,7 +15,7 @@ use tonic::{
 };
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::rows::Rows;
+use super::{order::Order, rows::Rows};
 use crate::{
     Error, ErrorKind, Result,
     api::{
@@ -87,10 +87,13 @@ pub(crate) struct Remote {
 macro_rules! typed_calls {
     ($($variant:ident($request:ident) $name:ident $columns:tt)*) => {
         impl Remote {
-            pub(crate) async fn call(&self, procedure: Procedure, operation_id: &str) -> Result<CallReply> {
+            pub(crate) async fn call(&self, order: Order, operation_id: &str) -> Result<CallReply> {
                 let mut client = LakesideClient::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
-                self.reply(match procedure {
-                    $(Procedure::$variant(message) => {
+                self.reply(match order {
+                    Order::Statement(statement) => {
+                        client.call(self.request_with(statement, OPERATION_ID_HEADER, operation_id)?).await
+                    }
+                    $(Order::Typed(Procedure::$variant(message)) => {
                         client.$name(self.request_with(message, OPERATION_ID_HEADER, operation_id)?).await
                     })*
                 })
@@ -153,8 +156,11 @@ impl Remote {
         self.fetch(self.request_with(FlightDescriptor::new_path(listing.path()), TIME_ZONE_HEADER, time_zone)?).await
     }
 
-    pub(crate) async fn candidates(&self, procedure: Procedure, matching_rows: bool) -> Result<Rows> {
-        let command = Some(Command::Call(ProcedureCall { procedure: Some(procedure) }));
+    pub(crate) async fn candidates(&self, order: Order, matching_rows: bool) -> Result<Rows> {
+        let command = Some(match order {
+            Order::Typed(procedure) => Command::Call(ProcedureCall { procedure: Some(procedure) }),
+            Order::Statement(statement) => Command::Statement(statement),
+        });
         let any = prost_types::Any {
             type_url: format!("type.googleapis.com/{FLIGHT_COMMAND_TYPE}"),
             value: FlightCommand { command, matching_rows }.encode_to_vec(),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    api::{CallContext, CallReply, VerifyRequest},
+    api::{CallContext, CallReply, Procedure, VerifyRequest},
     report::FAILED,
 };
 
@@ -39,7 +39,7 @@ impl VerifyArgs {
     pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let (catalog, time_zone) = (self.catalog.unwrap_or_default(), self.time_zone.unwrap_or_default());
         let context = Some(CallContext { catalog, time_zone, ..CallContext::default() });
-        let request = VerifyRequest { table: self.table, context, ..VerifyRequest::default() }.into();
+        let request = Procedure::from(VerifyRequest { table: self.table, context, ..VerifyRequest::default() });
         let backend = self.target.open(log).await?;
         if self.files {
             let mut files = backend.candidates(request, false).await?;

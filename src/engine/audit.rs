@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Caller, json};
 use crate::{
     Error, Result,
-    api::Procedure,
+    api::Request,
     error::reason,
     invocation::Progress,
     report::{CallResult, Totals},
@@ -46,7 +46,7 @@ impl Ending {
     }
 }
 
-pub(super) fn record(caller: &Caller, catalog: &str, table: &str, procedure: &Procedure, ending: &Ending) {
+pub(super) fn record(caller: &Caller, catalog: &str, table: &str, procedure: &Request, ending: &Ending) {
     let envelope = procedure.envelope();
     if envelope.dry_run {
         return;

@@ -7,7 +7,7 @@ use tracing::Span;
 use super::{Caller, guards, row_delete, span};
 use crate::{
     Result,
-    api::Procedure,
+    api::Request,
     catalog::{Catalog, Table, TableName},
     invocation::Invocation,
 };
@@ -16,7 +16,7 @@ use crate::{
 pub(super) struct Call<'a> {
     pub caller: &'a Caller,
     pub catalog: &'a Catalog,
-    pub procedure: &'a Procedure,
+    pub procedure: &'a Request,
     pub invocation: Invocation,
     /// Set when the answer came from the record of an earlier attempt.
     pub replayed: Arc<AtomicBool>,

@@ -7,7 +7,7 @@ use tracing::Instrument;
 use super::{call::Call, guards, runner::Runner, tables::locate_all};
 use crate::{
     Error, Result,
-    api::RemoveOrphanFilesRequest,
+    api::{RemoveOrphanFilesRequest, Request},
     catalog::TableName,
     report::{CallResult, Report, sample},
 };
@@ -78,7 +78,8 @@ async fn run_on_member(
     invocation.control.checkpoint()?;
     invocation.dry_run = dry_run;
     invocation.context.expected_location.clear();
-    let procedure = RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into();
+    let procedure =
+        Request::Sys(RemoveOrphanFilesRequest { table: name.qualified(), dry_run, ..request.clone() }.into());
     let replayed = Default::default();
     let member = Call { procedure: &procedure, invocation, replayed, is_named_by_caller: false, ..*call };
     let result = runner.run_on_table(&member, name).instrument(call.span(name)).await?;

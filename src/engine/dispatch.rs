@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use super::{records::Head, row_delete};
 use crate::{
     Error, Result,
-    api::Procedure,
+    api::{Procedure, Request},
     catalog::{Catalogs, Table},
     config::TableFormat,
     iceberg,
@@ -17,15 +17,20 @@ use crate::{
 pub(crate) async fn run(
     catalogs: &Catalogs,
     table: Table,
-    procedure: &Procedure,
+    procedure: &Request,
     call: &Invocation,
 ) -> Result<CallResult> {
-    if let Procedure::DeleteFromDataset(request) = procedure {
-        return row_delete::run(catalogs, table, request, call).await.map(CallResult::from);
-    }
-    match table {
-        Table::Paimon(table) => paimon::serve(table, procedure, call).await,
-        Table::Iceberg(table) => iceberg::serve(table, procedure, call).await,
+    match (procedure, table) {
+        (Request::Sys(Procedure::DeleteFromDataset(request)), table) => {
+            row_delete::run(catalogs, table, request, call).await.map(CallResult::from)
+        }
+        (Request::Sys(procedure), Table::Paimon(table)) => paimon::serve(table, procedure, call).await,
+        (Request::Sys(procedure), Table::Iceberg(table)) => iceberg::serve(table, procedure, call).await,
+        (Request::Spark(procedure), Table::Iceberg(table)) => iceberg::serve_spark(table, procedure, call).await,
+        (Request::Spark(_), Table::Paimon(_)) => {
+            Err(Error::unsupported("this is a Paimon table, and the procedures of `system` are for Iceberg tables")
+                .advise("Paimon's are in `sys`, with other arguments: see `lakeside procedures`"))
+        }
     }
 }
 
@@ -33,10 +38,10 @@ pub(crate) async fn run(
 pub(crate) async fn matching_rows(
     catalogs: &Catalogs,
     table: Table,
-    procedure: &Procedure,
+    procedure: &Request,
     call: &Invocation,
 ) -> Result<Dataset> {
-    let Procedure::DeleteFromDataset(request) = procedure else {
+    let Request::Sys(Procedure::DeleteFromDataset(request)) = procedure else {
         let name = procedure.envelope().procedure;
         return Err(Error::invalid(format!("matching_rows needs a row delete on an Iceberg table, not {name}")));
     };

@@ -16,11 +16,11 @@ use super::{
     queue::Queues,
     replay::RecentIds,
     runner::Runner,
-    span,
+    span, spark_name,
 };
 use crate::{
     ErrorKind, Result,
-    api::{Effect, Operation, Procedure},
+    api::{CallRequest, Effect, Operation, Procedure, Request},
     catalog::{Catalogs, TableName},
     clock::{self, Clock, SystemClock},
     config::Config,
@@ -74,11 +74,20 @@ impl Engine {
 
     /// Runs a call for the user of this process. To stop it, use `control`: dropping the future is like a crash.
     pub async fn call(&self, procedure: Procedure, control: Control) -> Result<Report> {
-        self.call_as(&Caller::local(), procedure, control).await
+        self.call_as(&Caller::local(), Request::Sys(procedure), control).await
     }
 
     /// Runs a call in a task of its own. Dropping the future stops the call at its next safe step.
     pub async fn call_detached(self: &Arc<Self>, caller: Caller, procedure: Procedure) -> Result<Report> {
+        self.run_detached(caller, Request::Sys(procedure)).await
+    }
+
+    /// Reads a statement. Only the engine knows the zone of a call that names none.
+    pub(crate) fn read(&self, statement: &CallRequest) -> Result<Request> {
+        crate::call::read(statement, &|name| self.zone(name))
+    }
+
+    pub(crate) async fn run_detached(self: &Arc<Self>, caller: Caller, procedure: Request) -> Result<Report> {
         let (engine, control) = (self.clone(), Control::default());
         let _cancel_when_dropped = control.cancel.clone().drop_guard();
         match crate::task::spawn(async move { engine.call_as(&caller, procedure, control).await }).await? {
@@ -89,7 +98,7 @@ impl Engine {
         }
     }
 
-    async fn call_as(&self, caller: &Caller, procedure: Procedure, control: Control) -> Result<Report> {
+    async fn call_as(&self, caller: &Caller, procedure: Request, control: Control) -> Result<Report> {
         let procedure = if procedure.effect() == Effect::Reads { procedure.preview() } else { procedure };
         let (caller, catalog, span) = self.introduce(caller, &procedure);
         let (mut registration, mut replayed) = (None, false);
@@ -120,6 +129,10 @@ impl Engine {
 
     /// The rows that a row delete would remove. Nothing is changed.
     pub async fn matching_rows(&self, caller: &Caller, procedure: Procedure) -> Result<Dataset> {
+        self.rows_of(caller, Request::Sys(procedure)).await
+    }
+
+    pub(crate) async fn rows_of(&self, caller: &Caller, procedure: Request) -> Result<Dataset> {
         let procedure = procedure.preview();
         let (caller, _, span) = self.introduce(caller, &procedure);
         let (call, registration) = span.in_scope(|| self.admit(&caller, &procedure, Control::default()))?;
@@ -136,7 +149,7 @@ impl Engine {
     }
 
     /// What names a call in the log: its caller, now with an operation id, its catalog and its span.
-    fn introduce(&self, caller: &Caller, procedure: &Procedure) -> (Caller, String, Span) {
+    fn introduce(&self, caller: &Caller, procedure: &Request) -> (Caller, String, Span) {
         let id = caller.operation_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let (caller, envelope) = (Caller { operation_id: Some(id), ..caller.clone() }, procedure.envelope());
         let catalog = self.catalog_name(&envelope.context.catalog);
@@ -152,7 +165,7 @@ impl Engine {
     fn admit<'a>(
         &'a self,
         caller: &'a Caller,
-        procedure: &'a Procedure,
+        procedure: &'a Request,
         control: Control,
     ) -> Result<(Call<'a>, Registration)> {
         let envelope = procedure.envelope();
@@ -201,9 +214,13 @@ impl Engine {
     async fn run_on_tables(&self, call: &Call<'_>) -> Result<CallResult> {
         let table = call.procedure.envelope().table;
         match (call.procedure, table.strip_suffix(".*")) {
-            (Procedure::Maintain(request), _) => maintain::run(&self.runner, call, request).await,
-            (Procedure::RemoveOrphanFiles(request), Some(database)) => {
+            (Request::Sys(Procedure::Maintain(request)), _) => maintain::run(&self.runner, call, request).await,
+            (Request::Sys(Procedure::RemoveOrphanFiles(request)), Some(database)) => {
                 database::run(&self.runner, call, request, database).await
+            }
+            (Request::Spark(_), _) => {
+                let name = spark_name::resolve(&table, &self.runner.catalogs, &call.invocation.context.catalog)?;
+                self.runner.run_on_table(call, &name).await
             }
             _ => self.runner.run_on_table(call, &TableName::parse(&table)?).await,
         }

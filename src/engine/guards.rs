@@ -21,6 +21,15 @@ macro_rules! procedure_names {
 
 crate::api::procedure_table!(procedure_names);
 
+macro_rules! spark_names {
+    ($($variant:ident($request:ident) $name:ident [$effect:ident, like($($like:ident)?), $handler:path])*) => {
+        /// Each with the procedure of `sys` that does the same, if one does.
+        const SPARK_PROCEDURES: &[(&str, &[&str])] = &[$((stringify!($name), &[$(stringify!($like))?])),*];
+    };
+}
+
+crate::api::spark_table!(spark_names);
+
 /// Who sent a call.
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -50,10 +59,11 @@ impl Caller {
 
 /// A misspelt name would deny nothing.
 pub(crate) fn check_denied_names(catalog: &CatalogConfig) -> Result<()> {
-    match catalog.denied_procedures.iter().find(|name| !PROCEDURES.contains(&name.as_str())) {
+    let is_known = |name: &str| PROCEDURES.contains(&name) || SPARK_PROCEDURES.iter().any(|(known, _)| *known == name);
+    match catalog.denied_procedures.iter().find(|name| !is_known(name)) {
         Some(name) => Err(Error::invalid(format!(
             "denied_procedures: there is no procedure `{name}`{}",
-            advice::for_procedure(name, PROCEDURES)
+            advice::for_procedure(name, PROCEDURES, None)
         ))),
         None => Ok(()),
     }
@@ -85,8 +95,10 @@ pub(crate) fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &En
     if catalog.config.read_only {
         return denied(reason::READ_ONLY_CATALOG, "is set to read_only".to_owned());
     }
-    if catalog.config.denied_procedures.iter().any(|name| name == envelope.procedure) {
-        return denied(reason::PROCEDURE_DENIED, format!("has {} in its denied_procedures", envelope.procedure));
+    let like = SPARK_PROCEDURES.iter().find(|(name, _)| *name == envelope.procedure).map_or(&[][..], |(_, like)| like);
+    let covers = |name: &&String| *name == envelope.procedure || like.contains(&name.as_str());
+    if let Some(name) = catalog.config.denied_procedures.iter().find(covers) {
+        return denied(reason::PROCEDURE_DENIED, format!("has {name} in its denied_procedures"));
     }
     Ok(())
 }

@@ -6,12 +6,16 @@ use serde_json::Value;
 
 use crate::{
     Error, Result,
-    api::{self, Procedure, ProcedureCall},
+    api::{self, Request},
 };
 
 pub(crate) fn to_json(type_name: &str, message: &impl Message) -> Result<Value> {
+    serialize(&api::reflect(type_name, message)?)
+}
+
+fn serialize(message: &DynamicMessage) -> Result<Value> {
     let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
-    let json = api::reflect(type_name, message)?.serialize_with_options(serde_json::value::Serializer, &options);
+    let json = message.serialize_with_options(serde_json::value::Serializer, &options);
     json.map_err(|error| Error::internal(error.to_string()))
 }
 
@@ -23,11 +27,12 @@ pub(crate) fn from_json<M: Message + Default>(type_name: &str, json: Value) -> R
 }
 
 /// The fields of a request that say what it does to its table.
-pub(crate) fn arguments(procedure: &Procedure) -> Result<Value> {
-    let mut call = to_json("ProcedureCall", &ProcedureCall { procedure: Some(procedure.clone()) })?;
-    let mut arguments = call.get_mut(procedure.envelope().procedure).map(Value::take).unwrap_or_default();
+pub(crate) fn arguments(procedure: &Request) -> Result<Value> {
+    let mut arguments = serialize(&procedure.message()?)?;
     if let Some(fields) = arguments.as_object_mut() {
         fields.retain(|name, _| !["request_id", "context"].contains(&name.as_str()));
+        // A map's entries come in any order, and a request that is sent again must look the same.
+        fields.values_mut().filter_map(Value::as_object_mut).for_each(serde_json::Map::sort_keys);
     }
     Ok(arguments)
 }

@@ -21,6 +21,7 @@ mod runner;
 mod scheduler;
 mod secrets;
 mod span;
+mod spark_name;
 mod tables;
 
 pub use audit::AUDIT;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallReply, Effect, Envelope, Procedure},
+    api::{CallReply, Effect, Envelope, Request},
     catalog::{Table, TableName},
     error::reason,
     invocation::Invocation,
@@ -28,10 +28,12 @@ fn is_refusal(error: &Error) -> bool {
     matches!(error.kind, InvalidArgument | NotFound | AlreadyExists | FailedPrecondition)
 }
 
-fn fingerprint(procedure: &Procedure) -> Result<String> {
+fn fingerprint(procedure: &Request) -> Result<String> {
     let envelope = procedure.envelope();
+    // Namesakes in the two namespaces have different results.
+    let namespace = if matches!(procedure, Request::Spark(_)) { "system." } else { "" };
     Ok(records::digest(&format!(
-        "{} {} {}",
+        "{namespace}{} {} {}",
         envelope.procedure,
         json::arguments(procedure)?,
         envelope.context.time_zone

@@ -2,7 +2,7 @@
 
 use crate::{
     Error, ErrorKind, Result,
-    api::{DeleteFromDatasetRequest, DeleteInput, Procedure},
+    api::{DeleteFromDatasetRequest, DeleteInput, Procedure, Request},
     catalog::{Acl, Address, Catalog, Catalogs, Table, TableName},
     error::reason,
     iceberg::{self, delete::Statement},
@@ -27,8 +27,8 @@ pub(crate) async fn run(
 }
 
 /// The catalog through which a call opens its table. A refusal comes before any request that could end in a 403.
-pub(crate) fn access<'a>(catalog: &'a Catalog, procedure: &Procedure) -> Result<&'a Catalog> {
-    let Procedure::DeleteFromDataset(request) = procedure else { return Ok(catalog) };
+pub(crate) fn access<'a>(catalog: &'a Catalog, procedure: &Request) -> Result<&'a Catalog> {
+    let Request::Sys(Procedure::DeleteFromDataset(request)) = procedure else { return Ok(catalog) };
     match refusal_to_write(catalog, request)? {
         _ if request.dry_run => Ok(catalog.for_reading()),
         Some(refusal) => Err(refusal.at(&request.table)),

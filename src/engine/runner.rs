@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    api::Procedure,
+    api::Request,
     catalog::{Catalogs, Table, TableName},
     clock::Clock,
     invocation::Control,
@@ -104,7 +104,7 @@ impl Runner {
     }
 
     /// Gives a call its audit line and its metrics.
-    pub(super) fn account(&self, caller: &Caller, catalog: &str, procedure: &Procedure, ending: &Ending) {
+    pub(super) fn account(&self, caller: &Caller, catalog: &str, procedure: &Request, ending: &Ending) {
         let envelope = procedure.envelope();
         audit::record(caller, catalog, &envelope.table, procedure, ending);
         self.metrics.call_ended(&envelope, ending);

@@ -151,6 +151,10 @@ fn shows(metadata: &Metadata, update: &TableUpdate) -> bool {
         TableUpdate::RemoveStatistics { snapshot_id } | TableUpdate::RemovePartitionStatistics { snapshot_id } => {
             is_gone(snapshot_id)
         }
+        TableUpdate::RemoveSchemas { schema_ids } => schema_ids.iter().all(|id| metadata.schema_by_id(*id).is_none()),
+        TableUpdate::RemovePartitionSpecs { spec_ids } => {
+            spec_ids.iter().all(|id| metadata.partition_spec_by_id(*id).is_none())
+        }
         _ => false,
     }
 }

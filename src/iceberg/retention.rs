@@ -25,6 +25,8 @@ pub(crate) struct Retention {
     pub named: Vec<i64>,
     /// Nothing goes if a file that replaced one of theirs is lost.
     pub checks_replacements: bool,
+    /// Schemas and partition specs go too, if no snapshot that stays uses them.
+    pub cleans_metadata: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +57,9 @@ pub(crate) struct Expiry {
     /// Oldest first.
     pub snapshots: Vec<i64>,
     pub kept: BTreeMap<i64, Keep>,
+    /// The ids of schemas and of partition specs. The collector finds them, as that takes reading manifest lists.
+    pub schemas: Vec<i32>,
+    pub specs: Vec<i32>,
 }
 
 impl Retention {
@@ -151,6 +156,7 @@ mod tests {
             max_ref_age: None,
             named,
             checks_replacements: true,
+            cleans_metadata: false,
         }
     }
 

@@ -11,6 +11,8 @@ pub(crate) struct CallResult {
     pub remaining: u64,
     /// Iceberg's tags and branches that expired with them.
     pub expired_refs: u64,
+    /// How many of the Iceberg delete files that went held equality deletes.
+    pub equality_deletes: u64,
     /// It took over the work of an interrupted call.
     pub resumed: bool,
     /// The expired snapshots become changelogs.
@@ -75,6 +77,7 @@ impl CallResult {
     /// Takes over what the collector did for this call.
     pub(crate) fn absorb(&mut self, collected: Self) {
         self.resumed |= collected.resumed;
+        self.equality_deletes += collected.equality_deletes;
         self.held_by.extend(collected.held_by);
         self.report.absorb(collected.report);
     }

@@ -20,11 +20,12 @@ use super::{
 };
 use crate::{
     Error, Result,
-    api::{CallReply, FlightCommand, Procedure, ProcedureCall, flight_command::Command},
-    call,
+    api::{self, CallReply, CallRequest, FlightCommand, ProcedureCall, flight_command::Command, spark::SparkCall},
     engine::{Engine, Listing, Secrets},
     report::{Dataset, file_dataset},
 };
+
+const SPARK_CALL_TYPE: &str = "lakeside.v1.spark.SparkCall";
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -44,10 +45,10 @@ impl Flight {
                 let zone = header(request, TIME_ZONE_HEADER).unwrap_or_default();
                 Ok((self.engine.list(&Listing::from_path(&descriptor.path)?, zone).await?, None))
             }
-            DescriptorType::Cmd => match read_command(&descriptor.cmd)? {
-                (procedure, true) => Ok((self.engine.matching_rows(&caller(request)?, procedure).await?, None)),
+            DescriptorType::Cmd => match read_command(&self.engine, &descriptor.cmd)? {
+                (procedure, true) => Ok((self.engine.rows_of(&caller(request)?, procedure).await?, None)),
                 (procedure, false) => {
-                    let report = self.engine.call_detached(caller(request)?, procedure.preview()).await?;
+                    let report = self.engine.run_detached(caller(request)?, procedure.preview()).await?;
                     let reply = report.reply(true);
                     Ok((file_dataset(report.files), Some(reply)))
                 }
@@ -58,22 +59,28 @@ impl Flight {
 }
 
 /// The call, and whether its matching rows are wanted.
-fn read_command(bytes: &[u8]) -> Result<(Procedure, bool)> {
+fn read_command(engine: &Engine, bytes: &[u8]) -> Result<(api::Request, bool)> {
     // CALL text that starts with a newline can decode as an Any, so the type's name decides.
-    let typed = Any::decode(bytes).ok().filter(|any| any.type_url.rsplit('/').next() == Some(FLIGHT_COMMAND_TYPE));
-    let Some(typed) = typed else {
+    let typed = |name| Any::decode(bytes).ok().filter(|any| any.type_url.rsplit('/').next() == Some(name));
+    if let Some(typed) = typed(SPARK_CALL_TYPE) {
+        let procedure = SparkCall::decode(typed.value.as_slice()).ok().and_then(|call| call.procedure);
+        let procedure =
+            procedure.ok_or_else(|| Error::invalid("the SparkCall holds no call that this sidecar knows"))?;
+        return Ok((api::Request::Spark(procedure), false));
+    }
+    let Some(typed) = typed(FLIGHT_COMMAND_TYPE) else {
         let text = std::str::from_utf8(bytes).map_err(|_| {
             Error::invalid(format!(
                 "a command is CALL text in UTF-8, or a {FLIGHT_COMMAND_TYPE} in a google.protobuf.Any"
             ))
         })?;
-        return Ok((call::parse(text)?, false));
+        return Ok((engine.read(&CallRequest { statement: text.to_owned(), ..CallRequest::default() })?, false));
     };
     let command = FlightCommand::decode(typed.value.as_slice())
         .map_err(|error| Error::invalid(format!("cannot read the FlightCommand: {error}")))?;
     let procedure = match command.command {
-        Some(Command::Statement(request)) => call::resolve(&request)?,
-        Some(Command::Call(ProcedureCall { procedure: Some(procedure) })) => procedure,
+        Some(Command::Statement(request)) => engine.read(&request)?,
+        Some(Command::Call(ProcedureCall { procedure: Some(procedure) })) => api::Request::Sys(procedure),
         _ => return Err(Error::invalid("the FlightCommand holds no call that this sidecar knows")),
     };
     Ok((procedure, command.matching_rows))

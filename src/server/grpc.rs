@@ -1,4 +1,4 @@
-//! The `Lakeside` and `Operations` services.
+//! The `Lakeside`, `SparkProcedures` and `Operations` services.
 
 use std::sync::Arc;
 
@@ -7,8 +7,12 @@ use tonic::{Request, Response, Status};
 
 use super::auth::caller;
 use crate::{
-    api::{self, CallReply, Procedure, lakeside_server::Lakeside, operations_server::Operations},
-    call,
+    api::{
+        self, CallReply, Procedure,
+        lakeside_server::Lakeside,
+        operations_server::Operations,
+        spark::{self, spark_procedures_server::SparkProcedures},
+    },
     engine::{Caller, Engine},
 };
 
@@ -18,9 +22,9 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(crate) struct Grpc(pub Arc<Engine>);
 
 impl Grpc {
-    async fn run(&self, caller: Caller, procedure: Procedure) -> Reply<CallReply> {
+    async fn run(&self, caller: Caller, procedure: api::Request) -> Reply<CallReply> {
         let dry_run = procedure.envelope().dry_run;
-        Ok(Response::new(self.0.call_detached(caller, procedure).await?.reply(dry_run)))
+        Ok(Response::new(self.0.run_detached(caller, procedure).await?.reply(dry_run)))
     }
 }
 
@@ -29,17 +33,32 @@ macro_rules! lakeside_service {
         #[tonic::async_trait]
         impl Lakeside for Grpc {
             async fn call(&self, request: Request<api::CallRequest>) -> Reply<CallReply> {
-                self.run(caller(&request)?, call::resolve(request.get_ref())?).await
+                self.run(caller(&request)?, self.0.read(request.get_ref())?).await
             }
 
             $(async fn $name(&self, request: Request<api::$request>) -> Reply<CallReply> {
-                self.run(caller(&request)?, Procedure::$variant(request.into_inner())).await
+                self.run(caller(&request)?, api::Request::Sys(Procedure::$variant(request.into_inner()))).await
             })*
         }
     };
 }
 
 crate::api::procedure_table!(lakeside_service);
+
+macro_rules! spark_service {
+    ($($variant:ident($request:ident) $name:ident $columns:tt)*) => {
+        #[tonic::async_trait]
+        impl SparkProcedures for Grpc {
+            $(async fn $name(&self, request: Request<spark::$request>) -> Reply<CallReply> {
+                let caller = caller(&request)?;
+                let procedure = spark::spark_call::Procedure::$variant(request.into_inner());
+                self.run(caller, api::Request::Spark(procedure)).await
+            })*
+        }
+    };
+}
+
+crate::api::spark_table!(spark_service);
 
 #[tonic::async_trait]
 impl Operations for Grpc {

@@ -29,7 +29,10 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
     Error, ErrorKind, Result,
-    api::{self, lakeside_server, lakeside_server::LakesideServer, operations_server::OperationsServer},
+    api::{
+        self, lakeside_server, lakeside_server::LakesideServer, operations_server::OperationsServer,
+        spark::spark_procedures_server::SparkProceduresServer,
+    },
     config::Config,
     engine::{Engine, Secrets},
     error::{reason, with_causes},
@@ -140,9 +143,11 @@ fn guarded_routes(engine: &Arc<Engine>, tickets: &Arc<Tickets>, config: &Config)
     };
     let broken = |error: tonic_reflection::server::Error| Error::internal(error.to_string());
     let procedures = LakesideServer::new(grpc.clone()).max_decoding_message_size(limit);
+    let spark = SparkProceduresServer::new(grpc.clone()).max_decoding_message_size(limit);
     let operations = OperationsServer::new(grpc).max_decoding_message_size(limit);
     let flight = FlightServiceServer::new(flight).max_decoding_message_size(limit);
     Ok(Routes::new(InterceptedService::new(procedures, authenticator.clone()))
+        .add_service(InterceptedService::new(spark, authenticator.clone()))
         .add_service(InterceptedService::new(operations, authenticator.clone()))
         .add_service(InterceptedService::new(flight, authenticator.clone()))
         .add_service(InterceptedService::new(reflection().build_v1().map_err(broken)?, authenticator.clone()))

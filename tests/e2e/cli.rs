@@ -177,6 +177,8 @@ fn a_closed_pipe_ends_the_command_quietly() {
 fn help_for_a_procedure_comes_from_its_proto() {
     assert!(run(&["procedures"]).text().contains("sys.rollback_to(table STRING, [tag STRING], [snapshot_id BIGINT])"));
     assert!(run(&["procedures", "expire_snapshots"]).text().contains("Keep at most this many snapshots"));
+    assert!(run(&["procedures"]).text().contains("system.rollback_to_timestamp(table STRING, timestamp TIMESTAMP)"));
+    assert!(run(&["procedures", "system.expire_snapshots"]).text().contains("snapshot_ids ARRAY<BIGINT>"));
 }
 
 #[test]

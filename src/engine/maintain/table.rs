@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallContext, Envelope, Procedure, RemoveOrphanFilesRequest},
+    api::{CallContext, Envelope, Procedure, RemoveOrphanFilesRequest, Request},
     catalog::{Table, TableName},
     clock,
     config::TableFormat,
@@ -214,6 +214,7 @@ impl TableRun<'_> {
     /// As if the caller had sent it, but within the run's own place among the running calls.
     async fn call(&self, branch: &TableName, procedure: &Procedure) -> Ending {
         let Self { runner, call: run, .. } = self;
+        let procedure = &Request::Sys(procedure.clone());
         let call = Call { procedure, invocation: run.invocation.clone(), replayed: Default::default(), ..*run };
         let work = async {
             self.check_permission(&procedure.envelope())?;

@@ -23,6 +23,11 @@ pub(crate) struct Candidates {
     pub files: HashMap<Location, Candidate>,
     /// Paths on storage that we do not speak.
     pub out_of_reach: HashSet<String>,
+    /// Those of `files` that hold equality deletes.
+    pub equality_deletes: HashSet<Location>,
+    /// Files that were spared because they may be live under another path, and the live paths with their names.
+    pub aliases: Vec<Location>,
+    pub aliased: Vec<String>,
     /// How many of `files` have each name.
     names: HashMap<Box<str>, usize>,
     /// Live paths that have a candidate's name but not its location.
@@ -67,6 +72,7 @@ impl Candidates {
         for path in std::mem::take(&mut self.namesakes) {
             if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {
                 live.entry(name_of(&path).to_owned()).or_default().add(&path, storage).await?;
+                self.aliased.push(path);
             }
         }
         let is_alias = |file: &Location| live.get(file.name()).is_some_and(|namesakes| namesakes.may_include(file));
@@ -75,6 +81,7 @@ impl Candidates {
             self.files.remove(alias);
             self.names.get_mut(alias.name()).into_iter().for_each(|count| *count -= 1);
         }
+        self.aliases.extend(aliases.iter().cloned());
         Ok(aliases)
     }
 }

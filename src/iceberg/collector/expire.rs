@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ::iceberg::TableUpdate;
+use ::iceberg::{TableRequirement, TableUpdate};
 use foldhash::HashSet;
 
 use super::{
@@ -15,13 +15,14 @@ use super::{
     replacements::Replacements,
     sweep::FilesToDelete,
     unneeded::{Unneeded, unlisted},
+    used_metadata::UsedMetadata,
 };
 use crate::{
     Error, ErrorKind, Result,
     clock::DAY_MILLIS,
     iceberg::{
         Change, Table,
-        publish::publish,
+        publish::{Proposal, commit},
         retention::{Expiry, Retention},
     },
     invocation::Invocation,
@@ -37,18 +38,22 @@ struct Plan {
     /// Interrupted expiries that this one takes over.
     records: Vec<(Location, Record)>,
     unneeded: Unneeded,
+    used: UsedMetadata,
     result: CallResult,
 }
 
 /// Expires what the retention lets go, unless this is a dry run. It also finishes expiries that were interrupted.
 pub(crate) async fn expire(table: Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, CallResult)> {
     let mut plan = on_steady_table(table.clone(), |table| Plan::new(table, retention, call)).await?;
-    let is_idle = plan.expiring.is_empty() && plan.expiry.refs.is_empty() && plan.records.is_empty();
+    let is_idle = change(&table, &plan.expiry, call).updates.is_empty() && plan.records.is_empty();
     if !call.dry_run && !is_idle {
         return plan.apply(&table, retention, call).await;
     }
     plan.result.report.absorb(plan.unneeded.report);
-    plan.result.report.add_deleted(Arc::new(FilesToDelete::new(plan.unneeded.candidates)));
+    let equality_deletes = std::mem::take(&mut plan.unneeded.candidates.equality_deletes);
+    let to_delete = FilesToDelete::new(plan.unneeded.candidates);
+    plan.result.equality_deletes = to_delete.count_among(&equality_deletes);
+    plan.result.report.add_deleted(Arc::new(to_delete));
     Ok((plan.expiry, plan.result))
 }
 
@@ -56,7 +61,7 @@ impl Plan {
     /// Reads all that the decision needs and writes nothing.
     async fn new(table: Table, retention: &Retention, call: &Invocation) -> Result<Self> {
         call.check_latest(table.head_id()?)?;
-        let expiry = retention.decide(&table.metadata)?;
+        let mut expiry = retention.decide(&table.metadata)?;
         let expiring = expiry.snapshots.iter().rev().map(|id| Expiring::of(&table.metadata, *id));
         let expiring = expiring.collect::<Result<Vec<_>>>()?;
         let after = table.metadata.apply(&change(&table, &expiry, call), table.metadata.file.clone())?;
@@ -84,11 +89,13 @@ impl Plan {
             unneeded => unneeded?,
         };
         unneeded.check_replacements(&table, call).await?;
+        let mut used = UsedMetadata::default();
+        used.complete(&mut expiry, &table, retention).await?;
         let mut result = CallResult::from(report);
         if !resumed.is_empty() && !records.is_empty() {
             result.resume(format!("an interrupted call had expired {}", sample(resumed)));
         }
-        Ok(Self { expiry, expiring, records, unneeded, result })
+        Ok(Self { expiry, expiring, records, unneeded, used, result })
     }
 
     async fn apply(mut self, table: &Table, retention: &Retention, call: &Invocation) -> Result<(Expiry, CallResult)> {
@@ -97,17 +104,11 @@ impl Plan {
             true => None,
             false => Some(Record::write(table, self.expiring.clone(), call.now()).await?.0),
         };
-        // Planning can take longer than a writer leaves between commits, so only the cheap decision is made again.
-        let planned: HashSet<i64> = self.expiry.snapshots.iter().copied().collect();
-        let decide = |table: &Table| {
-            check_collectable(table)?;
-            let mut expiry = retention.decide(&table.metadata)?;
-            expiry.snapshots.retain(|id| planned.contains(id));
-            Ok((change(table, &expiry, call), (expiry, table.metadata.file.clone())))
-        };
+        let planned = self.expiry.snapshots.iter().copied().collect();
+        let mut proposal = Commit { retention, call, planned, used: self.used, decided: Default::default() };
         call.control.begin("committing", 0);
-        let (expiry, base) = match async { publish(table.reload().await?, call, decide).await }.await {
-            Ok(landed) => landed,
+        let (expiry, base) = match async { commit(table.reload().await?, call, &mut proposal).await }.await {
+            Ok(()) => proposal.decided,
             Err(error) if error.kind == ErrorKind::Unknown => return Err(error),
             Err(error) => {
                 // A record that stays is harmless: its snapshots are still listed.
@@ -132,7 +133,8 @@ impl Plan {
             if let Some(id) = expiry.snapshots.iter().find(|id| now.metadata.snapshot_by_id(**id).is_some()) {
                 return Err(Error::conflict(format!("the catalog accepted the expiry, but still lists snapshot {id}")));
             }
-            let unneeded = self.unneeded.again(&now, &snapshots, call).await?;
+            let mut unneeded = self.unneeded.again(&now, &snapshots, call).await?;
+            let equality_deletes = std::mem::take(&mut unneeded.candidates.equality_deletes);
             let mut to_delete = FilesToDelete::new(unneeded.candidates);
             to_delete.delete(&now, &call.control).await?;
 
@@ -144,12 +146,35 @@ impl Plan {
             let finished = self.records.into_iter().filter(is_finished).map(|(file, _)| file).chain(own_record);
             let finished: Vec<Location> = finished.collect();
             now.storage.delete_all(finished, &call.control).await.complete()?;
-            Ok((to_delete, unneeded.report))
+            Ok((to_delete.count_among(&equality_deletes), to_delete, unneeded.report))
         };
-        let (to_delete, findings) = swept.await.map_err(unfinished)?;
+        let (equality_deletes, to_delete, findings) = swept.await.map_err(unfinished)?;
+        self.result.equality_deletes = equality_deletes;
         self.result.report.absorb(findings);
         self.result.report.add_deleted(Arc::new(to_delete));
         Ok((expiry, self.result))
+    }
+}
+
+/// Planning can take longer than a writer leaves between commits, so only the cheap decision is made again.
+struct Commit<'a> {
+    retention: &'a Retention,
+    call: &'a Invocation,
+    planned: HashSet<i64>,
+    used: UsedMetadata,
+    /// The last decision, and the metadata file that it was made on.
+    decided: (Expiry, String),
+}
+
+impl Proposal for Commit<'_> {
+    async fn prepare(&mut self, table: &Table) -> Result<Option<Change>> {
+        check_collectable(table)?;
+        let mut expiry = self.retention.decide(&table.metadata)?;
+        expiry.snapshots.retain(|id| self.planned.contains(id));
+        self.used.complete(&mut expiry, table, self.retention).await?;
+        let change = change(table, &expiry, self.call);
+        self.decided = (expiry, table.metadata.file.clone());
+        Ok(Some(change).filter(|change| !change.updates.is_empty()))
     }
 }
 
@@ -173,5 +198,16 @@ fn change(table: &Table, expiry: &Expiry, call: &Invocation) -> Change {
     if !expiry.snapshots.is_empty() {
         updates.push(TableUpdate::RemoveSnapshots { snapshot_ids: expiry.snapshots.clone() });
     }
-    table.change(metadata.refs.keys().map(String::as_str), updates, call.now())
+    let mut change = table.change(metadata.refs.keys().map(String::as_str), updates, call.now());
+    if !expiry.specs.is_empty() {
+        let default_spec_id = metadata.default_partition_spec_id();
+        change.requirements.push(TableRequirement::DefaultSpecIdMatch { default_spec_id });
+        change.updates.push(TableUpdate::RemovePartitionSpecs { spec_ids: expiry.specs.clone() });
+    }
+    if !expiry.schemas.is_empty() {
+        let current_schema_id = metadata.current_schema_id();
+        change.requirements.push(TableRequirement::CurrentSchemaIdMatch { current_schema_id });
+        change.updates.push(TableUpdate::RemoveSchemas { schema_ids: expiry.schemas.clone() });
+    }
+    change
 }

@@ -93,6 +93,9 @@ pub(crate) async fn reach(
         for file in entries.iter().filter(|entry| entry.is_live()).map(|entry| &entry.file) {
             let kind = if file.content == DataContentType::Data { FileKind::Data } else { FileKind::Delete };
             candidates.add_path(&file.path, Candidate { kind, size: file.size, snapshot_id });
+            if file.content == DataContentType::EqualityDeletes {
+                candidates.equality_deletes.extend(Location::parse(&file.path));
+            }
         }
     }
     Ok((candidates, damage))

@@ -8,10 +8,12 @@ mod late_refs;
 mod live;
 mod neighbours;
 pub(crate) mod orphans;
+pub(crate) mod prefixes;
 mod replacements;
 mod sweep;
 pub(crate) mod unnamed;
 mod unneeded;
+mod used_metadata;
 
 pub(crate) use expire::expire;
 pub(crate) use gate::check_collectable;

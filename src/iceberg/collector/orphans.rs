@@ -9,6 +9,7 @@ use super::{
     gate::{check_collectable, on_steady_table},
     live::LiveFiles,
     neighbours,
+    prefixes::Prefixes,
     sweep::{FilesToDelete, VERSION_HINT, is_table_metadata},
 };
 use crate::{
@@ -24,7 +25,13 @@ use crate::{
 /// Takes files below `within`, which is the table's directory or a part of it, last modified before `cutoff`.
 ///
 /// It lists the files before it loads the table, so that a commit in between is seen to use what it wrote.
-pub(crate) async fn remove_orphans(table: &Table, within: &Location, cutoff: i64, call: &Invocation) -> Result<Report> {
+pub(crate) async fn remove_orphans(
+    table: &Table,
+    within: &Location,
+    cutoff: i64,
+    prefixes: Option<&Prefixes>,
+    call: &Invocation,
+) -> Result<Report> {
     call.control.begin("listing files", 0);
     let mut files = Vec::new();
     let mut listing = table.storage.list_recursively(&table.location)?;
@@ -40,6 +47,7 @@ pub(crate) async fn remove_orphans(table: &Table, within: &Location, cutoff: i64
 
     let files = &files;
     let (mut candidates, mut report) = on_steady_table(now, |table| find_unneeded(table, files, call)).await?;
+    prefixes.map(|prefixes| prefixes.check(&candidates)).transpose()?;
     let mut bounds = Bounds::of([&table.location]);
     let linked: Vec<_> = candidates.files.extract_if(|file, _| !bounds.contain(file)).map(|(file, _)| file).collect();
     if !linked.is_empty() {

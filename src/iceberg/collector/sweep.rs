@@ -41,6 +41,10 @@ impl FilesToDelete {
         Self(files)
     }
 
+    pub(crate) fn count_among(&self, files: &foldhash::HashSet<Location>) -> u64 {
+        self.0.iter().filter(|(file, _)| files.contains(file)).count() as u64
+    }
+
     /// Files that were already gone leave the list.
     pub(crate) async fn delete(&mut self, table: &Table, control: &Control) -> Result<()> {
         if !self.0.is_empty() {

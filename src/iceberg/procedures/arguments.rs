@@ -31,3 +31,11 @@ pub(super) fn whole_table(table: &Table, procedure: &str) -> Result<()> {
         }
     }
 }
+
+/// For a count that Spark checks, even if it has no effect here.
+pub(super) fn positive(argument: &str, value: Option<i32>) -> Result<()> {
+    match value {
+        Some(value) if value < 1 => Err(Error::invalid(format!("{argument} ({value}) must be at least 1"))),
+        _ => Ok(()),
+    }
+}

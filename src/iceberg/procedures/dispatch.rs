@@ -2,7 +2,9 @@
 
 use crate::{
     Error, Result,
-    api::{Effect, Procedure, procedure_table},
+    api::{
+        CallContext, Effect, Procedure, procedure_table, spark::spark_call::Procedure as SparkProcedure, spark_table,
+    },
     iceberg::Table,
     invocation::Invocation,
     report::CallResult,
@@ -33,3 +35,22 @@ macro_rules! dispatch {
 }
 
 procedure_table!(dispatch);
+
+macro_rules! serve_spark {
+    ($($variant:ident($request:ident) $name:ident [$effect:ident, like($($like:ident)?), $file:ident::$function:ident])*) => {
+        pub(crate) async fn serve_spark(table: Table, procedure: &SparkProcedure, call: &Invocation) -> Result<CallResult> {
+            // Spark's results are the same for any caller.
+            let call = &Invocation { context: CallContext { flink_1_18: false, ..call.context.clone() }, ..call.clone() };
+            match procedure {
+                $(SparkProcedure::$variant(request) => {
+                    if Effect::$effect != Effect::Reads {
+                        table.begin(call).await?;
+                    }
+                    super::$file::$function(table, request, call).await.map(CallResult::from)
+                })*
+            }
+        }
+    };
+}
+
+spark_table!(serve_spark);

@@ -4,10 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use super::arguments::{given, meaningless, older_than, whole_table};
+use super::arguments::{given, meaningless, older_than, positive, whole_table};
 use crate::{
     Error, Result,
-    api::ExpireSnapshotsRequest,
+    api::{ExpireSnapshotsRequest, spark},
     clock::{self, DAY_MILLIS},
     error::reason,
     iceberg::{
@@ -18,7 +18,7 @@ use crate::{
     invocation::Invocation,
     paimon::format::options::Options,
     replacements::CHECK_REPLACEMENTS,
-    report::{CallResult, Report, sample},
+    report::{CallResult, FileKind, Report, sample},
 };
 
 const DEFAULT_MAX_AGE: i64 = 5 * DAY_MILLIS;
@@ -29,7 +29,46 @@ pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &I
     whole_table(&table, "expire_snapshots")?;
     check_collectable(&table)?;
     let retention = retention(&table.metadata, request, call)?;
-    let (expiry, collected) = expire(table.clone(), &retention, call).await?;
+    apply(table, &retention, call).await
+}
+
+pub(crate) async fn as_in_spark(
+    table: Table,
+    request: &spark::ExpireSnapshotsRequest,
+    call: &Invocation,
+) -> Result<CallResult> {
+    whole_table(&table, "expire_snapshots")?;
+    positive("retain_last", request.retain_last)?;
+    positive("max_concurrent_deletes", request.max_concurrent_deletes)?;
+    check_collectable(&table)?;
+    let (retain_min, options) = (request.retain_last, request.options.clone());
+    let usual =
+        retention(&table.metadata, &ExpireSnapshotsRequest { retain_min, options, ..Default::default() }, call)?;
+    let (named, unknown): (Vec<i64>, Vec<i64>) =
+        request.snapshot_ids.iter().partition(|id| table.metadata.snapshot_by_id(**id).is_some());
+    let cutoff = request.older_than.unwrap_or(usual.cutoff);
+    let retention = Retention { cutoff, named, cleans_metadata: request.clean_expired_metadata, ..usual };
+
+    let mut result = apply(table, &retention, call).await?;
+    if !unknown.is_empty() {
+        result.report.warn(format!("snapshot_ids: the table has no snapshot {}", sample(unknown)));
+    }
+    let deleted = result.report.deleted.clone();
+    let count = |kind| deleted.iter().find(|total| total.0 == kind).map_or(0, |(_, files, _)| files as i64);
+    let equality_deletes = result.equality_deletes as i64;
+    result.report.set_integers(&[
+        ("deleted_data_files_count", count(FileKind::Data)),
+        ("deleted_position_delete_files_count", count(FileKind::Delete) - equality_deletes),
+        ("deleted_equality_delete_files_count", equality_deletes),
+        ("deleted_manifest_files_count", count(FileKind::Manifest)),
+        ("deleted_manifest_lists_count", count(FileKind::ManifestList)),
+        ("deleted_statistics_files_count", count(FileKind::Statistics)),
+    ]);
+    Ok(result)
+}
+
+async fn apply(table: Table, retention: &Retention, call: &Invocation) -> Result<CallResult> {
+    let (expiry, collected) = expire(table.clone(), retention, call).await?;
 
     let mut result = CallResult::from(Report { snapshot_id: table.head_id()?, ..Report::default() });
     result.set_removed(expiry.snapshots.len());
@@ -77,6 +116,7 @@ fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invoc
             .map(named)
             .collect::<Result<_>>()?,
         checks_replacements: checks_replacements(request)?,
+        cleans_metadata: false,
     })
 }
 
@@ -93,6 +133,11 @@ fn explain(result: &mut CallResult, metadata: &Metadata, expiry: &Expiry) {
     const NAMED: usize = 20;
     if !expiry.snapshots.is_empty() {
         result.report.detail("expired_snapshots", sample(&expiry.snapshots));
+    }
+    for (name, ids) in [("removed_schemas", &expiry.schemas), ("removed_partition_specs", &expiry.specs)] {
+        if !ids.is_empty() {
+            result.report.detail(name, sample(ids));
+        }
     }
     expiry.refs.iter().for_each(|name| result.expire_ref(name));
     let oldest = metadata.oldest_first().into_iter().find_map(|one| expiry.kept.get_key_value(&one.snapshot_id()));

@@ -1,5 +1,6 @@
 //! The procedures of an Iceberg table, one file each.
 
+mod ancestors_of;
 mod arguments;
 pub mod delete_from_dataset;
 mod dispatch;
@@ -9,4 +10,4 @@ mod rollback_to;
 mod tags;
 mod verify;
 
-pub(crate) use dispatch::serve;
+pub(crate) use dispatch::{serve, serve_spark};

@@ -2,15 +2,15 @@
 //!
 //! It takes what Spark's procedure takes, and stops if the directory holds another table. It is safe to repeat.
 
-use super::arguments::{given, meaningless, older_than, whole_table};
+use super::arguments::{given, meaningless, older_than, positive, whole_table};
 use crate::{
     Error, Result,
-    api::RemoveOrphanFilesRequest,
+    api::{RemoveOrphanFilesRequest, spark},
     clock::{self, DAY_MILLIS},
     error::reason,
     iceberg::{
         Table,
-        collector::{check_collectable, orphans::remove_orphans},
+        collector::{check_collectable, orphans::remove_orphans, prefixes::Prefixes},
     },
     invocation::Invocation,
     report::Report,
@@ -18,25 +18,62 @@ use crate::{
 };
 
 const DEFAULT_AGE: i64 = 3 * DAY_MILLIS;
+/// What Spark returns with `stream_results`.
+const STREAMED_ROWS: usize = 20_000;
 
 pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
     whole_table(&table, "remove_orphan_files")?;
     meaningless("parallelism", request.parallelism.is_some())?;
     meaningless("mode", given(&request.mode).is_some())?;
-    let (cutoff, within) = (cutoff(request, call)?, within(&table, request)?);
-    check_collectable(&table)?;
-    call.check_latest(table.head_id()?)?;
-
-    let mut report = Report { snapshot_id: table.head_id()?, ..Report::default() };
-    report.detail("cutoff", clock::describe(cutoff, &call.zone));
-    report.absorb(remove_orphans(&table, &within, cutoff, call).await?);
+    let cutoff = cutoff(older_than(&request.older_than, call)?, call)?;
+    let mut report = remove(&table, cutoff, given(&request.location), None, call).await?;
     report.set_texts("result", [report.deleted.files().to_string(), report.deleted.bytes().to_string()]);
     Ok(report)
 }
 
-fn cutoff(request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<i64> {
+pub(crate) async fn as_in_spark(
+    table: Table,
+    request: &spark::RemoveOrphanFilesRequest,
+    call: &Invocation,
+) -> Result<Report> {
+    whole_table(&table, "remove_orphan_files")?;
+    positive("max_concurrent_deletes", request.max_concurrent_deletes)?;
+    if request.file_list_view.is_some() {
+        return Err(Error::unsupported("file_list_view names a view of a Spark session, which Lakeside cannot read")
+            .advise("Leave it out to have the table's directory listed, or narrow that with location"));
+    }
+    let location = request.location.as_deref();
+    let prefixes = Prefixes::new(request, location.unwrap_or(table.metadata.location()))?;
+    let mut report = remove(&table, cutoff(request.older_than, call)?, location, Some(&prefixes), call).await?;
+
+    let files = report.files.iter().flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)));
+    let files = files.take(if request.stream_results { STREAMED_ROWS } else { usize::MAX });
+    let spelt = files.map(|file| Location::parse(&file.path).map_or(file.path, |file| prefixes.spell(&file)));
+    let spelt: Vec<String> = spelt.collect();
+    report.set_texts("orphan_file_location", spelt);
+    Ok(report)
+}
+
+async fn remove(
+    table: &Table,
+    cutoff: i64,
+    location: Option<&str>,
+    prefixes: Option<&Prefixes>,
+    call: &Invocation,
+) -> Result<Report> {
+    let within = within(table, location)?;
+    check_collectable(table)?;
+    call.check_latest(table.head_id()?)?;
+
+    let mut report = Report { snapshot_id: table.head_id()?, ..Report::default() };
+    report.detail("cutoff", clock::describe(cutoff, &call.zone));
+    report.absorb(remove_orphans(table, &within, cutoff, prefixes, call).await?);
+    Ok(report)
+}
+
+fn cutoff(older_than: Option<i64>, call: &Invocation) -> Result<i64> {
     let now = call.now();
-    let cutoff = older_than(&request.older_than, call)?.unwrap_or(now - DEFAULT_AGE);
+    let cutoff = older_than.unwrap_or(now - DEFAULT_AGE);
     let shown = clock::describe(cutoff, &call.zone);
     if cutoff > now {
         let message =
@@ -53,8 +90,8 @@ fn cutoff(request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<i64> 
     Ok(cutoff)
 }
 
-fn within(table: &Table, request: &RemoveOrphanFilesRequest) -> Result<Location> {
-    let Some(text) = given(&request.location) else { return Ok(table.location.clone()) };
+fn within(table: &Table, location: Option<&str>) -> Result<Location> {
+    let Some(text) = location else { return Ok(table.location.clone()) };
     let location = Location::parse(text).map_err(|error| error.at("location"))?;
     if location != table.location && !location.is_inside(&table.location) {
         let message = format!("location {location} is outside {}, and may hold other tables' files", table.location);

@@ -11,12 +11,11 @@ use jiff::tz::TimeZone;
 
 use super::{
     binder::Binder,
-    calendar,
     error::{bad_value, refuse},
     typed::Typed,
     types::{instant, is_atomic, is_time, type_name},
 };
-use crate::Result;
+use crate::{Result, calendar};
 
 impl Binder {
     pub(crate) fn cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use datafusion::error::DataFusionError;
 
+pub(super) use crate::calendar::bad_value;
 use crate::{Error, ErrorKind, Result, error::reason};
 
 pub(super) fn invalid(message: impl Into<String>) -> Error {
@@ -16,11 +17,6 @@ pub(super) fn refuse<T>(what: impl Display) -> Result<T> {
     let what: String = what.to_string().chars().take(SHOWN).collect();
     let message = format!("{what} is not supported, as its result could differ from Spark's");
     Err(Error::new(ErrorKind::InvalidArgument, reason::UNSUPPORTED_SQL, message))
-}
-
-/// For a row on which Spark, in ANSI mode, fails too.
-pub(super) fn bad_value(message: impl Display) -> Error {
-    Error::new(ErrorKind::InvalidArgument, reason::BAD_VALUE, format!("the SQL cannot be evaluated: {message}"))
 }
 
 impl From<DataFusionError> for Error {

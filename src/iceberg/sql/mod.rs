@@ -11,7 +11,6 @@
 mod aggregate;
 mod arithmetic;
 mod binder;
-mod calendar;
 mod cast;
 mod compare;
 mod error;

@@ -13,13 +13,15 @@ use sqlparser::ast::{Expr, Interval, Value};
 
 use super::{
     binder::Binder,
-    calendar::{self, DAY, SECOND},
     cast::{Micros, from_wall_clocks, wall_clocks},
     error::{bad_value, invalid, refuse},
     typed::Typed,
     types::{instant, is_time, type_name},
 };
-use crate::Result;
+use crate::{
+    Result,
+    calendar::{self, DAY, SECOND},
+};
 
 pub(crate) type Part = fn(DateTime) -> i32;
 

@@ -71,13 +71,17 @@ public final class SparkDriver {
         }
     }
 
-    /** Commits a data or position delete file to an unpartitioned table, without statistics. */
+    /** Commits a data or delete file to an unpartitioned table, without statistics. */
     private void addFile(JsonObject request) {
         Table table = tables.load(text(request, "location"));
         InputFile file = table.io().newInputFile(text(request, "path"));
         long rows = request.get("rows").getAsLong();
         RowDelta commit = table.newRowDelta();
-        if (request.get("deletes").getAsBoolean()) {
+        if (request.has("equality_id")) {
+            commit.addDeletes(FileMetadata.deleteFileBuilder(table.spec())
+                    .ofEqualityDeletes(request.get("equality_id").getAsInt())
+                    .withInputFile(file).withRecordCount(rows).build());
+        } else if (request.get("deletes").getAsBoolean()) {
             commit.addDeletes(FileMetadata.deleteFileBuilder(table.spec())
                     .ofPositionDeletes().withInputFile(file).withRecordCount(rows).build());
         } else {

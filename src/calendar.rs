@@ -6,8 +6,7 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
-use super::error::bad_value;
-use crate::{Result, clock::parse_zone};
+use crate::{Error, ErrorKind, Result, clock::parse_zone, error::reason};
 
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const DAY: i64 = 86_400 * SECOND;
@@ -105,4 +104,9 @@ pub(crate) fn print_timestamp(wall: i64) -> Result<String> {
 
 fn printable(wall: i64) -> Result<DateTime> {
     Some(civil(wall)?).filter(|civil| civil.year() >= 0).ok_or_else(|| bad_value("a time lies before the year 0"))
+}
+
+/// For a row on which Spark, in ANSI mode, fails too.
+pub(crate) fn bad_value(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidArgument, reason::BAD_VALUE, format!("the SQL cannot be evaluated: {message}"))
 }

@@ -1,0 +1,34 @@
+//! What a command asks an engine or a sidecar to run.
+
+use crate::{
+    Result,
+    api::{CallRequest, Procedure, Request},
+    engine::Engine,
+};
+
+pub(crate) enum Order {
+    Typed(Procedure),
+    /// It travels as text, because the times in it may be in the sidecar's zone.
+    Statement(CallRequest),
+}
+
+impl Order {
+    pub(crate) fn read(self, engine: &Engine) -> Result<Request> {
+        match self {
+            Self::Typed(procedure) => Ok(Request::Sys(procedure)),
+            Self::Statement(statement) => engine.read(&statement),
+        }
+    }
+}
+
+impl From<Procedure> for Order {
+    fn from(procedure: Procedure) -> Self {
+        Self::Typed(procedure)
+    }
+}
+
+impl From<CallRequest> for Order {
+    fn from(statement: CallRequest) -> Self {
+        Self::Statement(statement)
+    }
+}
