@@ -258,6 +258,8 @@ impl Draft {
             TableUpdate::RemovePartitionStatistics { snapshot_id } => {
                 self.remove_from("partition-statistics", &[*snapshot_id].into());
             }
+            TableUpdate::RemoveSchemas { schema_ids } => self.remove_by_id("schemas", "schema-id", schema_ids),
+            TableUpdate::RemovePartitionSpecs { spec_ids } => self.remove_by_id("partition-specs", "spec-id", spec_ids),
             other => return Err(Error::internal(format!("no procedure should make the update {other:?}"))),
         }
         Ok(())
@@ -296,6 +298,10 @@ impl Draft {
 
     fn remove_from(&mut self, list: &str, ids: &HashSet<i64>) {
         self.edit_list(list, |entries| entries.retain(|entry| !names_one_of(entry, ids)));
+    }
+
+    fn remove_by_id(&mut self, list: &str, key: &str, ids: &[i32]) {
+        self.edit_list(list, |entries| entries.retain(|entry| ids.iter().all(|id| entry[key] != *id)));
     }
 
     fn edit_list(&mut self, key: &str, edit: impl FnOnce(&mut Vec<Value>)) {
