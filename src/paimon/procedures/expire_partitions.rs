@@ -49,6 +49,7 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
     let request = in_documented_order(request)?;
     let table = table.with_options(request.options.as_deref()).await?;
     gate::check_commit(&table)?;
+    gate::check_manifest_format(&table).await?;
     let (rules, mut retries) = (rules(&table, &request, call)?, Retries::new(&table)?);
 
     let mut latest = table.latest().await?;
@@ -206,7 +207,8 @@ fn explain(table: &Table, rules: &Rules, due: &[Partition], undated: &[Partition
         let names = sample(undated.iter().map(|partition| format!("({})", name(table, partition))));
         result.report.detail("unparsed", undated.len());
         result.report.warn(format!(
-            "these partitions stay because no time can be read from them; check the formatter and pattern: {names}"
+            "these partitions stay because no time can be read from them; check the pattern and the \
+             formatter, which as in Paimon must give a day: {names}"
         ));
     }
     let limit = format!("max_expires from {}", rules.max_expires);
