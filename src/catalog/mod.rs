@@ -36,12 +36,12 @@ pub struct Catalogs {
 impl Catalogs {
     /// Checks the settings and touches no storage.
     pub fn new(config: &Config, layers: &[Layer]) -> Result<Self> {
-        Self::from_file(&ConfigFile::from_config(config)?, layers)
+        Self::from_file(&config.clone().into(), layers)
     }
 
     pub(crate) fn from_file(config: &ConfigFile, layers: &[Layer]) -> Result<Self> {
         let mut by_name = BTreeMap::new();
-        for entry in config.catalogs() {
+        for entry in &config.catalogs()? {
             let name = &entry.name;
             let catalog = Catalog::new(entry, layers).map_err(|error| error.at(format!("catalog {name}")))?;
             by_name.insert(name.clone(), Arc::new(catalog));
@@ -50,9 +50,9 @@ impl Catalogs {
             1 => by_name.keys().next(),
             _ => by_name.keys().find(|name| *name == DEFAULT_CATALOG),
         };
-        let default = config.default_catalog().or(implied).cloned();
+        let default = config.common.default_catalog.as_ref().or(implied).cloned();
         let catalogs = Self { by_name, default };
-        if let Some(name) = config.default_catalog() {
+        if let Some(name) = &config.common.default_catalog {
             catalogs.get(name).map_err(|error| error.at("default_catalog"))?;
         }
         Ok(catalogs)

@@ -22,6 +22,11 @@ pub(crate) trait Registry: Debug + Send + Sync {
 
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>>;
 
+    /// Fails if the catalog takes no commits at all.
+    async fn check_writable(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// As [`TableCatalog::commit`].
     async fn commit(&self, name: &TableName, base: &Metadata, change: &Change) -> Result<CommitOutcome>;
 }
@@ -86,6 +91,7 @@ impl TableCatalog for RegisteredTable {
     }
 
     async fn check_writable(&self, current: &Metadata) -> Result<()> {
+        self.registry.check_writable().await?;
         paimon_view::refuse(&self.storage, current).await
     }
 

@@ -7,6 +7,7 @@ use clap::Args;
 use super::{logging::LogArgs, signals, target::LocalTarget, terminal};
 use crate::{
     Result,
+    clock::SystemClock,
     engine::Engine,
     server::{Server, Setup},
 };
@@ -34,22 +35,23 @@ pub(crate) struct ServeArgs {
 
 impl ServeArgs {
     pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
-        let mut config = self.target.config()?;
+        let mut file = self.target.config()?;
+        let config = &mut file.common;
         config.server.listen = self.listen.unwrap_or(config.server.listen);
         config.server.metrics_listen = self.metrics_listen.or(config.server.metrics_listen);
         config.server.allow_unauthenticated |= self.allow_unauthenticated;
         config.server.allow_public_metrics |= self.allow_public_metrics;
-        log.start_for_server(&config)?;
+        log.start_for_server(config)?;
         if config.catalogs.is_empty() {
             tracing::warn!("no catalog is set up, so every call will fail; give --warehouse or --config");
         }
-        let engine = Arc::new(Engine::new(&config)?);
+        let engine = Arc::new(Engine::from_file(&file, Arc::new(SystemClock), &[])?);
         if self.check {
-            Setup::new(engine, &config).await?;
+            Setup::new(engine, &file.common).await?;
             return terminal::print_line("the settings are sound");
         }
         let stop = signals::stop_requested()?;
-        let server = Server::bind(engine.clone(), &config).await?;
+        let server = Server::bind(engine.clone(), &file.common).await?;
         engine.start_schedules(stop.clone());
         let address = server.address()?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, tls = config.server.tls.is_some(), "serving");

@@ -9,7 +9,12 @@ use super::{
     logging::LogArgs,
     remote::{Credentials, Remote},
 };
-use crate::{Result, config::Config, engine::Engine};
+use crate::{
+    Result,
+    clock::SystemClock,
+    config::{Config, ConfigFile},
+    engine::Engine,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Target")]
@@ -29,14 +34,11 @@ pub(crate) struct LocalTarget {
 }
 
 impl LocalTarget {
-    pub(crate) fn config(&self) -> Result<Config> {
-        if let Some(file) = &self.config {
-            return Config::load(file);
-        }
-        let mut config = Config::from_environment()?;
+    pub(crate) fn config(&self) -> Result<ConfigFile> {
+        let mut config = ConfigFile::load(self.config.as_deref())?;
         if !self.warehouse.is_empty() {
-            config.catalogs = Config::from_warehouses(&self.warehouse)?.catalogs;
-            for catalog in config.catalogs.values_mut() {
+            config.common.catalogs = Config::from_warehouses(&self.warehouse)?.catalogs;
+            for catalog in config.common.catalogs.values_mut() {
                 catalog.external_locations.clone_from(&self.external_location);
                 catalog.ambient_credentials = self.ambient_credentials;
             }
@@ -66,7 +68,7 @@ impl Target {
             return Ok(Backend::Remote(Remote::connect(url, &self.credentials).await?));
         }
         let config = self.local.config()?;
-        log.start(&config)?;
-        Ok(Backend::Local(Arc::new(Engine::new(&config)?)))
+        log.start(&config.common)?;
+        Ok(Backend::Local(Arc::new(Engine::from_file(&config, Arc::new(SystemClock), &[])?)))
     }
 }

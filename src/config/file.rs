@@ -2,15 +2,19 @@
 //!
 //! [`Config`] and [`CatalogConfig`] have only public fields, so they cannot gain a key or a kind. These types can.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
-use super::{CatalogConfig, Config, Metastore, Secret, TableFormat};
+use super::{CatalogConfig, Config, Metastore, Secret, TableFormat, load};
 use crate::{Error, Result};
+
+const ALLOWED_HOSTS: &str = "allowed_hosts";
 
 #[derive(Debug)]
 pub(crate) struct ConfigFile {
-    default_catalog: Option<String>,
-    catalogs: Vec<CatalogEntry>,
+    /// The keys that [`Config`] has a field for.
+    pub common: Config,
+    /// By catalog.
+    allowed_hosts: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,6 +41,8 @@ pub(crate) struct RestSettings {
     pub warehouse: String,
     pub login: Login,
     pub headers: BTreeMap<String, Secret>,
+    /// Where, beside the host of `uri`, the server may direct our requests.
+    pub allowed_hosts: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -55,24 +61,50 @@ pub(crate) struct SqlSettings {
     pub password: Option<Secret>,
 }
 
-impl ConfigFile {
-    pub(crate) fn default_catalog(&self) -> Option<&String> {
-        self.default_catalog.as_ref()
+impl From<Config> for ConfigFile {
+    fn from(common: Config) -> Self {
+        Self { common, allowed_hosts: BTreeMap::new() }
     }
+}
 
-    pub(crate) fn catalogs(&self) -> &[CatalogEntry] {
-        &self.catalogs
+impl ConfigFile {
+    /// Like [`Config::load`], or without a file [`Config::from_environment`].
+    pub(crate) fn load(file: Option<&Path>) -> Result<Self> {
+        load::read(file, |mut keys| {
+            let mut allowed_hosts = BTreeMap::new();
+            let catalogs = table(&mut keys).and_then(|keys| table(keys.get_mut("catalogs")?));
+            for (name, catalog) in catalogs.into_iter().flatten() {
+                if let Some(hosts) = table(catalog).and_then(|keys| keys.remove(ALLOWED_HOSTS)) {
+                    let unfit = |_| format!("`catalogs.{name}.{ALLOWED_HOSTS}` must be a list of hosts");
+                    allowed_hosts.insert(
+                        name.clone(),
+                        hosts.try_deserialize().map_err(unfit).map_err(config::ConfigError::Message)?,
+                    );
+                }
+            }
+            Ok(Self { common: keys.try_deserialize()?, allowed_hosts })
+        })
     }
 
     /// Refuses every key that its catalog's kind would ignore.
-    pub(crate) fn from_config(config: &Config) -> Result<Self> {
-        let entry = |(name, common): (&String, &CatalogConfig)| {
-            let kind = CatalogKind::of(name, common).map_err(|error| error.at(format!("catalog {name}")))?;
-            Ok(CatalogEntry { name: name.clone(), kind, common: common.clone() })
+    pub(crate) fn catalogs(&self) -> Result<Vec<CatalogEntry>> {
+        let kind = |name: &str, common| match (CatalogKind::of(name, common)?, self.allowed_hosts.get(name).cloned()) {
+            (kind, None) => Ok(kind),
+            (CatalogKind::Rest(rest), Some(allowed_hosts)) => {
+                Ok(CatalogKind::Rest(RestSettings { allowed_hosts, ..rest }))
+            }
+            _ => Err(Error::invalid(format!("`{ALLOWED_HOSTS}` needs metastore = \"rest\" and a `uri`"))),
         };
-        let catalogs = config.catalogs.iter().map(entry).collect::<Result<_>>()?;
-        Ok(Self { default_catalog: config.default_catalog.clone(), catalogs })
+        let entries = self.common.catalogs.iter().map(|(name, common)| {
+            let kind = kind(name, common).map_err(|error| error.at(format!("catalog {name}")))?;
+            Ok(CatalogEntry { name: name.clone(), kind, common: common.clone() })
+        });
+        entries.collect()
     }
+}
+
+fn table(value: &mut config::Value) -> Option<&mut config::Map<String, config::Value>> {
+    if let config::ValueKind::Table(keys) = &mut value.kind { Some(keys) } else { None }
 }
 
 impl CatalogKind {
@@ -103,6 +135,7 @@ impl CatalogKind {
                 warehouse: config.warehouse.clone(),
                 login: Login::of(config)?,
                 headers: config.headers.clone(),
+                allowed_hosts: Vec::new(),
             })),
             Metastore::Jdbc => Ok(Self::Sql(SqlSettings {
                 uri,

@@ -25,25 +25,30 @@ pub struct Config {
     pub schedules: BTreeMap<String, ScheduleConfig>,
 }
 
-impl Config {
-    /// Reads a TOML file and lays the `LAKESIDE__*` variables over it.
-    pub fn load(file: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(file).map_err(|error| Error::invalid(format!("cannot read it: {error}")));
-        text.and_then(|text| Self::layered(&text)).map_err(|error| error.at(file.display()))
-    }
-
-    /// The `LAKESIDE__*` variables alone.
-    pub fn from_environment() -> Result<Self> {
-        Self::layered("").map_err(|error| error.at("LAKESIDE__* variables"))
-    }
-
-    fn layered(toml: &str) -> Result<Self> {
+/// Lays the `LAKESIDE__*` variables over a TOML file, if there is one, and has `parse` take the keys.
+pub(super) fn read<T>(file: Option<&Path>, parse: fn(config::Value) -> Result<T, config::ConfigError>) -> Result<T> {
+    let layered = |toml: &str| {
         config::Config::builder()
             .add_source(config::File::from_str(toml, config::FileFormat::Toml))
             .add_source(config::Environment::with_prefix("LAKESIDE").separator("__"))
             .build()
-            .and_then(config::Config::try_deserialize)
+            .and_then(|keys| parse(keys.cache))
             .map_err(|error| Error::invalid(without_values(&error.to_string())).point_at_no_break_space(toml))
+    };
+    let Some(file) = file else { return layered("").map_err(|error| error.at("LAKESIDE__* variables")) };
+    let text = std::fs::read_to_string(file).map_err(|error| Error::invalid(format!("cannot read it: {error}")));
+    text.and_then(|text| layered(&text)).map_err(|error| error.at(file.display()))
+}
+
+impl Config {
+    /// Reads a TOML file and lays the `LAKESIDE__*` variables over it.
+    pub fn load(file: &Path) -> Result<Self> {
+        read(Some(file), Self::deserialize)
+    }
+
+    /// The `LAKESIDE__*` variables alone.
+    pub fn from_environment() -> Result<Self> {
+        read(None, Self::deserialize)
     }
 
     /// One catalog for each `[NAME=]URI`.

@@ -23,7 +23,7 @@ use crate::{
     api::{CallRequest, Effect, Operation, Procedure, Request},
     catalog::{Catalogs, TableName},
     clock::{self, Clock, SystemClock},
-    config::Config,
+    config::{Config, ConfigFile},
     error::reason,
     invocation::{Control, Invocation},
     report::{CallResult, Dataset, Report},
@@ -46,6 +46,11 @@ impl Engine {
 
     /// An engine with its own clock, and with layers around every store.
     pub fn with(config: &Config, clock: Arc<dyn Clock>, layers: &[Layer]) -> Result<Self> {
+        Self::from_file(&config.clone().into(), clock, layers)
+    }
+
+    pub(crate) fn from_file(file: &ConfigFile, clock: Arc<dyn Clock>, layers: &[Layer]) -> Result<Self> {
+        let config = &file.common;
         for (name, catalog) in &config.catalogs {
             guards::check_denied_names(catalog).map_err(|error| error.at(format!("catalog {name}")))?;
         }
@@ -53,7 +58,7 @@ impl Engine {
         let counting = config.server.metrics_listen.as_ref().map(|_| metrics.storage_layer());
         let layers: Vec<_> = layers.iter().cloned().chain(counting).collect();
         crate::paimon::view::allow_any_avro_field_name();
-        let catalogs = Catalogs::new(config, &layers).map_err(|error| secrets.scrub(error))?;
+        let catalogs = Catalogs::from_file(file, &layers).map_err(|error| secrets.scrub(error))?;
         Ok(Self {
             schedules: Schedules::new(config, &catalogs)?,
             zone: config.time_zone.as_deref().map(clock::parse_zone).transpose()?,

@@ -21,11 +21,13 @@ pub(crate) struct Failure {
     /// The server may have acted on the request, or may yet.
     pub in_doubt: bool,
     pub retry_after: Option<Duration>,
+    /// A 404 for a namespace, as opposed to one for the route.
+    pub lacks_namespace: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, status: None, in_doubt: false, retry_after: None }
+        Self { error, status: None, in_doubt: false, retry_after: None, lacks_namespace: false }
     }
 }
 
@@ -71,6 +73,8 @@ pub(crate) async fn exchange(peer: &str, request: RequestBuilder) -> Result<Valu
         status: Some(status),
         in_doubt: !status.is_client_error() || status == StatusCode::REQUEST_TIMEOUT,
         retry_after,
+        lacks_namespace: status == StatusCode::NOT_FOUND
+            && body.is_ok_and(|body| body["error"]["type"] == "NoSuchNamespaceException"),
     })
 }
 

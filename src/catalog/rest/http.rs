@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     auth::{Auth, secret_header},
-    exchange::{FIRST_WAIT, Failure, exchange, misspoke, plain_url},
+    exchange::{FIRST_WAIT, Failure, exchange, misspoke},
 };
 use crate::{Error, ErrorKind, Result, config::RestSettings, error::with_causes};
 
@@ -21,7 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Client {
-    /// Without a slash at its end.
+    /// The configured `uri`, without a slash at its end.
     base: String,
     http: reqwest::Client,
     headers: HeaderMap,
@@ -35,8 +35,7 @@ impl fmt::Debug for Client {
 }
 
 impl Client {
-    pub(crate) fn new(settings: &RestSettings) -> Result<Self> {
-        let base = plain_url("uri", &settings.uri.0)?.as_str().trim_end_matches('/').to_owned();
+    pub(crate) fn new(base: String, settings: &RestSettings) -> Result<Self> {
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.headers {
             let key = HeaderName::try_from(name).map_err(|_| Error::invalid(format!("{name:?} is no header name")))?;
@@ -53,12 +52,12 @@ impl Client {
         Ok(Self { auth: Auth::new(&base, &settings.login)?, base, http, headers })
     }
 
-    pub(crate) async fn get(&self, path: &str) -> Result<Value, Failure> {
-        self.send(|| self.http.get(format!("{}/{path}", self.base)), true).await
+    pub(crate) async fn get(&self, url: &str) -> Result<Value, Failure> {
+        self.send(|| self.http.get(url), true).await
     }
 
-    pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value, Failure> {
-        self.send(|| self.http.post(format!("{}/{path}", self.base)).json(body), false).await
+    pub(crate) async fn post(&self, url: &str, body: &Value) -> Result<Value, Failure> {
+        self.send(|| self.http.post(url).json(body), false).await
     }
 
     pub(crate) fn misspoke(&self, how: impl fmt::Display) -> Error {

@@ -3,6 +3,7 @@
 mod auth;
 mod exchange;
 mod http;
+mod routes;
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::{exchange::Failure, http::Client};
+use self::{
+    exchange::Failure,
+    http::Client,
+    routes::{Home, LIST_NAMESPACES, LIST_TABLES, LOAD_TABLE, Routes, UPDATE_TABLE},
+};
 use super::{
     TableName,
     registry::{Registry, escaped, listed_name, no_such_database},
@@ -24,34 +29,14 @@ use crate::{
 };
 
 const PAGE_SIZE: &str = "500";
+const CHECK_ADDRESS: &str = "Check `uri`, which ends before /v1, and `warehouse`";
 
 #[derive(Debug)]
 pub(crate) struct Rest {
     client: Client,
+    home: Home,
     warehouse: String,
     routes: OnceCell<Routes>,
-}
-
-/// What the server's `/v1/config` says about its paths.
-#[derive(Debug)]
-struct Routes {
-    namespaces: String,
-    /// Between the levels of a namespace, escaped.
-    separator: String,
-}
-
-impl Routes {
-    fn namespace<S: AsRef<str>>(&self, levels: impl IntoIterator<Item = S>) -> String {
-        levels.into_iter().map(|level| escaped(level.as_ref())).collect::<Vec<_>>().join(&self.separator)
-    }
-
-    fn tables(&self, database: &str) -> String {
-        format!("{}/{}/tables", self.namespaces, self.namespace(database.split('.')))
-    }
-
-    fn table(&self, name: &TableName) -> String {
-        format!("{}/{}", self.tables(&name.database), escaped(&name.table))
-    }
 }
 
 #[derive(Deserialize)]
@@ -61,59 +46,62 @@ struct Identifier {
 
 impl Rest {
     pub(crate) fn new(settings: &RestSettings) -> Result<Self> {
-        Ok(Self { client: Client::new(settings)?, warehouse: settings.warehouse.clone(), routes: OnceCell::new() })
+        let home = Home::new(&settings.uri.0, &settings.allowed_hosts)?;
+        let client = Client::new(home.to_string(), settings)?;
+        Ok(Self { client, home, warehouse: settings.warehouse.clone(), routes: OnceCell::new() })
     }
 
-    async fn routes(&self) -> Result<&Routes> {
+    /// Fails if the server says that it lacks `endpoint`.
+    async fn routes(&self, endpoint: &str) -> Result<&Routes> {
         let fetch = || async {
             let query = match self.warehouse.as_str() {
                 "" => String::new(),
                 warehouse => format!("?warehouse={}", escaped(warehouse)),
             };
-            let config =
-                self.client.get(&format!("v1/config{query}")).await.map_err(|failure| match failure.status {
-                    Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) => {
-                        failure.error.advise("Check `uri`, which ends before /v1, and `warehouse`")
-                    }
-                    _ => failure.error,
-                })?;
-            let setting =
-                |key: &str| ["overrides", "defaults"].iter().find_map(|part| config.get(part)?.get(key)?.as_str());
-            let namespaces = match setting("prefix").unwrap_or_default().trim_matches('/') {
-                "" => "v1/namespaces".to_owned(),
-                prefix => format!("v1/{prefix}/namespaces"),
-            };
-            Ok(Routes { namespaces, separator: setting("namespace-separator").unwrap_or("%1F").to_owned() })
+            match self.client.get(&format!("{}/v1/config{query}", self.home)).await {
+                Ok(config) => Ok(Routes::new(&self.home, &config)),
+                Err(Failure { error, status: Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST), .. }) => {
+                    Err(error.advise(CHECK_ADDRESS))
+                }
+                Err(failure) => Err(failure.error),
+            }
         };
-        self.routes.get_or_try_init(fetch).await
+        let routes = self.routes.get_or_try_init(fetch).await?;
+        routes.check(endpoint).map(|()| routes)
     }
 
-    /// The items under `key` on every page, or `None` if the namespace does not exist. `path` ends in `?` or `&`.
-    async fn pages<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<Option<Vec<T>>> {
+    /// The items under `key` on every page. `url` ends in `?` or `&`.
+    async fn pages<T: DeserializeOwned>(&self, url: &str, key: &str) -> Result<Vec<T>, Failure> {
         let (mut items, mut token, mut seen) = (Vec::new(), String::new(), BTreeSet::new());
         loop {
-            let page = match self.client.get(&format!("{path}pageToken={}&pageSize={PAGE_SIZE}", escaped(&token))).await
-            {
-                Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) if seen.is_empty() => return Ok(None),
-                page => page.map_err(|failure| failure.error)?,
-            };
+            let page = self.client.get(&format!("{url}pageToken={}&pageSize={PAGE_SIZE}", escaped(&token))).await?;
             let listed = page.get(key).map(Option::<Vec<T>>::deserialize).transpose();
             items.extend(listed.map_err(|error| self.client.misspoke(error))?.flatten().unwrap_or_default());
             match page.get("next-page-token").and_then(Value::as_str).filter(|next| !next.is_empty()) {
-                None => return Ok(Some(items)),
+                None => return Ok(items),
                 Some(next) if seen.insert(next.to_owned()) => token = next.to_owned(),
-                Some(_) => return Err(self.client.misspoke("its pages go round in a circle")),
+                Some(_) => return Err(self.client.misspoke("its pages go round in a circle").into()),
             }
         }
     }
 
     /// Every namespace, at any depth, with dots between its levels.
-    async fn databases(&self, routes: &Routes) -> Result<BTreeSet<String>> {
+    async fn databases(&self) -> Result<BTreeSet<String>> {
+        let routes = self.routes(LIST_NAMESPACES).await?;
         let (mut databases, mut queries) = (BTreeSet::new(), vec![String::new()]);
         while let Some(query) = queries.pop() {
-            let below = self.pages::<Vec<String>>(&format!("{}?{query}", routes.namespaces), "namespaces").await?;
-            for levels in below.unwrap_or_default() {
-                if databases.insert(levels.join(".")) {
+            let below = match self.pages::<Vec<String>>(&format!("{}?{query}", routes.namespaces), "namespaces").await {
+                // The parent was dropped after it was listed.
+                Err(failure) if failure.lacks_namespace && !query.is_empty() => continue,
+                Err(Failure { error, status: Some(StatusCode::NOT_FOUND), .. }) => {
+                    return Err(error.at("cannot list namespaces").advise(CHECK_ADDRESS));
+                }
+                below => below.map_err(|failure| failure.error)?,
+            };
+            for levels in below {
+                if levels.iter().any(|level| level.contains('.')) {
+                    tracing::warn!("namespace {levels:?} is left out, because a call would split it at the dot");
+                } else if databases.insert(levels.join(".")) {
                     queries.push(format!("parent={}&", routes.namespace(levels)));
                 }
             }
@@ -130,20 +118,32 @@ impl Rest {
     }
 }
 
+/// Servers up to Iceberg 1.8 refuse a `remove-snapshots` with several ids, and nothing tells a server's version.
+fn one_snapshot_each(update: &Value) -> Vec<Value> {
+    match update["snapshot-ids"].as_array().filter(|_| update["action"] == "remove-snapshots") {
+        Some(ids) => ids.iter().map(|id| json!({"action": update["action"], "snapshot-ids": [id]})).collect(),
+        None => vec![update.clone()],
+    }
+}
+
 #[async_trait]
 impl Registry for Rest {
     async fn names(&self, wanted: Option<&str>) -> Result<Vec<TableName>> {
-        let routes = self.routes().await?;
+        let routes = self.routes(LIST_TABLES).await?;
         let databases = match wanted {
             Some(database) => [database.to_owned()].into(),
-            None => self.databases(routes).await?,
+            None => self.databases().await?,
         };
         let mut names = Vec::new();
         for database in databases {
-            match self.pages::<Identifier>(&format!("{}?", routes.tables(&database)), "identifiers").await? {
-                Some(tables) => names.extend(tables.iter().filter_map(|table| listed_name(&database, &table.name))),
-                None if wanted.is_some() => return Err(no_such_database(&database)),
-                None => {}
+            match self.pages::<Identifier>(&format!("{}?", routes.tables(&database)), "identifiers").await {
+                Ok(tables) => names.extend(tables.iter().filter_map(|table| listed_name(&database, &table.name))),
+                Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) if wanted.is_some() => {
+                    return Err(no_such_database(&database));
+                }
+                // It was dropped after it was listed.
+                Err(failure) if failure.lacks_namespace => {}
+                Err(failure) => return Err(failure.error),
             }
         }
         Ok(names)
@@ -151,20 +151,25 @@ impl Registry for Rest {
 
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
         // With only the snapshots that refs name, the files of all others would look unused.
-        match self.client.get(&format!("{}?snapshots=all", self.routes().await?.table(name))).await {
+        match self.client.get(&format!("{}?snapshots=all", self.routes(LOAD_TABLE).await?.table(name))).await {
             Ok(reply) => self.metadata(reply).map(Some),
             Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
             Err(failure) => Err(failure.error),
         }
     }
 
+    async fn check_writable(&self) -> Result<()> {
+        self.routes(UPDATE_TABLE).await.map(drop)
+    }
+
     async fn commit(&self, name: &TableName, _base: &Metadata, change: &Change) -> Result<CommitOutcome> {
+        let updates = serde_json::to_value(&change.updates).map_err(|error| Error::internal(error.to_string()))?;
         let body = json!({
             "identifier": {"namespace": name.database.split('.').collect::<Vec<_>>(), "name": name.table},
             "requirements": serde_json::to_value(&change.requirements).map_err(|error| Error::internal(error.to_string()))?,
-            "updates": serde_json::to_value(&change.updates).map_err(|error| Error::internal(error.to_string()))?,
+            "updates": updates.as_array().into_iter().flatten().flat_map(one_snapshot_each).collect::<Value>(),
         });
-        match self.client.post(&self.routes().await?.table(name), &body).await {
+        match self.client.post(&self.routes(UPDATE_TABLE).await?.table(name), &body).await {
             Ok(reply) => {
                 Ok(self.metadata(reply).map_or_else(CommitOutcome::Unknown, |next| CommitOutcome::Landed(next.into())))
             }

@@ -3,12 +3,18 @@
 use crate::{Error, Result, error::reason, iceberg::Table};
 
 const MAX_LOOKS: usize = 5;
+/// Nessie adds these to the tables that it serves.
+const NESSIE_PROPERTIES: [&str; 2] = ["nessie.commit.id", "nessie.catalog.content-id"];
 
 /// Refuses a table whose files may not be deleted, or whose manifests we cannot read.
 pub(crate) fn check_collectable(table: &Table) -> Result<()> {
     if table.metadata.property("gc.enabled")? == Some(false) {
         let message = "the table's gc.enabled is false, so its files may belong to another table too";
-        return Err(Error::precondition(reason::GC_DISABLED, message).advise("Set it to true if they do not"));
+        let is_nessie = NESSIE_PROPERTIES.iter().any(|key| table.metadata.text_property(key).is_some());
+        return Err(Error::precondition(reason::GC_DISABLED, message).advise(match is_nessie {
+            true => "Leave it so: Nessie's other branches and tags share these files. Use Nessie's own GC tool",
+            false => "Set it to true if they do not",
+        }));
     }
     let has_key = table.metadata.snapshots().any(|snapshot| snapshot.encryption_key_id().is_some());
     if has_key || table.metadata.text_property("encryption.key-id").is_some() {

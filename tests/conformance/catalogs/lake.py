@@ -46,11 +46,11 @@ def stored(table: Table) -> set[str]:
 @dataclass(frozen=True)
 class Lake:
     writer: Catalog
-    settings: Mapping[str, str]
+    settings: Mapping[str, object]
     folder: Path
     env: Mapping[str, str] | None = None
 
-    def but(self, **settings: str) -> Self:
+    def but(self, **settings: object) -> Self:
         """With other settings for Lakeside. An empty one is left out."""
         return replace(self, settings={key: value for key, value in {**self.settings, **settings}.items() if value})
 

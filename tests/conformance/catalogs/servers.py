@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,18 +17,21 @@ PASSWORD = "p@ss/w%41rd #1"
 TOKEN = "a-fixed-token"
 CREDENTIAL = "lakeside:open:sesame&+"
 WAREHOUSE = "lake one"
-REST_STACK = Stack(
-    "iceberg-rest",
-    (
-        "org.apache.iceberg:iceberg-api:1.12.0",
-        "org.apache.iceberg:iceberg-core:1.12.0",
-        "org.apache.iceberg:iceberg-core:1.12.0:tests",
-        "org.eclipse.jetty.ee10:jetty-ee10-servlet:12.0.25",
-        "org.postgresql:postgresql:42.7.7",
-        "org.xerial:sqlite-jdbc:3.50.3.0",
-        *HADOOP,
-    ),
-)
+
+
+def rest_stack(version: str) -> Stack:
+    return Stack(
+        "iceberg-rest",
+        (
+            f"org.apache.iceberg:iceberg-api:{version}",
+            f"org.apache.iceberg:iceberg-core:{version}",
+            f"org.apache.iceberg:iceberg-core:{version}:tests",
+            "org.eclipse.jetty.ee10:jetty-ee10-servlet:12.0.25",
+            "org.postgresql:postgresql:42.7.7",
+            "org.xerial:sqlite-jdbc:3.50.3.0",
+            *HADOOP,
+        ),
+    )
 
 
 @contextmanager
@@ -57,8 +60,8 @@ def postgres() -> Iterator[int]:
             pg_ctl("stop", "--mode=immediate")
 
 
-def rest_jvm() -> Jvm:
-    return Jvm("RestServer", [Path(__file__).parent / "java" / "RestServer.java"], [REST_STACK])
+def rest_jvm(version: str = "1.12.0") -> Jvm:
+    return Jvm("RestServer", [Path(__file__).parent / "java" / "RestServer.java"], [rest_stack(version)])
 
 
 class RestServer:
@@ -69,6 +72,7 @@ class RestServer:
         self.port: int = jvm.ask("start", name=name, properties=properties)
         self.uri = f"http://127.0.0.1:{self.port}"
         self.revoke_tokens()
+        self.configure()
 
     def _ask(self, op: str, **arguments: object) -> Any:
         return self.jvm.ask(op, port=self.port, **arguments)
@@ -76,6 +80,10 @@ class RestServer:
     def revoke_tokens(self, seconds: int = 3600) -> None:
         """New tokens are said to last `seconds`."""
         self._ask("accept_only", token=TOKEN, seconds=seconds)
+
+    def configure(self, overrides: Mapping[str, str] = {}, endpoints: Sequence[str] = ()) -> None:
+        """What `/v1/config` says from now on, beside the prefix and the separator."""
+        self._ask("configure", overrides=overrides, endpoints=endpoints)
 
     def refuse_next(self, method: str, status: int, headers: Mapping[str, str] = {}) -> None:
         self._ask("refuse_next", method=method, status=status, headers=headers)

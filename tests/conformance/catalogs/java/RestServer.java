@@ -34,6 +34,7 @@ public final class RestServer extends RESTCatalogServlet {
     private final Queue<JsonObject> refusals = new ConcurrentLinkedQueue<>();
     private final List<String> log = new CopyOnWriteArrayList<>();
     private volatile int tokenSeconds = 3600;
+    private volatile String config;
 
     private RestServer(JdbcCatalog catalog) {
         super(new RESTCatalogAdapter(catalog));
@@ -72,6 +73,14 @@ public final class RestServer extends RESTCatalogServlet {
                 tokens.add(request.get("token").getAsString());
                 tokenSeconds = request.get("seconds").getAsInt();
             }
+            case "configure" -> {
+                JsonObject overrides = request.getAsJsonObject("overrides");
+                overrides.addProperty("prefix", "tenants/one");
+                overrides.addProperty("namespace-separator", "%2E");
+                String endpoints = request.getAsJsonArray("endpoints").isEmpty() ? ""
+                        : ", \"endpoints\": " + request.get("endpoints");
+                config = "{\"defaults\": {\"prefix\": \"wrong\"}, \"overrides\": " + overrides + endpoints + "}";
+            }
             case "refuse_next" -> refusals.add(request);
             case "take_log" -> {
                 List<String> taken = List.copyOf(log);
@@ -99,9 +108,8 @@ public final class RestServer extends RESTCatalogServlet {
             refusal.getAsJsonObject("headers").asMap().forEach((key, to) -> response.setHeader(key, to.getAsString()));
             fail(response, refusal.get("status").getAsInt(), "injected for " + bearer);
         } else if (path.equals("/v1/config") && "lake one".equals(request.getParameter("warehouse"))) {
-            response.getWriter().print("{\"defaults\": {\"prefix\": \"wrong\"}, "
-                    + "\"overrides\": {\"prefix\": \"tenants/one\", \"namespace-separator\": \"%2E\"}}");
-        } else if (path.startsWith(PREFIX)) {
+            response.getWriter().print(config);
+        } else if (path.contains(PREFIX)) {
             super.service(withSmallPages(request), response);
         } else {
             fail(response, 404, "no such warehouse or route");
@@ -127,12 +135,12 @@ public final class RestServer extends RESTCatalogServlet {
                 message, status);
     }
 
-    /** Iceberg's servlet knows no prefix. */
+    /** Iceberg's servlet knows no prefix, and no path before /v1. */
     private static HttpServletRequest withSmallPages(HttpServletRequest request) {
         return new HttpServletRequestWrapper(request) {
             @Override
             public String getRequestURI() {
-                return super.getRequestURI().replace(PREFIX, "/v1");
+                return super.getRequestURI().replaceFirst(".*" + PREFIX, "/v1");
             }
 
             @Override
