@@ -28,7 +28,7 @@ pub use compat::{Collected, Doom, STALE_PLAN, collect, stale_plan};
 pub use flaws::{Subject, flaws};
 pub use missing::{check_whole, missing_files};
 pub use pending::Hold;
-pub(crate) use pending::check_holds_readable;
+pub(crate) use pending::{Record, check_holds_readable};
 pub(crate) use plan::collect_with;
 pub(crate) use removal::Removal;
 pub(crate) use replacements::{Replacements, check_tags_replaced};

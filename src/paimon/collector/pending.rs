@@ -83,6 +83,16 @@ impl Record {
         Ok((records, unreadable))
     }
 
+    pub(crate) fn is_running(&self, call: &Invocation) -> bool {
+        call.now().saturating_sub(self.created) < CLAIM_MILLIS
+    }
+
+    /// The holds whose purpose starts so, lapsed or not.
+    pub(crate) async fn holds(table: &Table, purpose: &str, call: &Invocation) -> Result<Vec<Self>> {
+        let (records, unreadable) = Self::read_all(table, &format!("{HOLD}{purpose}")).await?;
+        check_lapsed(&unreadable, call).map(|()| records)
+    }
+
     /// The first of `roots` that a running call of this kind has claimed.
     async fn claimed<'a>(
         table: &Table,
@@ -92,8 +102,7 @@ impl Record {
     ) -> Result<Option<(&'a Root, Location)>> {
         let (records, unreadable) = Self::read_all(table, prefix).await?;
         check_lapsed(&unreadable, call)?;
-        let is_running = |record: &Self| call.now().saturating_sub(record.created) < CLAIM_MILLIS;
-        let (records, lapsed): (Vec<_>, Vec<_>) = records.into_iter().partition(is_running);
+        let (records, lapsed): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.is_running(call));
         // A lapsed collection still has files to delete. A lapsed hold is only litter.
         for record in lapsed.iter().filter(|_| prefix == HOLD) {
             table.storage.delete(&record.location).await?;
@@ -156,6 +165,10 @@ impl Hold {
             Ok(()) => Ok(hold),
             Err(error) => hold.release(table, Err(error)).await,
         }
+    }
+
+    pub(crate) fn is(&self, record: &Record) -> bool {
+        self.0 == record.location
     }
 
     /// Lets go and passes on the outcome of the work. A hold that cannot be removed lapses by itself.

@@ -5,6 +5,14 @@ use super::{
     store::{Fault, Script},
 };
 
+pub fn let_holds_lapse(lake: &Lake) {
+    for file in lake.files_in("_lakeside/pending") {
+        let mut hold = lake.json(&file);
+        hold["created_millis"] = (hold["created_millis"].as_i64().unwrap() - 10 * 60 * 1000).into();
+        lake.write(&file, hold.to_string());
+    }
+}
+
 fn restore_of(id: i64) -> String {
     format!("snapshot_id => {id}")
 }

@@ -8,6 +8,7 @@ mod iceberg_replay;
 pub mod lake;
 mod oracle;
 mod races;
+mod renames;
 mod store;
 mod view;
 mod writer;

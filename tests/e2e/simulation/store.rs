@@ -58,6 +58,8 @@ pub struct Script {
     pub fault: Option<(usize, Fault)>,
     /// Draws how long each request takes, in turns of the scheduler.
     pub delays: Option<StdRng>,
+    /// This request waits until the test takes its number away.
+    pub stalled: Option<usize>,
     /// A bulk delete is one request with one answer, as on S3. Otherwise each file is a request.
     pub deletes_in_bulk: bool,
     /// A file that the store will not delete.
@@ -99,14 +101,17 @@ fn injected() -> Error {
 impl Scripted {
     /// Counts a request and lets its time pass. Fails if it is to have no effect, or else says if its answer is lost.
     async fn admit(&self, request: Request) -> Result<bool> {
-        let (fault, delay) = {
+        let (number, fault, delay) = {
             let mut script = self.script.lock().unwrap();
             let number = script.requests.len();
             script.requests.push(request);
             let fault = script.fault.and_then(|(at, fault)| fault.at(number.checked_sub(at)?));
-            (fault, script.delays.as_mut().map_or(0, draw_delay))
+            (number, fault, script.delays.as_mut().map_or(0, draw_delay))
         };
         pass(delay).await;
+        while self.script.lock().unwrap().stalled == Some(number) {
+            pass(1).await;
+        }
         if fault == Some(Fault::Before) { Err(injected()) } else { Ok(fault.is_some()) }
     }
 

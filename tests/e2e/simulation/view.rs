@@ -107,8 +107,8 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) ->
             if sidecar.call(procedure, arguments).await.is_err() {
                 read_view(&lake);
                 if let Err(error) = lake.call(procedure, arguments).await {
-                    // The tag was written or renamed the first time, and any call goes on from there.
-                    assert!(["TAG_EXISTS", "TAG_NOT_FOUND"].contains(&error.reason), "{context}: {error}");
+                    // The tag was written the first time, and any call goes on from there.
+                    assert!(error.reason == "TAG_EXISTS" && procedure != "rename_tag", "{context}: {error}");
                     lake.call("expire_tags", "").await.unwrap();
                 }
             }

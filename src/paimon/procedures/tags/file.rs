@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     Error, Result, clock,
@@ -36,8 +37,23 @@ pub(crate) fn bytes_of(tag: &Root) -> Bytes {
     if !tag.location.capabilities().late_writes {
         return tag.snapshot.json.clone();
     }
-    let mark = rand::random::<[bool; 32]>().map(|bit| if bit { b' ' } else { b'\t' });
-    [tag.snapshot.json.trim_ascii_end(), &mark].concat().into()
+    with_own_mark(tag.snapshot.json.trim_ascii_end())
+}
+
+pub(crate) fn with_own_mark(json: &[u8]) -> Bytes {
+    [json, &white_space(rand::random())].concat().into()
+}
+
+/// How a renamed copy of this very file starts: its JSON, and white space that tells the copy from any other tag on
+/// the same snapshot, even from the copy of an earlier tag of this name.
+pub(crate) fn start_of_copy(json: &[u8], file: &FileInfo, new_name: &str) -> Vec<u8> {
+    let identity = format!("{} {} {:?} {new_name}", file.location.key(), file.modified, file.e_tag);
+    let digest = Sha256::new().chain_update(identity).chain_update(json).finalize();
+    [json.trim_ascii_end(), &white_space(digest.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)))].concat()
+}
+
+fn white_space(bits: u64) -> [u8; 64] {
+    std::array::from_fn(|bit| if bits >> bit & 1 == 1 { b' ' } else { b'\t' })
 }
 
 pub(crate) fn wants_success_file(table: &Table) -> Result<bool> {

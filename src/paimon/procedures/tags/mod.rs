@@ -1,7 +1,8 @@
 //! What the tag procedures share: names, sources, writing a tag and deleting tags.
 
 pub(crate) mod automatic;
-mod file;
+pub(super) mod file;
+pub(super) mod renames;
 
 use std::{sync::Arc, time::Duration};
 
@@ -141,7 +142,7 @@ pub(crate) async fn create(
     gate::check_tag_change(table)?;
     let wants_success_file = file::wants_success_file(table)?;
     let tag = draft(table, name, source, lifetime, call).await?;
-    check_free(table, &tag).await?;
+    check_free(table, &tag, call).await?;
     let view =
         view::prepare(table, Change { born: std::slice::from_ref(&tag), ..Change::default() }, call, report).await?;
     view.explain(&tag, report).await?;
@@ -160,11 +161,12 @@ pub(crate) async fn create(
     Ok(())
 }
 
-pub(crate) async fn check_free(table: &Table, tag: &Root) -> Result<()> {
-    table.storage.head(&tag.location).await?.map_or(Ok(()), |_| Err(taken(tag)))
+async fn check_free(table: &Table, tag: &Root, call: &Invocation) -> Result<()> {
+    table.storage.head(&tag.location).await?.map_or(Ok(()), |_| Err(taken(tag)))?;
+    renames::check_settled(table, tag, call).await
 }
 
-fn taken(tag: &Root) -> Error {
+pub(super) fn taken(tag: &Root) -> Error {
     let message = format!("Tag '{}' already exists. Choose another name, or move it with replace_tag", tag.name);
     Error::new(ErrorKind::AlreadyExists, reason::TAG_EXISTS, message)
 }
@@ -184,7 +186,7 @@ pub(crate) async fn holding(
 }
 
 /// Writes the tag if its name is free, and withdraws it if Java has removed its source meanwhile.
-pub(crate) async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
+async fn write_new(table: &Table, tag: &Root, source: &Root) -> Result<()> {
     if table.storage.create(&tag.location, file::bytes_of(tag)).await? == Creation::Taken {
         return Err(taken(tag));
     }

@@ -25,14 +25,6 @@ fn pointers(lake: &Lake) -> BTreeMap<String, Value> {
     at("tag", "id").chain(at("consumer", "nextSnapshot")).collect()
 }
 
-fn let_holds_lapse(lake: &Lake) {
-    for file in lake.files_in("_lakeside/pending") {
-        let mut hold = lake.json(&file);
-        hold["created_millis"] = (hold["created_millis"].as_i64().unwrap() - 10 * 60 * 1000).into();
-        lake.write(&file, hold.to_string());
-    }
-}
-
 /// After each fault every listed root is whole, and the call, repeated, ends as a clean one does. Returns that end.
 async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str, leaves: Leaves) -> Lake {
     let case = Case { start, procedure, arguments };
@@ -48,14 +40,10 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str, le
                 assert!(paths(&report).is_disjoint(&lake.files()), "{context}: a file that stays was counted")
             }
             Err(_) => match case.repeat(&lake).await {
-                // Nothing can tell an interrupted rename from one that is running, so the old name is the caller's.
-                Err(error) if procedure == "rename_tag" && error.reason == "TAG_EXISTS" => {
-                    let_holds_lapse(&lake);
-                    lake.call("delete_tag", "tag => 'audit'").await.unwrap();
-                }
                 // A call that died after its last step has nothing left to do.
                 Err(error) => assert!(
-                    ["NOTHING_TO_UNDO", "TAG_EXISTS", "TAG_NOT_FOUND"].contains(&error.reason),
+                    ["NOTHING_TO_UNDO", "TAG_EXISTS", "TAG_NOT_FOUND"].contains(&error.reason)
+                        && procedure != "rename_tag",
                     "{context}: {error}"
                 ),
                 Ok(_) => {}
