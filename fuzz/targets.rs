@@ -25,7 +25,7 @@ use lakeside::{
 
 use crate::{
     avro::Samples,
-    seeds::{Seeds, documented, iceberg_files, paimon_files},
+    seeds::{Seeds, documented, files, iceberg_files, paimon_files},
 };
 
 #[derive(Clone, Copy)]
@@ -35,10 +35,11 @@ pub struct Target {
     pub accepts: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 11] = [
     Target { name: "paimon-manifest", seeds: || MANIFESTS.seeds.clone(), accepts: paimon_manifest },
     Target { name: "paimon-manifest-list", seeds: || LISTS.seeds.clone(), accepts: paimon_manifest_list },
     Target { name: "paimon-index-manifest", seeds: || INDEXES.seeds.clone(), accepts: paimon_index_manifest },
+    Target { name: "paimon-columnar", seeds: || files("tests/fixtures/manifests", ""), accepts: paimon_columnar },
     Target { name: "paimon-json", seeds: json_files, accepts: paimon_json },
     Target { name: "partition-row", seeds: partition_rows, accepts: partition_row },
     Target { name: "call", seeds: || documented(r#"(?s)(CALL \w+\..*?\))[";\n]"#), accepts: call_statement },
@@ -90,6 +91,11 @@ fn paimon_manifest_list(input: &[u8]) -> bool {
 
 fn paimon_index_manifest(input: &[u8]) -> bool {
     Container::open(&INDEXES.file(input)).and_then(|file| index_manifest::each_entry(&file, |_| Ok(()))).is_ok()
+}
+
+/// Every kind of file in ORC or Parquet is turned into Avro by the same code, before its fields are looked at.
+fn paimon_columnar(input: &[u8]) -> bool {
+    manifest_list::decode(input).is_ok()
 }
 
 fn json_files() -> Seeds {
@@ -164,6 +170,8 @@ fn times() -> Seeds {
         "yyyyMMddHH\n2024010123",
         "uuuu/M/d 'at' H\n2024/1/2 at 3",
         "yy-DDD\n24-366",
+        "yyyy-MM-dd['T'HH[:mm]XXX][ VV]\n2024-01-02T03:04+08:00 Asia/Shanghai",
+        "G YYYY-ww-EEE ppH O\nAD 2024-52-Sun  3 GMT+8",
         "dd MMM yyyy hh:mm a\n01 Jan 2024 11:30 PM",
         "+08:00\n2024-01-01T10:00:00.123",
         "Europe/Berlin\n2024-03-31 02:30:00",

@@ -100,9 +100,7 @@ impl<'a> Container<'a> {
         if file.starts_with(MAGIC) {
             Ok(())
         } else if file.starts_with(b"ORC") || file.starts_with(b"PAR1") {
-            Err(Error::unsupported(
-                "it is ORC or Parquet, not Avro; only tables whose `manifest.format` is avro are supported",
-            ))
+            Err(Error::unsupported("it is ORC or Parquet, not Avro"))
         } else if MAGIC.starts_with(file) {
             Err(Error::corrupt("it is truncated: it ends before its Avro header"))
         } else {

@@ -32,7 +32,7 @@ use crate::{Error, Result};
 const WHOLE_FILE_BYTES: usize = 1 << 30;
 
 /// Every column of a small file, by name. A batch in which a string is not UTF-8 has that column as binary.
-#[allow(dead_code)]
+/// A file without rows gives one empty batch, for its columns.
 pub(crate) fn read_whole(file: Bytes) -> Result<Vec<RecordBatch>> {
     let tail = Tail::parse(&file, file.len() as u64)?;
     // The tail and the layouts have checked their ranges against the file's size.
@@ -47,6 +47,10 @@ pub(crate) fn read_whole(file: Bytes) -> Result<Vec<RecordBatch>> {
             spent.map_err(|_| Error::unsupported("it is larger than 1 GiB once decoded"))?;
             batches.push(rows.into());
         }
+    }
+    if batches.is_empty() {
+        let fields: Vec<_> = tail.columns.iter().map(schema::Column::field).collect();
+        batches.push(RecordBatch::new_empty(arrow::datatypes::Schema::new(fields).into()));
     }
     Ok(batches)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{MAIN_BRANCH, Table, roots::Root};
+use super::{MAIN_BRANCH, Table, format::columnar, roots::Root};
 use crate::{Error, Result, clock, config::Metastore, error::reason, invocation::Invocation, report::Report};
 
 /// A commit this recent suggests a running writer.
@@ -40,6 +40,25 @@ pub fn check_commit(table: &Table) -> Result<()> {
     }
     refuse_if_set(table, "commit.callbacks", "Java classes that must hear of each commit")?;
     refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+}
+
+/// For procedures that write a snapshot, with its manifests in Avro. Paimon 2.1 ignores the option, so the files decide.
+pub(super) async fn check_manifest_format(table: &Table) -> Result<()> {
+    if table.options().get("manifest.format").is_none_or(|format| format.eq_ignore_ascii_case("avro")) {
+        return Ok(());
+    }
+    let Some(latest) = table.latest().await? else { return Err(needs_columnar_manifests()) };
+    let list = table.manifest_location(&latest.snapshot.delta_manifest_list)?;
+    match table.storage.read_start(&list, 4).await? {
+        Some((start, _)) if columnar::is_columnar(&start) => Err(needs_columnar_manifests()),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn needs_columnar_manifests() -> Error {
+    needs_metastore(
+        "its manifests are ORC or Parquet (`manifest.format`), and Lakeside commits only with Avro manifests",
+    )
 }
 
 /// For `purge_files`, which drops every branch but main.

@@ -15,6 +15,7 @@ pub use super::cache::ManifestList;
 use super::{
     Table,
     format::{
+        columnar,
         manifest::{self, Entry},
         manifest_list::{self, ManifestMeta},
         snapshot::Snapshot,
@@ -154,7 +155,7 @@ impl Table {
         Ok(Some(list))
     }
 
-    /// Runs `decode` on an Avro file of the manifest directory, if it exists. The second argument is its size.
+    /// Runs `decode` on a file of the manifest directory, as Avro, if it exists. The second argument is its size.
     pub async fn decode_metadata<T: Send + 'static>(
         &self,
         name: &str,
@@ -177,12 +178,17 @@ impl Table {
         let work = move || match opened {
             Opened::InMemory(bytes) => {
                 check_whole(&bytes, bytes.len() as u64, size)?;
-                decode(&Container::open(&bytes)?, bytes.len() as u64)
+                decode(&Container::open(&columnar::as_avro(&bytes)?)?, bytes.len() as u64)
             }
             Opened::OnDisk(file) => {
                 let mut start = [0; 4];
                 file.read_at(0, &mut start)?;
                 check_whole(&start, file.size, size)?;
+                if columnar::is_columnar(&start) {
+                    let mut bytes = vec![0; file.size as usize];
+                    file.read_at(0, &mut bytes)?;
+                    return decode(&Container::open(&columnar::as_avro(&bytes)?)?, file.size);
+                }
                 let read = |offset, buffer: &mut [u8]| file.read_at(offset, buffer);
                 let windowed = Windowed { read: &read, size: file.size, window: WINDOW_BYTES };
                 decode(&Container::open_windowed(windowed)?, file.size)
@@ -224,7 +230,9 @@ impl Table {
 }
 
 fn check_whole(start: &[u8], size: u64, recorded: Option<u64>) -> Result<()> {
-    Container::check_magic(start)?;
+    if !columnar::is_columnar(start) {
+        Container::check_magic(start)?;
+    }
     match recorded {
         Some(recorded) if size < recorded => {
             Err(Error::corrupt(format!("it is truncated: {size} of {recorded} bytes are left")))

@@ -11,9 +11,11 @@ use crate::{
     paimon::{
         Table,
         format::{
+            columnar,
             manifest_list::ListWriter,
             snapshot::{self, Snapshot},
         },
+        gate,
         roots::{Root, RootKind},
         view::{self, Change, Prepared},
     },
@@ -100,6 +102,7 @@ impl<'a> Builder<'a> {
                 (&snapshot.delta_manifest_list, snapshot.delta_manifest_list_size),
             ] {
                 match self.table.read_metadata(name, size).await? {
+                    Some(list) if columnar::is_columnar(&list) => return Err(gate::needs_columnar_manifests()),
                     Some(list) => parent_lists.push(list),
                     None => return Err(self.table.lacking(parent, name).await),
                 }

@@ -14,11 +14,13 @@ use crate::{
     paimon::{
         Table,
         format::{
+            columnar,
             layout::Layout,
             manifest::Entry,
             manifest_list::ManifestMeta,
             row::{self, Value},
         },
+        gate,
         state::{Deleted, State},
     },
 };
@@ -50,6 +52,9 @@ fn widen(range: Option<(i64, i64)>, other: Option<(i64, i64)>) -> Option<(i64, i
 impl Copied {
     fn push(&mut self, entry: &Entry<'_>, added: bool) -> Result<()> {
         if self.encoding.is_none() {
+            if entry.encoding.is_some_and(|encoding| columnar::is_converted(encoding)) {
+                return Err(gate::needs_columnar_manifests());
+            }
             (self.encoding, self.added) = (entry.encoding.cloned(), added);
         }
         entry.copy_as(added, &mut self.open_block.1);

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use apache_avro::{Reader, types::Value};
 
-use super::manifest::check_version;
+use super::{columnar, manifest::check_version};
 use crate::{
     Error, Result,
     avro::{
@@ -90,7 +90,8 @@ pub fn decode(file: &[u8]) -> Result<Vec<ManifestMeta>> {
 
 /// What `keep` makes of each entry. Most entries of a list are known from the one before, and need no copy.
 pub fn decode_with<T>(file: &[u8], mut keep: impl FnMut(&ManifestMeta) -> T) -> Result<Vec<T>> {
-    let file = Container::open(file)?;
+    let file = columnar::as_avro(file)?;
+    let file = Container::open(&file)?;
     let record = &file.encoding.shape;
     let fields = select(record, &SLOTS, 7)?;
     let mut manifests = Vec::new();

@@ -1,5 +1,6 @@
 //! Paimon's files as values. Nothing here touches storage.
 
+pub(crate) mod columnar;
 pub(crate) mod file_names;
 pub mod index_manifest;
 pub mod layout;

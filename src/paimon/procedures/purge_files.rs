@@ -34,6 +34,7 @@ pub(crate) async fn run(table: Table, _: &PurgeFilesRequest, call: &Invocation) 
         ));
     }
     gate::check_commit(&table)?;
+    gate::check_manifest_format(&table).await?;
     gate::check_tag_change(&table)?;
     let mut retries = Retries::new(&table)?;
     let mut report = Report::default();

@@ -30,6 +30,7 @@ type Planned = (Restore, Prepared);
 
 pub(crate) async fn run(table: Table, request: &RollbackToAsLatestRequest, call: &Invocation) -> Result<Report> {
     gate::check_commit(&table)?;
+    gate::check_manifest_format(&table).await?;
     let retries = Retries::new(&table)?;
     let source = target::tag_or_snapshot(&table, &request.tag, request.snapshot_id).await?;
     check_whole(&table, std::slice::from_ref(&source), &source.to_string(), &call.control).await?;

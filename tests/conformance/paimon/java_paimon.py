@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.jvm import Jvm
-from harness.maven import FLINK_2_2, Stack, paimon_bundle
+from harness.maven import FLINK_1_20, FLINK_2_2, Stack, paimon_bundle
 
 JAVA = Path(__file__).parent / "java"
 CURRENT = "2.1.0"
+# The judge of tables with ORC or Parquet manifests, which 2.1 cannot read.
+COLUMNAR = "1.3.1"
+JUDGES = {CURRENT: FLINK_2_2, COLUMNAR: FLINK_1_20}
 # The one Avro codec that Paimon does not bundle.
 XZ = Stack("xz", ["org.tukaani:xz:1.10"])
 COLUMNS = {"id": "INT", "dt": "STRING", "note": "STRING"}
@@ -23,12 +26,12 @@ Options = Mapping[str, str]
 
 
 class JavaPaimon(Jvm):
-    """Older versions only create, alter, write, compact, tag, expire and read."""
+    """Versions other than the `JUDGES` only create, alter, write, compact, tag, expire and read."""
 
     def __init__(self, version: str = CURRENT, time_zone: str = "UTC", jars: Sequence[str] = ()) -> None:
         flags = [f"-Duser.timezone={time_zone}"]
-        if version == CURRENT:
-            super().__init__("PaimonJudge", JAVA.glob("*.java"), [FLINK_2_2, XZ], flags=flags, jars=jars)
+        if version in JUDGES:
+            super().__init__("PaimonJudge", JAVA.glob("*.java"), [JUDGES[version], XZ], flags=flags, jars=jars)
         else:
             sources = [JAVA / f"{name}.java" for name in ("PaimonWriter", "Request", "Rows")]
             super().__init__("PaimonWriter", sources, [paimon_bundle(version)], flags=flags, jars=jars)

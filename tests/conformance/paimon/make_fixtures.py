@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 from harness.cache import REPOSITORY
-from paimon.java_paimon import JavaPaimon, Table
+from paimon.java_paimon import COLUMNAR, JavaPaimon, Table
 
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 WAREHOUSE = FIXTURES / "warehouse"
@@ -84,6 +86,27 @@ def legacy(java: JavaPaimon) -> Table:
     return table.seen_by(java)
 
 
+def columnar_manifests() -> None:
+    """One file of each kind in each format, without its table."""
+    folder = FIXTURES / "manifests"
+    folder.mkdir(exist_ok=True)
+    with JavaPaimon(COLUMNAR) as java, tempfile.TemporaryDirectory() as warehouse:
+        for kind in ("orc", "parquet"):
+            options = {"manifest.format": kind, "bucket": "-1"}
+            table = java.create(Path(warehouse), options, name=f"default.{kind}", primary_key=["id"])
+            table.insert((1, "a", "x"), (2, "a", "x"))
+            first, manifest = table.snapshot(), next(table.path.glob("manifest/manifest-[0-9a-f]*"))
+            table.insert((1, "a", "y"))
+            table.insert((2, "a", "y"))
+            for sample, name in {
+                "manifest": manifest.name,
+                "list": table.snapshot()["baseManifestList"],
+                "empty-list": first["baseManifestList"],
+                "index": first["indexManifest"],
+            }.items():
+                shutil.copyfile(table.path / "manifest" / name, folder / f"{sample}.{kind}")
+
+
 def describe(table: Table) -> str:
     return json.dumps({root: sorted(files) for root, files in table.reach().items()}, indent=1) + "\n"
 
@@ -95,6 +118,7 @@ def main() -> None:
     with JavaPaimon() as java:
         for write in (orders, accounts, branched, legacy):
             (FIXTURES / "reach" / f"{write.__name__}.json").write_text(describe(write(java)))
+    columnar_manifests()
 
 
 if __name__ == "__main__":

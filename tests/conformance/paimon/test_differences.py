@@ -37,11 +37,11 @@ def test_limits_that_make_no_sense_are_refused(create, procedure, arguments):
     refused(table, procedure, **arguments)
 
 
-@pytest.mark.parametrize(("formatter", "java_drops"), [("YYYY-MM-dd", False), ("yyyy-MM-dd[ HH]", True)])
-def test_pattern_letters_that_we_do_not_implement_are_refused(create, formatter, java_drops):
+@pytest.mark.parametrize("formatter", ["yyyy-MM-dd[ F]", "yyyy-MM-dd[ B]", "yyyy-MM-dd[ EEEEE]"])
+def test_pattern_letters_that_we_do_not_implement_are_refused(create, formatter):
     table, arguments = inserts(create(Shape()), 1), {"expiration_time": "1 d", "timestamp_formatter": formatter}
     assert "not supported" in refused(table, "expire_partitions", **arguments)
-    assert (table.call("expire_partitions", **arguments) == [[f"dt={OLD}"]]) == java_drops
+    assert table.call("expire_partitions", **arguments) == [[f"dt={OLD}"]]
 
 
 def test_a_strategy_as_fourth_argument_selects_the_documented_order(create):

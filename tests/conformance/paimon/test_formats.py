@@ -185,6 +185,3 @@ def test_older_versions_read_and_build_on_our_commits(java, old_table):
     State.of(judged).assert_whole()
 
 
-def test_manifests_that_an_older_version_wrote_as_orc_are_refused(old_java, warehouse, java):
-    table = overwrites(Shape({"manifest.format": "orc"}).create(old_java, warehouse), 3)
-    assert "avro" in refused(table.seen_by(java), "expire_snapshots", **KEEP_ONE).lower()

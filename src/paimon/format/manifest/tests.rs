@@ -170,7 +170,7 @@ fn an_unknown_version_is_refused() {
 
 #[test]
 fn other_file_formats_are_named() {
-    assert!(read(b"ORC....").unwrap_err().message.contains("manifest.format"));
+    assert!(read(b"ORC....").unwrap_err().message.contains("not Avro"));
     assert!(read(b"{}").unwrap_err().message.contains("not an Avro file"));
     assert!(read(b"").unwrap_err().message.contains("truncated"));
 }

@@ -20,7 +20,7 @@ import org.apache.paimon.table.Table;
 import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.TableCommitImpl;
 
-/** Adds to the writer what needs Paimon 2.1: its procedures, and the files and rows of every root. */
+/** Adds to the writer what needs Paimon 1.3 or later: its procedures, and the files and rows of every root. */
 public final class PaimonJudge extends PaimonWriter {
     public static void main(String[] args) throws Exception {
         PaimonJudge judge = new PaimonJudge();
@@ -39,6 +39,7 @@ public final class PaimonJudge extends PaimonWriter {
                 table(request).consumerManager().resetConsumer(request.text("name"), position);
                 yield null;
             }
+            case "print_times" -> Times.print(request.text("pattern"), request.list("times"));
             case "ends" -> ends(table(request));
             case "analyze" -> analyze(table(request));
             default -> super.answer(request);

@@ -95,15 +95,25 @@ final class Reach {
             return entries;
         }
         for (ManifestFileMeta manifest : store.manifestListFactory().create().read(list)) {
-            if (manifest.extraFiles() != null) {
-                manifest.extraFiles().forEach(sidecar -> name(paths.toManifestFilePath(sidecar)));
-            }
+            sidecars(manifest).forEach(sidecar -> name(paths.toManifestFilePath((String) sidecar)));
             if (add(paths.toManifestFilePath(manifest.fileName()))) {
                 entries.addAll(manifestCache.computeIfAbsent(
                         manifest.fileName(), name -> store.manifestFileFactory().create().read(name)));
             }
         }
         return entries;
+    }
+
+    /** Paimon 1.3 has no such method. */
+    private static List<?> sidecars(ManifestFileMeta manifest) {
+        try {
+            Object names = ManifestFileMeta.class.getMethod("extraFiles").invoke(manifest);
+            return names == null ? List.of() : (List<?>) names;
+        } catch (NoSuchMethodException absent) {
+            return List.of();
+        } catch (ReflectiveOperationException failure) {
+            throw new IllegalStateException(failure);
+        }
     }
 
     private void addDataFile(ManifestEntry entry) {
