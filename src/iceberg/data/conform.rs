@@ -16,6 +16,7 @@ use arrow::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use super::{strings::decoded, variant::unshredded};
 use crate::{Error, Result, iceberg::value::Value};
 
 pub fn arrow_schema(columns: &[NestedFieldRef]) -> Result<SchemaRef> {
@@ -141,7 +142,11 @@ impl Conformer {
                     false,
                 )?)
             }
-            (Type::Primitive(_), _) if stored.data_type() == target => stored.clone(),
+            (Type::Primitive(_) | Type::Variant(_), _) if stored.data_type() == target => stored.clone(),
+            (Type::Variant(_), DataType::Struct(parts)) => {
+                let stored = stored.as_struct_opt().ok_or_else(mismatch)?;
+                unshredded(stored, parts).map_err(|error| error.at(format!("the column {}", field.name)))?
+            }
             (Type::Primitive(_), _) if is_lossless(stored.data_type(), target) => cast_strictly(stored, target)?,
             _ => return Err(mismatch()),
         })
@@ -149,6 +154,9 @@ impl Conformer {
 }
 
 fn cast_strictly(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+    if let (DataType::Binary | DataType::LargeBinary, DataType::Utf8) = (array.data_type(), target) {
+        return Ok(Arc::new(decoded(cast_strictly(array, &DataType::Binary)?.as_binary())));
+    }
     let strictly = CastOptions { safe: false, ..CastOptions::default() };
     cast_with_options(array, target, &strictly).map_err(|error| Error::corrupt(error.to_string()))
 }
@@ -158,7 +166,8 @@ pub(super) fn is_lossless(stored: &DataType, target: &DataType) -> bool {
     use DataType as T;
     match (stored, target) {
         (T::Int8 | T::Int16 | T::UInt8 | T::UInt16, T::Int32 | T::Int64) | (T::Int32 | T::UInt32, T::Int64) => true,
-        (T::Float32, T::Float64) | (T::Binary, T::Utf8) | (T::Binary | T::Utf8, T::LargeBinary) => true,
+        (T::Float32, T::Float64) => true,
+        (T::Binary | T::LargeBinary | T::Utf8, T::Binary | T::LargeBinary | T::Utf8) => true,
         (T::Date32, T::Timestamp(_, None)) | (T::Time32(_), T::Time64(TimeUnit::Microsecond)) => true,
         (T::Decimal128(digits, scale), T::Decimal128(more, same)) => digits <= more && scale == same,
         (T::Timestamp(coarse, _), T::Timestamp(fine, _)) => coarse <= fine,

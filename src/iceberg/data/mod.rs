@@ -18,7 +18,10 @@ mod positions;
 mod projection;
 mod read;
 mod source;
+mod stored;
+mod strings;
 mod tuning;
+mod variant;
 mod vector;
 mod write;
 
@@ -30,6 +33,9 @@ pub(crate) use footer::NAME_MAPPING;
 pub use hidden::{Hidden, HiddenRows};
 pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
 pub use read::{Reader, check_readable};
+pub(crate) use stored::stored_schema;
+#[cfg(feature = "fuzz")]
+pub use variant::join_variant;
 pub use vector::encode_vectors;
 pub(crate) use write::asks_for_brotli;
 pub use write::{WriteSettings, write_file};

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use ::iceberg::spec::{MappedField, NestedFieldRef, Transform, Type};
+use ::iceberg::spec::{MappedField, NestedFieldRef, Transform};
 use arrow::array::{RecordBatch, RecordBatchOptions, StructArray};
-use arrow::datatypes::{FieldRef, Fields};
+use arrow::datatypes::{FieldRef, Fields, SchemaRef};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
@@ -13,7 +13,7 @@ use super::{
     conform::{Conformer, Ids},
     file::{Body, Format, OpenFile, Stored},
     footer::{Footer, NAME_MAPPING, NameMapping},
-    hadoop_lz4, parquet_failure,
+    hadoop_lz4, parquet_failure, stored_schema,
 };
 use crate::{
     Error, Result,
@@ -59,18 +59,23 @@ impl Reader {
         })
     }
 
-    /// Every row of the file, in order, whatever deletes hide.
+    /// Every row of the file, in order, whatever deletes hide. As in Java, bytes that are not UTF-8 become U+FFFD.
     pub fn read(&self, file: &ContentFile, columns: &[NestedFieldRef]) -> Batches {
-        self.clone().open(file.clone(), columns.to_vec()).try_flatten_stream().boxed()
+        self.read_as(file, columns, arrow_schema(columns))
     }
 
-    async fn open(self, file: ContentFile, columns: Vec<NestedFieldRef>) -> Result<Batches> {
+    /// The same rows, with each string as its bytes.
+    pub(crate) fn read_stored(&self, file: &ContentFile, columns: &[NestedFieldRef]) -> Batches {
+        self.read_as(file, columns, stored_schema(columns))
+    }
+
+    pub(crate) fn read_as(&self, file: &ContentFile, columns: &[NestedFieldRef], schema: Result<SchemaRef>) -> Batches {
+        let (reader, file, columns) = (self.clone(), file.clone(), columns.to_vec());
+        async move { reader.open(file, columns, schema?).await }.try_flatten_stream().boxed()
+    }
+
+    async fn open(self, file: ContentFile, columns: Vec<NestedFieldRef>, schema: SchemaRef) -> Result<Batches> {
         check_readable(&file)?;
-        if let Some(column) = columns.iter().find(|column| holds_variant(&column.field_type)) {
-            let message = format!("the column {} holds a variant, which cannot be read or rewritten", column.name);
-            return Err(Error::unsupported(message).advise("A merge-on-read delete by other columns works"));
-        }
-        let schema = arrow_schema(&columns)?;
         let conformer = self.conformer(&file)?;
         let stored: Vec<i32> =
             columns.iter().map(|column| column.id).filter(|id| !conformer.constants.contains_key(id)).collect();
@@ -159,14 +164,4 @@ impl Reader {
 fn without_columns(rows: u64) -> Stored {
     let sizes = (0..rows).step_by(BATCH_ROWS).map(move |start| (rows - start).min(BATCH_ROWS as u64) as usize);
     stream::iter(sizes.map(|size| Ok(StructArray::new_empty_fields(size, None)))).boxed()
-}
-
-fn holds_variant(kind: &Type) -> bool {
-    match kind {
-        Type::Primitive(_) => false,
-        Type::Variant(_) => true,
-        Type::Struct(inner) => inner.fields().iter().any(|field| holds_variant(&field.field_type)),
-        Type::List(list) => holds_variant(&list.element_field.field_type),
-        Type::Map(map) => holds_variant(&map.key_field.field_type) || holds_variant(&map.value_field.field_type),
-    }
 }

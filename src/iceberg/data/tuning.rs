@@ -149,6 +149,7 @@ fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
 fn for_each_value(array: &ArrayRef, mut visit: impl FnMut(&[u8])) {
     match array.data_type() {
         DataType::Utf8 => array.as_string::<i32>().iter().flatten().for_each(|text| visit(text.as_bytes())),
+        DataType::Binary => array.as_binary::<i32>().iter().flatten().for_each(visit),
         DataType::LargeBinary => array.as_binary::<i64>().iter().flatten().for_each(visit),
         DataType::FixedSizeBinary(_) => array.as_fixed_size_binary().iter().flatten().for_each(visit),
         other => {

@@ -10,11 +10,11 @@ use parquet::{
 };
 
 use super::{
-    arrow_schema,
     encode::Encoder,
     metrics::{MetricsPlan, NanCounts},
     parquet_failure,
     parquet_schema::parquet_schema,
+    stored::{as_stored, stored_schema},
     tuning::{SAMPLED, USUAL_ZSTD_LEVEL, tuned},
 };
 use crate::{
@@ -137,7 +137,8 @@ async fn encode(
     location: &Location,
 ) -> Result<ContentFile> {
     let failed = |error| parquet_failure(error, "write", location);
-    let (mut rows, mut sample) = (rows.fuse(), Vec::new());
+    let schema = stored_schema(&settings.columns)?;
+    let (mut rows, mut sample) = (rows.map(|batch| as_stored(&batch?, &schema)).fuse(), Vec::new());
     while sample.iter().map(RecordBatch::num_rows).sum::<usize>() < SAMPLED
         && let Some(batch) = rows.try_next().await?
     {
@@ -147,7 +148,7 @@ async fn encode(
     // In a file that ends with its sample, trying two levels would cost more than it saves.
     let may_hurry = settings.may_hurry && !rows.is_done();
     let properties = tuned(settings.properties.clone(), &stored, &sample, may_hurry).await.map_err(failed)?;
-    let mut encoder = Encoder::new(&stored, arrow_schema(&settings.columns)?, properties.build()).map_err(failed)?;
+    let mut encoder = Encoder::new(&stored, schema.clone(), properties.build()).map_err(failed)?;
 
     let (mut nans, mut size) = (NanCounts::default(), 0);
     let mut upload = async |bytes: Bytes| {

@@ -74,7 +74,7 @@ async fn rewrite(
 ) -> Result<ContentFile> {
     let (old, gone) = (affected.file.file(), &affected.matched | &affected.hidden.all);
     let expected = old.rows - gone.len();
-    let mut rows = reader.read(old, &settings.columns);
+    let mut rows = reader.read_stored(old, &settings.columns);
     if reader.table.metadata.format_version() == FormatVersion::V3 {
         rows = with_lineage(rows, &affected.file.data.entry);
     }
