@@ -3,29 +3,24 @@
 import pyarrow.parquet as pq
 import pytest
 
-from harness.flink_sql import FlinkSql
-from harness.maven import FLINK_1_20
 from iceberg.spark import MERGE_ON_READ, details, figures
 
 ADA = "ada@example.com"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _upserted(spark):
-    flink = FlinkSql(FLINK_1_20)
-    with flink:
-        flink.sql(f"CREATE CATALOG c WITH ('type'='iceberg', 'catalog-type'='hadoop', 'warehouse'='{spark.warehouse}')")
-        flink.sql(
-            "CREATE TABLE c.test.upserts (email STRING, p INT, id INT, plan STRING,"
-            " PRIMARY KEY (email, p) NOT ENFORCED)"
-            " PARTITIONED BY (p) WITH ('format-version'='2', 'write.upsert.enabled'='true')"
-        )
-        for rows in (
-            f"('{ADA}', 0, 1, 'free'), ('b', 0, 2, 'free'), ('c', 0, 3, 'free'), ('b', 1, 4, 'free')",
-            "('d', 1, 5, 'pro'), ('e', 0, 6, 'free'), ('f', 0, 7, 'free')",
-            f"('{ADA}', 0, 8, 'trial'), ('{ADA}', 0, 9, 'pro'), ('b', 0, 10, 'pro'), ('e', 0, 11, 'pro')",
-        ):
-            flink.sql(f"INSERT INTO c.test.upserts VALUES {rows}")
+def _upserted(spark, flink):
+    flink.sql(
+        "CREATE TABLE c.test.upserts (email STRING, p INT, id INT, plan STRING,"
+        " PRIMARY KEY (email, p) NOT ENFORCED)"
+        " PARTITIONED BY (p) WITH ('format-version'='2', 'write.upsert.enabled'='true')"
+    )
+    for rows in (
+        f"('{ADA}', 0, 1, 'free'), ('b', 0, 2, 'free'), ('c', 0, 3, 'free'), ('b', 1, 4, 'free')",
+        "('d', 1, 5, 'pro'), ('e', 0, 6, 'free'), ('f', 0, 7, 'free')",
+        f"('{ADA}', 0, 8, 'trial'), ('{ADA}', 0, 9, 'pro'), ('b', 0, 10, 'pro'), ('e', 0, 11, 'pro')",
+    ):
+        flink.sql(f"INSERT INTO c.test.upserts VALUES {rows}")
     assert spark.ids("upserts") == [3, 4, 5, 7, 9, 10, 11]
 
 
