@@ -36,22 +36,23 @@ pub(crate) struct ServeArgs {
 impl ServeArgs {
     pub(crate) async fn run(self, log: &LogArgs) -> Result<()> {
         let mut file = self.target.config()?;
-        let config = &mut file.common;
-        config.server.listen = self.listen.unwrap_or(config.server.listen);
-        config.server.metrics_listen = self.metrics_listen.or(config.server.metrics_listen);
-        config.server.allow_unauthenticated |= self.allow_unauthenticated;
-        config.server.allow_public_metrics |= self.allow_public_metrics;
+        let server = &mut file.common.server;
+        server.listen = self.listen.unwrap_or_else(|| server.listen.clone());
+        server.metrics_listen = self.metrics_listen.or(server.metrics_listen.take());
+        server.allow_unauthenticated |= self.allow_unauthenticated;
+        server.allow_public_metrics |= self.allow_public_metrics;
+        let config = &file.common;
         log.start_for_server(config)?;
         if config.catalogs.is_empty() {
             tracing::warn!("no catalog is set up, so every call will fail; give --warehouse or --config");
         }
         let engine = Arc::new(Engine::from_file(&file, Arc::new(SystemClock), &[])?);
         if self.check {
-            Setup::new(engine, &file.common).await?;
+            Setup::new(engine, config).await?;
             return terminal::print_line("the settings are sound");
         }
         let stop = signals::stop_requested()?;
-        let server = Server::bind(engine.clone(), &file.common).await?;
+        let server = Server::bind(engine.clone(), config).await?;
         engine.start_schedules(stop.clone());
         let address = server.address()?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), %address, tls = config.server.tls.is_some(), "serving");
