@@ -4,6 +4,7 @@ mod address;
 mod connect;
 mod hadoop;
 mod name;
+mod namespaces;
 mod paimon_view;
 mod pointer;
 mod registry;

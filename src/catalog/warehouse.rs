@@ -8,6 +8,7 @@ use super::{
     Table, TableName, connect,
     hadoop::HadoopTable,
     name::check_part,
+    namespaces::Namespaces,
     registry::{self, RegisteredTable, Registry},
 };
 use crate::{
@@ -78,7 +79,10 @@ impl Catalog {
         match futures::try_join!(self.paimon_table(name), self.iceberg_table(name))? {
             (Some(table), None) => Ok(Table::Paimon(table)),
             (None, Some(table)) => Ok(Table::Iceberg(table)),
-            (None, None) => Err(self.no_such_table(name).await),
+            (None, None) => match self.nested_table(name).await? {
+                Some(table) => Ok(Table::Iceberg(table)),
+                None => Err(self.no_such_table(name).await),
+            },
             (Some(paimon), Some(iceberg)) => Err(Error::precondition(
                 reason::AMBIGUOUS_TABLE,
                 format!(
@@ -94,10 +98,11 @@ impl Catalog {
     /// A folder that cannot be looked into counts as a table, so that it fails alone, when it is opened.
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
-        let mut tables = self.tables_in_warehouse(TableFormat::Paimon, database).await?;
+        let mut tables = self.paimon_tables(database).await?;
         tables.extend(match &self.registry {
             Some(registry) => registry::tables(registry.as_ref(), database).await?,
-            None => self.tables_in_warehouse(TableFormat::Iceberg, database).await?,
+            None if self.holds(TableFormat::Iceberg) => self.namespaces().tables(database).await?,
+            None => Vec::new(),
         });
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
@@ -119,11 +124,24 @@ impl Catalog {
         if !self.holds(TableFormat::Paimon) {
             return Ok(None);
         }
-        let location = self.database_directory(TableFormat::Paimon, &name.database)?.child(&name.table)?;
+        let location = self.paimon_database(&name.database)?.child(&name.table)?;
         let (storage, warehouse) = (&self.storage, Some(self.warehouse.clone()));
         let catalog = Arc::new(paimon::FileCatalog { storage: storage.clone(), warehouse, table: location.clone() });
         let branch = name.branch.as_deref();
         paimon::Table::open_in(catalog, storage, &self.paimon_policy, name.qualified(), location, branch).await
+    }
+
+    /// `a.b.t` splits at its first dot, but may be meant as Spark means it.
+    async fn nested_table(&self, name: &TableName) -> Result<Option<iceberg::Table>> {
+        let Some((levels, table)) = name.table.rsplit_once('.').filter(|(_, table)| !table.is_empty()) else {
+            return Ok(None);
+        };
+        self.iceberg_table(&TableName {
+            database: format!("{}.{levels}", name.database),
+            table: table.to_owned(),
+            ..name.clone()
+        })
+        .await
     }
 
     async fn iceberg_table(&self, name: &TableName) -> Result<Option<iceberg::Table>> {
@@ -137,7 +155,7 @@ impl Catalog {
                 (Location::parse(&metadata.directory())?, metadata, Arc::new(catalog))
             }
             None => {
-                let location = self.database_directory(TableFormat::Iceberg, &name.database)?.child(&name.table)?;
+                let location = self.namespaces().table_directory(name).await?;
                 let catalog = HadoopTable::new(&self.storage, location.clone(), self.config.metastore);
                 let Some(metadata) = catalog.find().await? else { return Ok(None) };
                 (location, metadata, Arc::new(catalog))
@@ -154,54 +172,44 @@ impl Catalog {
         }))
     }
 
-    fn database_directory(&self, format: TableFormat, database: &str) -> Result<Location> {
-        match format {
-            TableFormat::Paimon => self.warehouse.child(&format!("{database}.db")),
-            TableFormat::Iceberg => self.warehouse.child(database),
-        }
+    fn namespaces(&self) -> Namespaces<'_> {
+        Namespaces { storage: &self.storage, warehouse: &self.warehouse }
     }
 
-    async fn tables_in_warehouse(
-        &self,
-        format: TableFormat,
-        database: Option<&str>,
-    ) -> Result<Vec<(TableName, TableFormat, Location)>> {
-        if !self.holds(format) {
+    /// Whether the warehouse has a directory for this nested Iceberg namespace.
+    pub(crate) async fn has_nested_namespace(&self, database: &str) -> Result<bool> {
+        self.namespaces().has_nested(database).await
+    }
+
+    fn paimon_database(&self, database: &str) -> Result<Location> {
+        self.warehouse.child(&format!("{database}.db"))
+    }
+
+    async fn paimon_tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
+        if !self.holds(TableFormat::Paimon) {
             return Ok(Vec::new());
         }
         let databases = match database {
-            Some(name) => vec![self.database_directory(format, name)?],
+            Some(name) => vec![self.paimon_database(name)?],
             None => self.storage.list(&self.warehouse).await?.directories,
         };
         let mut candidates = Vec::new();
         for directory in &databases {
-            let database = match (format, directory.name().strip_suffix(".db")) {
-                (TableFormat::Paimon, Some(database)) => database,
-                (TableFormat::Iceberg, None) => directory.name(),
-                // The metadata inside a Paimon table's directory is its Iceberg view, not a table of its own.
-                _ => continue,
-            };
+            let Some(database) = directory.name().strip_suffix(".db") else { continue };
             for location in self.storage.list(directory).await?.directories {
                 if let Ok(name @ TableName { branch: None, .. }) = TableName::new(database, location.name()) {
-                    candidates.push((name, format, location));
+                    candidates.push((name, TableFormat::Paimon, location));
                 }
             }
         }
         stream::iter(candidates)
-            .map(|table| async move { Ok(self.is_table(format, &table.2).await.unwrap_or(true).then_some(table)) })
+            .map(|table| async move {
+                Ok(paimon::Table::exists(&self.storage, &table.2).await.unwrap_or(true).then_some(table))
+            })
             .buffer_unordered(self.storage.concurrency(&self.warehouse))
             .try_filter_map(|table| async { Ok(table) })
             .try_collect()
             .await
-    }
-
-    async fn is_table(&self, format: TableFormat, location: &Location) -> Result<bool> {
-        match format {
-            TableFormat::Paimon => paimon::Table::exists(&self.storage, location).await,
-            TableFormat::Iceberg => {
-                HadoopTable::new(&self.storage, location.clone(), self.config.metastore).exists().await
-            }
-        }
     }
 
     async fn no_such_table(&self, name: &TableName) -> Error {

@@ -29,7 +29,7 @@ pub(super) async fn existing_tables(
     let Some(database) = database else { return Ok(tables) };
     let directories = catalog.storage.list(warehouse).await?.directories;
     let names = || directories.iter().map(|directory| directory.name().strip_suffix(".db").unwrap_or(directory.name()));
-    if names().any(|name| name == database) {
+    if names().any(|name| name == database) || catalog.has_nested_namespace(database).await? {
         return Ok(tables);
     }
     let message = format!("database {database} does not exist in {warehouse}{}", did_you_mean(database, names()));
