@@ -41,26 +41,31 @@ pub(super) struct Time {
 }
 
 impl Time {
+    /// A year of five digits is a slip of the hand, and as a cut-off it would take everything.
+    fn new(wall: calendar::Wall, zone: Option<TimeZone>) -> Option<Self> {
+        let is_usual = (0..=9999).contains(&calendar::Civil::of(wall).year());
+        Some(Self { wall: calendar::timestamp(wall).ok().filter(|_| is_usual)?, zone })
+    }
+
     pub(super) fn timestamp(text: &str) -> Result<Self> {
-        let (wall, zone) = calendar::parse_timestamp(text.trim()).ok_or_else(|| {
+        calendar::parse_timestamp(text.trim()).and_then(|(wall, zone)| Self::new(wall, zone)).ok_or_else(|| {
             syntax_error(format!(
                 "cannot read {text:?} as a timestamp; write it as '2024-01-31 12:00:00', which a zone such as Z, \
                  +08:00 or Asia/Shanghai may follow"
             ))
-        })?;
-        Ok(Self { wall, zone })
+        })
     }
 
     fn date(text: &str) -> Result<Self> {
         let unreadable = || syntax_error(format!("cannot read {text:?} as a date; write it as '2024-01-31'"));
         let day = calendar::parse_date(text.trim()).ok_or_else(unreadable)?;
-        Ok(Self { wall: calendar::midnight(day)?, zone: None })
+        Self::new(calendar::midnight(day.into()), None).ok_or_else(unreadable)
     }
 
     /// Milliseconds since the epoch.
     pub(super) fn millis(&self, call_zone: impl FnOnce() -> Result<TimeZone>) -> Result<i64> {
         let zone = self.zone.clone().map_or_else(call_zone, Ok)?;
-        Ok(calendar::instant_in(self.wall, &zone, None)?.div_euclid(1000))
+        Ok(calendar::instant_in(self.wall.into(), &zone, None)?.div_euclid(1000))
     }
 
     /// As the clocks of the call's zone show it. If they show that twice, it is read back as the earlier instant.

@@ -107,7 +107,7 @@ impl HadoopTable {
     /// The version has landed, so nothing here can fail the commit. Java walks up from a stale hint.
     async fn tidy_after(&self, base: &Metadata, next: &Metadata, version: u64) -> Result<()> {
         self.write_hint(version).await?;
-        if base.property("write.metadata.delete-after-commit.enabled")? == Some(true) {
+        if base.flag("write.metadata.delete-after-commit.enabled") == Some(true) {
             for dropped in base.metadata_log().iter().filter(|entry| !next.metadata_log().contains(entry)) {
                 let name = dropped.metadata_file.rsplit('/').next().unwrap_or_default();
                 if version_of(name).is_some_and(|old| old < version) {

@@ -41,7 +41,7 @@ pub(crate) struct PointerRegistry<P> {
 impl<P> PointerRegistry<P> {
     /// Deletes the versions that fell out of the log, if the table asks for that.
     async fn tidy_after(&self, base: &Metadata, next: &Metadata) -> Result<()> {
-        if base.property("write.metadata.delete-after-commit.enabled")? != Some(true) {
+        if base.flag("write.metadata.delete-after-commit.enabled") != Some(true) {
             return Ok(());
         }
         let table = Location::parse(&base.directory())?;

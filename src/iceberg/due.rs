@@ -46,5 +46,5 @@ pub async fn due(table: &Table, name: &str, with_tags: bool, call: &Invocation) 
 }
 
 pub fn collects_garbage(table: &Table) -> Result<bool> {
-    Ok(table.metadata.property("gc.enabled")? != Some(false))
+    Ok(table.metadata.flag("gc.enabled") != Some(false))
 }

@@ -4,6 +4,7 @@
 //! do not know, among them every tag and branch of a version 1 table.
 
 mod json;
+mod properties;
 mod reading;
 mod schema;
 mod snapshots;
@@ -14,7 +15,6 @@ use std::{
     collections::{BTreeMap, HashSet},
     io::{Read, Write},
     ops::Deref,
-    str::FromStr,
 };
 
 use ::iceberg::{
@@ -27,9 +27,12 @@ use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use serde_json::{Map, Value, json};
 
 use self::{reading::Remainder, snapshots::Statistics};
-pub(crate) use self::{reading::identity, schema::Opaque};
+pub(crate) use self::{
+    reading::identity,
+    schema::{Opaque, with_inner},
+};
 use super::Change;
-use crate::{Error, Result, error::reason};
+use crate::{Error, Result};
 
 pub const MAIN_BRANCH: &str = "main";
 
@@ -97,16 +100,6 @@ impl Metadata {
         self.text_property("write.metadata.compression-codec").is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"))
     }
 
-    pub fn text_property(&self, key: &str) -> Option<&str> {
-        self.properties().get(key).map(|value| value.trim())
-    }
-
-    /// A table property that is a number or a boolean.
-    pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
-        let unreadable = |value| Error::precondition(reason::BAD_PROPERTY, format!("cannot read {key} = {value:?}"));
-        self.text_property(key).map(|value| value.to_lowercase().parse().map_err(|_| unreadable(value))).transpose()
-    }
-
     /// A field as the current schema has it or, if it was dropped, as the newest schema that had it.
     pub fn field(&self, id: i32) -> Option<&NestedFieldRef> {
         self.schema_with(id)?.field_by_id(id)
@@ -119,6 +112,19 @@ impl Metadata {
 
     pub(crate) fn opaque_type_in(&self, schema: &Schema, field_id: i32) -> Option<&Opaque> {
         self.remainder.opaque.get(&schema.schema_id())?.get(&field_id)
+    }
+
+    /// Refuses to read or write a column whose values we might change.
+    pub(crate) fn check_known_types(&self, columns: &[NestedFieldRef]) -> Result<()> {
+        for field in with_inner(columns) {
+            if let Some(Opaque::Other(kind)) = self.opaque_type(field.id) {
+                let message = format!("the column {} has the type {kind}, which is not supported", field.name);
+                return Err(Error::unsupported(message).advise(
+                    "Leave it out of the filter and set write.delete.mode to merge-on-read, or delete with Spark",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn schema_with(&self, field_id: i32) -> Option<&SchemaRef> {
@@ -199,7 +205,7 @@ impl Metadata {
         for update in &change.updates {
             next.apply(update)?;
         }
-        let kept = self.property::<usize>("write.metadata.previous-versions-max")?.unwrap_or(100).max(1);
+        let kept = self.count("write.metadata.previous-versions-max")?.unwrap_or(100).max(1);
         next.edit_list("metadata-log", |log| {
             log.push(json!({"timestamp-ms": self.last_updated_ms(), "metadata-file": self.file}));
             log.drain(..log.len().saturating_sub(kept));

@@ -4,7 +4,7 @@
 
 use ::iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, Snapshot, Type};
 
-use super::metadata::{Metadata, Opaque};
+use super::metadata::{Metadata, Opaque, with_inner};
 
 impl Metadata {
     /// A field among or inside `columns` that had a type in the snapshot which cannot be promoted to its present one.
@@ -33,21 +33,6 @@ impl Metadata {
         let id = snapshot.schema_id().filter(|id| *id != self.current_schema_id())?;
         self.schema_by_id(id).map(AsRef::as_ref)
     }
-}
-
-fn with_inner(fields: &[NestedFieldRef]) -> Vec<&NestedFieldRef> {
-    let mut all = Vec::new();
-    let mut waiting: Vec<_> = fields.iter().collect();
-    while let Some(field) = waiting.pop() {
-        all.push(field);
-        match &*field.field_type {
-            Type::Struct(inner) => waiting.extend(inner.fields()),
-            Type::List(list) => waiting.push(&list.element_field),
-            Type::Map(map) => waiting.extend([&map.key_field, &map.value_field]),
-            Type::Primitive(_) | Type::Variant(_) => {}
-        }
-    }
-    all
 }
 
 fn is_promotable(from: &Type, to: &Type) -> bool {

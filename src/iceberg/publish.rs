@@ -40,7 +40,8 @@ impl Table {
     }
 
     pub(super) fn commit_retries(&self) -> Result<u32> {
-        Ok(self.metadata.property("commit.retry.num-retries")?.unwrap_or(DEFAULT_RETRIES))
+        let retries = self.metadata.count("commit.retry.num-retries")?;
+        Ok(retries.map_or(DEFAULT_RETRIES, |retries| retries.try_into().unwrap_or(u32::MAX)))
     }
 
     /// Commits once. Unless the catalog confirms it, this waits and looks for the change in the table.

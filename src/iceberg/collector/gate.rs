@@ -8,8 +8,10 @@ const NESSIE_PROPERTIES: [&str; 2] = ["nessie.commit.id", "nessie.catalog.conten
 
 /// Refuses a table whose files may not be deleted, or whose manifests we cannot read.
 pub(crate) fn check_collectable(table: &Table) -> Result<()> {
-    if table.metadata.property("gc.enabled")? == Some(false) {
-        let message = "the table's gc.enabled is false, so its files may belong to another table too";
+    if table.metadata.flag("gc.enabled") == Some(false) {
+        let value = table.metadata.properties().get("gc.enabled").filter(|value| !value.eq_ignore_ascii_case("false"));
+        let value = value.map_or("false".to_owned(), |value| format!("{value:?}, which Java reads as false"));
+        let message = format!("the table's gc.enabled is {value}, so its files may belong to another table too");
         let is_nessie = NESSIE_PROPERTIES.iter().any(|key| table.metadata.text_property(key).is_some());
         return Err(Error::precondition(reason::GC_DISABLED, message).advise(match is_nessie {
             true => "Leave it so: Nessie's other branches and tags share these files. Use Nessie's own GC tool",

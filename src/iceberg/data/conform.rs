@@ -16,7 +16,7 @@ use arrow::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::{strings::decoded, variant::unshredded};
+use super::{strings::Decode, variant::unshredded};
 use crate::{Error, Result, iceberg::value::Value};
 
 pub fn arrow_schema(columns: &[NestedFieldRef]) -> Result<SchemaRef> {
@@ -58,6 +58,7 @@ pub(crate) struct Conformer {
     pub constants: HashMap<i32, Option<Value>>,
     /// A data file may predate a column. A delete file must have all that is asked of it.
     pub may_lack_columns: bool,
+    pub(super) decode: Decode,
 }
 
 impl Conformer {
@@ -71,7 +72,7 @@ impl Conformer {
     ) -> Result<Vec<ArrayRef>> {
         let conform = |(field, target): (&NestedFieldRef, &Arc<Field>)| {
             if let Some(constant) = self.constants.get(&field.id) {
-                return repeated(constant.as_ref(), target.data_type(), stored.len());
+                return self.repeated(constant.as_ref(), target.data_type(), stored.len());
             }
             match stored.fields().iter().zip(stored.columns()).find(|(found, _)| ids.of(found) == Some(field.id)) {
                 Some((found, array)) => self.array(array, ids.inside(found.name()), field, target.data_type()),
@@ -85,7 +86,7 @@ impl Conformer {
         match &field.initial_default {
             None if self.may_lack_columns && !field.required => Ok(new_null_array(target, rows)),
             Some(Literal::Primitive(default)) if self.may_lack_columns => {
-                repeated(Value::from_literal(default.clone()).as_ref(), target, rows)
+                self.repeated(Value::from_literal(default.clone()).as_ref(), target, rows)
             }
             Some(_) if self.may_lack_columns => {
                 Err(Error::unsupported(format!("the nested default value of {} is not supported", field.name)))
@@ -147,18 +148,36 @@ impl Conformer {
                 let stored = stored.as_struct_opt().ok_or_else(mismatch)?;
                 unshredded(stored, parts).map_err(|error| error.at(format!("the column {}", field.name)))?
             }
-            (Type::Primitive(_), _) if is_lossless(stored.data_type(), target) => cast_strictly(stored, target)?,
+            (Type::Primitive(_), _) if is_lossless(stored.data_type(), target) => self.cast(stored, target)?,
             _ => return Err(mismatch()),
         })
     }
-}
 
-fn cast_strictly(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
-    if let (DataType::Binary | DataType::LargeBinary, DataType::Utf8) = (array.data_type(), target) {
-        return Ok(Arc::new(decoded(cast_strictly(array, &DataType::Binary)?.as_binary())));
+    fn cast(&self, array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+        if let (DataType::Binary | DataType::LargeBinary, DataType::Utf8) = (array.data_type(), target) {
+            return Ok(Arc::new((self.decode)(self.cast(array, &DataType::Binary)?.as_binary())));
+        }
+        let strictly = CastOptions { safe: false, ..CastOptions::default() };
+        cast_with_options(array, target, &strictly).map_err(|error| Error::corrupt(error.to_string()))
     }
-    let strictly = CastOptions { safe: false, ..CastOptions::default() };
-    cast_with_options(array, target, &strictly).map_err(|error| Error::corrupt(error.to_string()))
+
+    fn repeated(&self, value: Option<&Value>, target: &DataType, rows: usize) -> Result<ArrayRef> {
+        let one: ArrayRef = match (value, target) {
+            (None, _) => return Ok(new_null_array(target, rows)),
+            (Some(Value::Integer(value)), DataType::Boolean) => Arc::new(BooleanArray::from(vec![*value != 0])),
+            (Some(Value::Integer(value)), DataType::Decimal128(..)) => {
+                Arc::new(Decimal128Array::from(vec![*value]).with_data_type(target.clone()))
+            }
+            (Some(Value::Integer(value)), DataType::Date32) => Arc::new(Int32Array::from(vec![*value as i32])),
+            (Some(Value::Integer(value)), _) => Arc::new(Int64Array::from(vec![*value as i64])),
+            (Some(Value::Float(value)), _) => Arc::new(Float64Array::from(vec![*value])),
+            (Some(Value::Bytes(bytes)), DataType::FixedSizeBinary(_)) => {
+                Arc::new(FixedSizeBinaryArray::try_from_iter([bytes].into_iter())?)
+            }
+            (Some(Value::Bytes(bytes)), _) => Arc::new(LargeBinaryArray::from_iter_values([bytes])),
+        };
+        Ok(take(&self.cast(&one, target)?, &UInt32Array::from_value(0, rows), None)?)
+    }
 }
 
 /// Iceberg's promotions, and the ways in which other writers store the same values.
@@ -173,22 +192,4 @@ pub(super) fn is_lossless(stored: &DataType, target: &DataType) -> bool {
         (T::Timestamp(coarse, _), T::Timestamp(fine, _)) => coarse <= fine,
         _ => false,
     }
-}
-
-fn repeated(value: Option<&Value>, target: &DataType, rows: usize) -> Result<ArrayRef> {
-    let one: ArrayRef = match (value, target) {
-        (None, _) => return Ok(new_null_array(target, rows)),
-        (Some(Value::Integer(value)), DataType::Boolean) => Arc::new(BooleanArray::from(vec![*value != 0])),
-        (Some(Value::Integer(value)), DataType::Decimal128(..)) => {
-            Arc::new(Decimal128Array::from(vec![*value]).with_data_type(target.clone()))
-        }
-        (Some(Value::Integer(value)), DataType::Date32) => Arc::new(Int32Array::from(vec![*value as i32])),
-        (Some(Value::Integer(value)), _) => Arc::new(Int64Array::from(vec![*value as i64])),
-        (Some(Value::Float(value)), _) => Arc::new(Float64Array::from(vec![*value])),
-        (Some(Value::Bytes(bytes)), DataType::FixedSizeBinary(_)) => {
-            Arc::new(FixedSizeBinaryArray::try_from_iter([bytes].into_iter())?)
-        }
-        (Some(Value::Bytes(bytes)), _) => Arc::new(LargeBinaryArray::from_iter_values([bytes])),
-    };
-    Ok(take(&cast_strictly(&one, target)?, &UInt32Array::from_value(0, rows), None)?)
 }

@@ -7,13 +7,15 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use parquet::{
     arrow::{
         arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
-        async_reader::ParquetObjectReader,
+        async_reader::{AsyncFileReader, ParquetObjectReader},
     },
-    basic::{LogicalType, TimeUnit as ParquetUnit, Type as Physical},
-    schema::types::ColumnDescriptor,
+    basic::{ConvertedType, LogicalType, TimeUnit as ParquetUnit, Type as Physical},
+    errors::ParquetError,
+    file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataBuilder},
+    schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node, TypePtr},
 };
 
-use super::{conform::Ids, parquet_failure};
+use super::{conform::Ids, parquet_failure, variant::TYPED_VALUE};
 use crate::{
     Error, Result,
     storage::{Location, Storage},
@@ -44,7 +46,9 @@ impl Footer {
             .with_footer_size_hint(FOOTER_GUESS);
         let failed = |error| parquet_failure(error, "read", location);
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let mut metadata = ArrowReaderMetadata::load_async(&mut input, options.clone()).await.map_err(failed)?;
+        let stored = input.get_metadata(Some(&options)).await.map_err(failed)?;
+        let footer = with_strings_as_bytes(Arc::unwrap_or_clone(stored)).map_err(failed)?;
+        let mut metadata = ArrowReaderMetadata::try_new(footer.into(), options.clone()).map_err(failed)?;
         let columns = metadata.parquet_schema().columns();
         if columns.iter().any(|column| column.physical_type() == Physical::INT96) {
             if columns.iter().any(|column| is_in_nanoseconds(column)) {
@@ -73,6 +77,31 @@ impl Footer {
     pub(super) fn ids(&self) -> Ids<'_> {
         self.mapping.as_ref().map_or(Ids::Embedded, |mapping| Ids::Mapped(mapping))
     }
+}
+
+/// The `parquet` crate fails on a string that is not UTF-8, unless it takes the column for a binary one.
+fn with_strings_as_bytes(footer: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let file = footer.file_metadata();
+    let schema = SchemaDescriptor::new(as_bytes(&file.schema_descr().root_schema_ptr())?);
+    let (writer, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
+    let file = FileMetaData::new(file.version(), file.num_rows(), writer, None, schema.into(), orders);
+    Ok(ParquetMetaDataBuilder::new(file).set_row_groups(footer.into_builder().take_row_groups()).build())
+}
+
+fn as_bytes(node: &TypePtr) -> Result<TypePtr, ParquetError> {
+    let info = node.get_basic_info();
+    let is_text = matches!(info.converted_type(), ConvertedType::UTF8 | ConvertedType::JSON);
+    Ok(Arc::new(match &**node {
+        Node::GroupType { fields, .. } => {
+            Node::GroupType { basic_info: info.clone(), fields: fields.iter().map(as_bytes).collect::<Result<_, _>>()? }
+        }
+        // In a shredded variant, nothing else tells a string from a binary value.
+        _ if is_text && (info.has_id() || info.name() != TYPED_VALUE) => {
+            let builder = Node::primitive_type_builder(info.name(), Physical::BYTE_ARRAY);
+            builder.with_repetition(info.repetition()).with_id(info.has_id().then(|| info.id())).build()?
+        }
+        _ => return Ok(node.clone()),
+    }))
 }
 
 fn is_in_nanoseconds(column: &ColumnDescriptor) -> bool {

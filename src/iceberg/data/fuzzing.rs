@@ -1,4 +1,4 @@
-//! The ways by which the fuzzer reaches the ORC and Avro decoders.
+//! The ways by which the fuzzer reaches the decoders of ORC, Avro and variants.
 
 use arrow::array::Array;
 
@@ -36,4 +36,8 @@ pub fn read_avro(file: &[u8], skipped: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn join_variant(metadata: &[u8], value: &[u8]) -> bool {
+    super::variant::join_variant(metadata, value).is_some()
 }

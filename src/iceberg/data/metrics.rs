@@ -10,13 +10,15 @@ use arrow::{
 };
 use parquet::file::{metadata::ParquetMetaData, statistics::Statistics};
 
+use super::parquet_schema::id_of;
 use crate::{
-    Error, Result,
-    error::reason,
+    Result,
     iceberg::{Metadata, manifest::Metrics, uuid_order::shared_bounds, value::Value},
 };
 
 const DEFAULT_MODE: Mode = Mode::Bounds(16);
+const MAX_INFERRED: &str = "write.metadata.metrics.max-inferred-column-defaults";
+const DEFAULT_INFERRED: usize = 100;
 const FULL: Mode = Mode::Bounds(usize::MAX);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,8 +30,9 @@ enum Mode {
 }
 
 impl Mode {
-    fn of(metadata: &Metadata, key: &str) -> Result<Option<Self>> {
-        let Some(text) = metadata.text_property(key) else { return Ok(None) };
+    /// As in Java, a mode that cannot be read is the `fallback`.
+    fn of(metadata: &Metadata, key: &str, fallback: Self, warnings: &mut Vec<String>) -> Option<Self> {
+        let text = metadata.text_property(key)?;
         let length = |text: &str| text.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok().filter(|n| *n > 0);
         let mode = match text.to_lowercase().as_str() {
             "none" => Some(Self::None),
@@ -37,7 +40,8 @@ impl Mode {
             "full" => Some(FULL),
             other => length(other).map(Self::Bounds),
         };
-        mode.map(Some).ok_or_else(|| Error::precondition(reason::BAD_PROPERTY, format!("cannot read {key} = {text:?}")))
+        warnings.extend(mode.is_none().then(|| format!("{key} = {text:?} is ignored, since it is no metrics mode")));
+        Some(mode.unwrap_or(fallback))
     }
 }
 
@@ -46,19 +50,31 @@ impl Mode {
 pub(crate) struct MetricsPlan(HashMap<i32, (PrimitiveType, Mode)>);
 
 impl MetricsPlan {
-    pub(crate) fn for_data(metadata: &Metadata, columns: &[NestedFieldRef]) -> Result<Self> {
-        let default = Mode::of(metadata, "write.metadata.metrics.default")?;
-        let inferred = metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
+    pub(crate) fn for_data(
+        metadata: &Metadata,
+        columns: &[NestedFieldRef],
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let default = Mode::of(metadata, "write.metadata.metrics.default", DEFAULT_MODE, warnings);
+        let inferred = metadata.property::<i64>(MAX_INFERRED)?.map_or(Ok(DEFAULT_INFERRED), usize::try_from);
+        warnings.extend(inferred.is_err().then(|| format!("{MAX_INFERRED} is ignored, since it is negative")));
+        let inferred = inferred.unwrap_or(DEFAULT_INFERRED);
         let sorted_by = |id| metadata.default_sort_order().fields.iter().any(|field| field.source_id == id);
         let mut plan = Self::default();
         for (position, (id, kind)) in primitives(columns).into_iter().enumerate() {
             let name = metadata.current_schema().name_by_field_id(id).unwrap_or_default();
-            let implied = match default.unwrap_or(if position < inferred { DEFAULT_MODE } else { Mode::None }) {
+            let usual = default.unwrap_or(if position < inferred { DEFAULT_MODE } else { Mode::None });
+            let implied = match usual {
                 Mode::None | Mode::Counts if sorted_by(id) => DEFAULT_MODE,
                 mode => mode,
             };
-            let own = Mode::of(metadata, &format!("write.metadata.metrics.column.{name}"))?;
-            plan.0.insert(id, (kind, own.unwrap_or(implied)));
+            let own = Mode::of(metadata, &format!("write.metadata.metrics.column.{name}"), usual, warnings);
+            let mode = match own.unwrap_or(implied) {
+                // The bounds of a geometry would be the corners of a box, which its bytes do not give.
+                Mode::Bounds(_) if metadata.opaque_type(id).is_some() => Mode::Counts,
+                mode => mode,
+            };
+            plan.0.insert(id, (kind, mode));
         }
         Ok(plan)
     }
@@ -70,7 +86,7 @@ impl MetricsPlan {
     pub(crate) fn metrics(&self, footer: &ParquetMetaData, nans: &NanCounts) -> Metrics {
         let mut metrics = Metrics::default();
         for (position, column) in footer.file_metadata().schema_descr().columns().iter().enumerate() {
-            let id = column.self_type().get_basic_info().id();
+            let Some(id) = id_of(column) else { continue };
             let chunks: Vec<_> = footer.row_groups().iter().map(|group| group.column(position)).collect();
             let planned = self.0.get(&id);
             if !matches!(planned, Some((_, Mode::None))) {
@@ -130,7 +146,8 @@ pub(super) fn bound(statistics: &Statistics, bytes: &[u8], kind: &PrimitiveType)
 fn cut_lower(mut bound: Vec<u8>, kind: &PrimitiveType, length: usize) -> Vec<u8> {
     match kind {
         PrimitiveType::String => {
-            return String::from_utf8_lossy(&bound).chars().take(length).collect::<String>().into();
+            let valid = bound.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            return valid.chars().take(length).collect::<String>().into();
         }
         PrimitiveType::Binary => bound.truncate(length),
         _ => {}
@@ -191,7 +208,8 @@ mod tests {
     proptest! {
         #[test]
         fn cut_bounds_still_enclose_the_value(text in "[az\u{d7ff}\u{10ffff}é]{0,6}", bytes in prop::collection::vec(253..=255_u8, 0..6)) {
-            for (value, kind) in [(text.into_bytes(), PrimitiveType::String), (bytes, PrimitiveType::Binary)] {
+            let latin = [text.as_bytes(), b"\xe9"].concat();
+            for (value, kind) in [(latin, PrimitiveType::String), (text.into_bytes(), PrimitiveType::String), (bytes, PrimitiveType::Binary)] {
                 prop_assert!(cut_lower(value.clone(), &kind, 3) <= value);
                 prop_assert!(cut_upper(value.clone(), &kind, 3).is_none_or(|upper| upper >= value));
             }

@@ -1,6 +1,7 @@
 //! The rows of data files and of the delete files that hide some of them.
 
 mod avro;
+mod compression;
 mod conform;
 mod encode;
 mod equality;
@@ -19,11 +20,12 @@ mod projection;
 mod read;
 mod source;
 mod stored;
-mod strings;
+pub(crate) mod strings;
 mod tuning;
 mod variant;
 mod vector;
 mod write;
+mod write_settings;
 
 pub(crate) use avro::AVRO_WINDOW_BYTES;
 pub use conform::arrow_schema;
@@ -33,12 +35,9 @@ pub(crate) use footer::NAME_MAPPING;
 pub use hidden::{Hidden, HiddenRows};
 pub use positions::{Positions, mask_of, select_rows, write_position_deletes};
 pub use read::{Reader, check_readable};
-pub(crate) use stored::stored_schema;
-#[cfg(feature = "fuzz")]
-pub use variant::join_variant;
 pub use vector::encode_vectors;
-pub(crate) use write::asks_for_brotli;
-pub use write::{WriteSettings, write_file};
+pub use write::write_file;
+pub use write_settings::WriteSettings;
 
 use parquet::errors::ParquetError;
 

@@ -2,21 +2,55 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use ::iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
+use ::iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 use parquet::{
-    basic::{LogicalType, Repetition, TimeUnit, Type as Physical},
+    basic::{EdgeInterpolationAlgorithm as Edges, LogicalType, Repetition, TimeUnit, Type as Physical},
     errors::{ParquetError, Result},
-    schema::types::{SchemaDescriptor, Type as Node, TypePtr},
+    schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node, TypePtr},
 };
 
-use crate::iceberg::escape;
+use super::variant::PARTS;
+use crate::{
+    Error,
+    iceberg::{Metadata, escape, metadata::Opaque},
+};
 
-pub(crate) fn parquet_schema(columns: &[NestedFieldRef]) -> Result<SchemaDescriptor> {
-    let root = Node::group_type_builder("table").with_fields(nodes(columns)?).build()?;
+const DEFAULT_CRS: &str = "OGC:CRS84";
+
+pub(super) fn parquet_schema(metadata: &Metadata, columns: &[NestedFieldRef]) -> crate::Result<SchemaDescriptor> {
+    let root = nodes(metadata, columns).and_then(|nodes| Node::group_type_builder("table").with_fields(nodes).build());
+    let root = root.map_err(|error| {
+        let cause = if let ParquetError::General(cause) = error { cause } else { error.to_string() };
+        Error::unsupported(format!("the table's files cannot be rewritten as Parquet: {cause}"))
+            .advise("Set write.delete.mode to merge-on-read, or drop that column")
+    })?;
     Ok(SchemaDescriptor::new(Arc::new(root)))
 }
 
-fn nodes(fields: &[NestedFieldRef]) -> Result<Vec<TypePtr>> {
+/// The parts of a variant have none.
+pub(super) fn id_of(column: &ColumnDescriptor) -> Option<i32> {
+    let info = column.self_type().get_basic_info();
+    info.has_id().then(|| info.id())
+}
+
+/// Leaves out the columns and the fields of structs whose type is `unknown`.
+pub(super) fn without_unknowns(metadata: &Metadata, fields: &[NestedFieldRef]) -> Vec<NestedFieldRef> {
+    let known = fields.iter().filter(|field| metadata.opaque_type(field.id) != Some(&Opaque::Unknown));
+    known.map(|field| without_unknowns_inside(metadata, field)).collect()
+}
+
+fn without_unknowns_inside(metadata: &Metadata, field: &NestedFieldRef) -> NestedFieldRef {
+    let inside = |inner| without_unknowns_inside(metadata, inner);
+    let kind = match &*field.field_type {
+        Type::Struct(inner) => Type::Struct(StructType::new(without_unknowns(metadata, inner.fields()))),
+        Type::List(list) => Type::List(ListType::new(inside(&list.element_field))),
+        Type::Map(map) => Type::Map(MapType::new(inside(&map.key_field), inside(&map.value_field))),
+        Type::Primitive(_) | Type::Variant(_) => return field.clone(),
+    };
+    Arc::new(NestedField { field_type: Box::new(kind), ..NestedField::clone(field) })
+}
+
+fn nodes(metadata: &Metadata, fields: &[NestedFieldRef]) -> Result<Vec<TypePtr>> {
     let mut taken = HashSet::new();
     let nodes = fields.iter().map(|field| {
         let mut name = escape::for_parquet(&field.name);
@@ -24,20 +58,25 @@ fn nodes(fields: &[NestedFieldRef]) -> Result<Vec<TypePtr>> {
         while !taken.insert(name.clone()) {
             name.push('_');
         }
-        node(field, &name).map(Arc::new)
+        node(metadata, field, &name).map(Arc::new)
     });
     nodes.collect()
 }
 
-fn node(field: &NestedField, name: &str) -> Result<Node> {
+fn node(metadata: &Metadata, field: &NestedField, name: &str) -> Result<Node> {
     let repetition = if field.required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
     let group = Node::group_type_builder(name).with_repetition(repetition).with_id(Some(field.id));
     let repeated = |name: &str, fields: &[NestedFieldRef]| -> Result<Vec<TypePtr>> {
-        let inner = Node::group_type_builder(name).with_repetition(Repetition::REPEATED).with_fields(nodes(fields)?);
-        Ok(vec![Arc::new(inner.build()?)])
+        let inner = Node::group_type_builder(name).with_repetition(Repetition::REPEATED);
+        Ok(vec![Arc::new(inner.with_fields(nodes(metadata, fields)?).build()?)])
+    };
+    let unfit = |why: &str| {
+        let name = metadata.current_schema().name_by_field_id(field.id).unwrap_or(name);
+        ParquetError::General(format!("{name} {why}"))
     };
     match &*field.field_type {
-        Type::Struct(inner) => group.with_fields(nodes(inner.fields())?).build(),
+        Type::Struct(inner) if inner.fields().is_empty() => Err(unfit("is a struct without a field of a known type")),
+        Type::Struct(inner) => group.with_fields(nodes(metadata, inner.fields())?).build(),
         Type::List(list) => {
             let elements = repeated("list", std::slice::from_ref(&list.element_field))?;
             group.with_logical_type(Some(LogicalType::List)).with_fields(elements).build()
@@ -47,14 +86,44 @@ fn node(field: &NestedField, name: &str) -> Result<Node> {
             group.with_logical_type(Some(LogicalType::Map)).with_fields(pairs).build()
         }
         Type::Primitive(kind) => {
-            let (physical, length, logical) = leaf(kind);
+            let (physical, length, mut logical) = leaf(kind);
+            if let Some(opaque) = metadata.opaque_type(field.id) {
+                logical = Some(shape(opaque).ok_or_else(|| unfit("has a type that Parquet cannot hold there"))?);
+            }
             let mut builder = Node::primitive_type_builder(name, physical).with_length(length);
             if let Some(LogicalType::Decimal { precision, scale }) = logical {
                 builder = builder.with_precision(precision).with_scale(scale);
             }
             builder.with_logical_type(logical).with_repetition(repetition).with_id(Some(field.id)).build()
         }
-        Type::Variant(_) => Err(ParquetError::NYI(format!("the column {} is a variant", field.name))),
+        Type::Variant(_) => {
+            let part =
+                |name| Node::primitive_type_builder(name, Physical::BYTE_ARRAY).with_repetition(Repetition::REQUIRED);
+            let parts = PARTS.into_iter().map(|name| part(name).build().map(Arc::new)).collect::<Result<_>>()?;
+            group
+                .with_logical_type(Some(LogicalType::Variant { specification_version: Some(1) }))
+                .with_fields(parts)
+                .build()
+        }
+    }
+}
+
+fn shape(opaque: &Opaque) -> Option<LogicalType> {
+    let named = |crs: &Option<String>| Some(crs.as_deref().unwrap_or(DEFAULT_CRS).to_owned());
+    match opaque {
+        Opaque::Geometry { crs } => Some(LogicalType::Geometry { crs: named(crs) }),
+        Opaque::Geography { crs, algorithm } => {
+            let algorithm = match algorithm.as_deref().unwrap_or("spherical").to_ascii_lowercase().as_str() {
+                "spherical" => Edges::SPHERICAL,
+                "vincenty" => Edges::VINCENTY,
+                "thomas" => Edges::THOMAS,
+                "andoyer" => Edges::ANDOYER,
+                "karney" => Edges::KARNEY,
+                _ => return None,
+            };
+            Some(LogicalType::Geography { crs: named(crs), algorithm: Some(algorithm) })
+        }
+        Opaque::Unknown | Opaque::Other(_) => None,
     }
 }
 

@@ -84,7 +84,7 @@ pub async fn write_position_deletes(
         let positions = Arc::new(Int64Array::from_iter_values(positions.into_iter().map(|position| position as i64)));
         RecordBatch::try_new(schema.clone(), vec![paths, positions]).map_err(Error::from)
     });
-    let settings = WriteSettings::for_deletes(&table.metadata, columns().into())?;
+    let settings = WriteSettings::for_deletes(&table.metadata)?;
     Ok(ContentFile {
         content: DataContentType::PositionDeletes,
         partition: data.partition.clone(),

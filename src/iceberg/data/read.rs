@@ -13,7 +13,9 @@ use super::{
     conform::{Conformer, Ids},
     file::{Body, Format, OpenFile, Stored},
     footer::{Footer, NAME_MAPPING, NameMapping},
-    hadoop_lz4, parquet_failure, stored_schema,
+    hadoop_lz4, parquet_failure,
+    stored::stored_schema,
+    strings::{self, Decode},
 };
 use crate::{
     Error, Result,
@@ -61,22 +63,40 @@ impl Reader {
 
     /// Every row of the file, in order, whatever deletes hide. As in Java, bytes that are not UTF-8 become U+FFFD.
     pub fn read(&self, file: &ContentFile, columns: &[NestedFieldRef]) -> Batches {
-        self.read_as(file, columns, arrow_schema(columns))
+        self.read_as(file, columns, arrow_schema(columns), strings::decoded)
+    }
+
+    /// The same rows, with those bytes [escaped](strings).
+    pub(crate) fn read_for_sql(&self, file: &ContentFile, columns: &[NestedFieldRef]) -> Batches {
+        self.read_as(file, columns, arrow_schema(columns), strings::all_escaped)
     }
 
     /// The same rows, with each string as its bytes.
     pub(crate) fn read_stored(&self, file: &ContentFile, columns: &[NestedFieldRef]) -> Batches {
-        self.read_as(file, columns, stored_schema(columns))
+        self.read_as(file, columns, stored_schema(columns), strings::decoded)
     }
 
-    pub(crate) fn read_as(&self, file: &ContentFile, columns: &[NestedFieldRef], schema: Result<SchemaRef>) -> Batches {
+    fn read_as(
+        &self,
+        file: &ContentFile,
+        columns: &[NestedFieldRef],
+        schema: Result<SchemaRef>,
+        decode: Decode,
+    ) -> Batches {
         let (reader, file, columns) = (self.clone(), file.clone(), columns.to_vec());
-        async move { reader.open(file, columns, schema?).await }.try_flatten_stream().boxed()
+        async move { reader.open(file, columns, schema?, decode).await }.try_flatten_stream().boxed()
     }
 
-    async fn open(self, file: ContentFile, columns: Vec<NestedFieldRef>, schema: SchemaRef) -> Result<Batches> {
+    async fn open(
+        self,
+        file: ContentFile,
+        columns: Vec<NestedFieldRef>,
+        schema: SchemaRef,
+        decode: Decode,
+    ) -> Result<Batches> {
         check_readable(&file)?;
-        let conformer = self.conformer(&file)?;
+        self.table.metadata.check_known_types(&columns)?;
+        let conformer = self.conformer(&file, decode)?;
         let stored: Vec<i32> =
             columns.iter().map(|column| column.id).filter(|id| !conformer.constants.contains_key(id)).collect();
         let (batches, mapping) = match stored.as_slice() {
@@ -100,7 +120,7 @@ impl Reader {
             .boxed())
     }
 
-    fn conformer(&self, file: &ContentFile) -> Result<Conformer> {
+    fn conformer(&self, file: &ContentFile, decode: Decode) -> Result<Conformer> {
         let may_lack_columns = file.content == DataContentType::Data;
         let mut constants = HashMap::new();
         if may_lack_columns {
@@ -109,7 +129,7 @@ impl Reader {
             let identities = values.filter(|(field, _)| field.transform == Transform::Identity);
             constants.extend(identities.map(|(field, value)| (field.source_id, value.clone())));
         }
-        Ok(Conformer { constants, may_lack_columns })
+        Ok(Conformer { constants, may_lack_columns, decode })
     }
 
     /// The file's top-level columns with these ids, and the name mapping if the file needs it.

@@ -4,7 +4,7 @@
 //! `Binary`, while Iceberg's binary is `LargeBinary`. A variant is a struct of `metadata` and `value`, which are found
 //! by name, and of `typed_value` where it is shredded. The reader of each file format gives both in these forms.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use ::iceberg::spec::NestedFieldRef;
 use arrow::{
@@ -13,31 +13,24 @@ use arrow::{
     datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef},
 };
 
-use super::conform::{Ids, arrow_schema};
+use super::{conform::arrow_schema, variant::PARTS};
 use crate::Result;
 
 const VARIANT_EXTENSION: &str = "arrow.parquet.variant";
 
-pub(crate) fn stored_schema(columns: &[NestedFieldRef]) -> Result<SchemaRef> {
-    shredded_schema(columns, &HashMap::new())
+pub(super) fn stored_schema(columns: &[NestedFieldRef]) -> Result<SchemaRef> {
+    Ok(Arc::new(Schema::new(arrow_schema(columns)?.fields().iter().map(stored).collect::<Fields>())))
 }
 
-/// `shredded` has the parts of the variants that are not just `metadata` and `value`, by field id.
-pub(super) fn shredded_schema(columns: &[NestedFieldRef], shredded: &HashMap<i32, Fields>) -> Result<SchemaRef> {
-    let fields: Fields = arrow_schema(columns)?.fields().iter().map(|field| stored(field, shredded)).collect();
-    Ok(Arc::new(Schema::new(fields)))
-}
-
-fn stored(field: &FieldRef, shredded: &HashMap<i32, Fields>) -> FieldRef {
+fn stored(field: &FieldRef) -> FieldRef {
     let kind = match field.data_type() {
         DataType::Utf8 => DataType::Binary,
         DataType::Struct(_) if field.extension_type_name() == Some(VARIANT_EXTENSION) => {
-            let whole = || ["metadata", "value"].map(|name| Field::new(name, DataType::Binary, false)).to_vec().into();
-            DataType::Struct(Ids::Embedded.of(field).and_then(|id| shredded.get(&id)).cloned().unwrap_or_else(whole))
+            DataType::Struct(PARTS.iter().map(|name| Field::new(*name, DataType::Binary, false)).collect())
         }
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| stored(field, shredded)).collect()),
-        DataType::List(element) => DataType::List(stored(element, shredded)),
-        DataType::Map(entry, sorted) => DataType::Map(stored(entry, shredded), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(stored).collect()),
+        DataType::List(element) => DataType::List(stored(element)),
+        DataType::Map(entry, sorted) => DataType::Map(stored(entry), *sorted),
         _ => return field.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(kind))

@@ -13,6 +13,8 @@ use arrow::{
 
 use crate::{Error, Result};
 
+/// Of a variant that is not shredded.
+pub(super) const PARTS: [&str; 2] = ["metadata", "value"];
 pub(super) const TYPED_VALUE: &str = "typed_value";
 const NULL: u8 = 0;
 const OBJECT: u8 = 2;
@@ -247,8 +249,7 @@ impl<'a> Object<'a> {
 
 /// Joins an encoded object and the shredded field `a`, and checks that the result is an object with that field.
 #[cfg(any(test, feature = "fuzz"))]
-#[cfg_attr(not(feature = "fuzz"), allow(unreachable_pub))]
-pub fn join_variant(metadata: &[u8], value: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn join_variant(metadata: &[u8], value: &[u8]) -> Option<Vec<u8>> {
     let group = |parts: Vec<(&str, ArrayRef)>| StructArray::try_from(parts).ok();
     let bytes = |bytes: &[u8]| Arc::new(BinaryArray::from(vec![bytes])) as ArrayRef;
     let field = group(vec![(TYPED_VALUE, Arc::new(arrow::array::Int8Array::from(vec![7])))])?;

@@ -52,6 +52,13 @@ pub(crate) fn copy_settings(plan: &Plan) -> Result<Option<WriteSettings>> {
     WriteSettings::for_data(&table.metadata, columns).map(Some)
 }
 
+/// The same for position delete files.
+pub(crate) fn mask_settings(plan: &Plan) -> Result<Option<WriteSettings>> {
+    let metadata = &plan.reader.table.metadata;
+    let writes_any = metadata.format_version() != FormatVersion::V3 && plan.with_action(Action::Mask).next().is_some();
+    writes_any.then(|| WriteSettings::for_deletes(metadata)).transpose()
+}
+
 async fn rewrites(plan: &Plan, staging: &Staging, call: &Invocation) -> Result<Vec<ContentFile>> {
     let Some(settings) = copy_settings(plan)?.map(Arc::new) else { return Ok(Vec::new()) };
     let jobs = plan.with_action(Action::Rewrite).map(|affected| {

@@ -63,6 +63,7 @@ impl Proposal for Delete<'_> {
                 let plan = self.plan.insert(Plan::new(&self.statement, self.call).await?);
                 // A dry run fails where the real one would.
                 apply::copy_settings(plan)?;
+                apply::mask_settings(plan)?;
                 if self.call.dry_run || plan.changes_nothing() {
                     return Ok(None);
                 }

@@ -52,7 +52,7 @@ pub(super) async fn evaluate(
     skipped: &Positions,
 ) -> Result<Positions> {
     let (mut matching, mut start) = (Positions::new(), 0);
-    let mut batches = reader.read(file, filter.columns());
+    let mut batches = reader.read_for_sql(file, filter.columns());
     while let Some(batch) = batches.try_next().await? {
         if skipped.is_empty() {
             matching.extend(filter.matches(&batch)?.values().set_indices().map(|row| start + row as u64));

@@ -64,7 +64,7 @@ async fn list(table: &Table, control: &Control) -> Result<Vec<FileInfo>> {
     let data = Location::parse(&table.data_directory())?;
     let metadata = metadata_directory(table)?;
     // In this layout tables share a data directory, and each has its database and its name in its paths.
-    let is_shared = table.metadata.property("write.object-storage.enabled")? == Some(true);
+    let is_shared = table.metadata.flag("write.object-storage.enabled") == Some(true);
     let own = format!("/{}/{}/", table.location.parent().as_ref().map_or("", Location::name), table.location.name());
     let is_ours = |file: &Location| {
         file.is_inside(&table.location)

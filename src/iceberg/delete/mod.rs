@@ -14,6 +14,7 @@ mod settings;
 mod statement;
 mod workers;
 
+pub(crate) use apply::{copy_settings, mask_settings};
 pub use filter::RowFilter;
 pub use plan::{Action, Affected, Plan};
 pub use settings::Settings;

@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ::iceberg::spec::{ListType, Literal, MapType, NestedField, PrimitiveType, Schema, StructType, Type, VariantType};
+use ::iceberg::spec::{
+    ListType, Literal, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type, VariantType,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,6 +50,22 @@ pub(super) fn read(written: &Value) -> Result<ReadSchema> {
     let fields = reader.restate_fields(&fields);
     let restated = json!({"type": "struct", "schema-id": id, "identifier-field-ids": keys, "fields": fields});
     Ok(ReadSchema { schema, opaque: reader.opaque, restated })
+}
+
+/// The fields, and all that lie inside them.
+pub(crate) fn with_inner(fields: &[NestedFieldRef]) -> Vec<&NestedFieldRef> {
+    let mut all = Vec::new();
+    let mut waiting: Vec<_> = fields.iter().collect();
+    while let Some(field) = waiting.pop() {
+        all.push(field);
+        match &*field.field_type {
+            Type::Struct(inner) => waiting.extend(inner.fields()),
+            Type::List(list) => waiting.push(&list.element_field),
+            Type::Map(map) => waiting.extend([&map.key_field, &map.value_field]),
+            Type::Primitive(_) | Type::Variant(_) => {}
+        }
+    }
+    all
 }
 
 const STAND_IN: Type = Type::Primitive(PrimitiveType::Binary);

@@ -2,17 +2,17 @@
 //!
 //! It removes no file from storage. The old snapshots keep the rows until they expire.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use ::iceberg::spec::{DataContentType, FormatVersion};
+use ::iceberg::spec::FormatVersion;
 use futures::{StreamExt, stream};
 
 use crate::{
     Result,
     api::{Cell, DeleteFromDatasetRequest, Row},
     iceberg::{
-        data::{Format, arrow_schema, asks_for_brotli, select_rows},
-        delete::{Action, Affected, Plan, Settings, Statement},
+        data::{Format, arrow_schema, select_rows},
+        delete::{Action, Affected, Plan, Settings, Statement, copy_settings, mask_settings},
     },
     invocation::Invocation,
     report::{Dataset, FileKind, FileRow, Part, Report, sample},
@@ -60,9 +60,7 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
             plan.scan.overlooked
         ));
     }
-    if replaces_brotli(&plan) {
-        report.warn("the table asks for brotli, but new files get zstd, since Spark and Flink come without brotli");
-    }
+    property_warnings(&plan).into_iter().for_each(|warning| report.warn(warning));
     if replaces_format(&plan) {
         report.warn(
             "new data and delete files are Parquet, although the table uses ORC or Avro; a table may mix formats",
@@ -80,11 +78,10 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
     Ok(report)
 }
 
-fn replaces_brotli(plan: &Plan) -> bool {
-    let metadata = &plan.reader.table.metadata;
-    let writes = |action, content| plan.with_action(action).next().is_some() && asks_for_brotli(metadata, content);
-    writes(Action::Rewrite, DataContentType::Data)
-        || (metadata.format_version() != FormatVersion::V3 && writes(Action::Mask, DataContentType::PositionDeletes))
+/// Settings that cannot be made have failed the delete already.
+fn property_warnings(plan: &Plan) -> BTreeSet<String> {
+    let writers = [copy_settings(plan), mask_settings(plan)].into_iter().flatten().flatten();
+    writers.flat_map(|settings| settings.warnings).chain(plan.reader.table.metadata.odd_flags()).collect()
 }
 
 /// Whether a new Parquet file belongs to a file of another format, or the table asks for another.

@@ -14,7 +14,13 @@ pub(crate) async fn serve(table: Table, procedure: &Procedure, call: &Invocation
     if procedure.effect() != Effect::Reads {
         table.begin(call).await?;
     }
-    dispatch(table, procedure, call).await
+    let warnings = table.metadata.odd_flags();
+    dispatch(table, procedure, call).await.map(|result| warned(result, warnings))
+}
+
+fn warned(mut result: CallResult, warnings: Vec<String>) -> CallResult {
+    warnings.into_iter().for_each(|warning| result.report.warn(warning));
+    result
 }
 
 macro_rules! dispatch {
@@ -46,7 +52,8 @@ macro_rules! serve_spark {
                     if Effect::$effect != Effect::Reads {
                         table.begin(call).await?;
                     }
-                    super::$file::$function(table, request, call).await.map(CallResult::from)
+                    let warnings = table.metadata.odd_flags();
+                    super::$file::$function(table, request, call).await.map(|result| warned(result.into(), warnings))
                 })*
             }
         }

@@ -28,7 +28,7 @@ const MINIMUM_BELOW_A_MAXIMUM: usize = 10;
 pub(crate) async fn run(table: Table, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<CallResult> {
     whole_table(&table, "expire_snapshots")?;
     check_collectable(&table)?;
-    let retention = retention(&table.metadata, request, call)?;
+    let retention = retention(&table.metadata, request, older_than(&request.older_than, call)?, call)?;
     apply(table, &retention, call).await
 }
 
@@ -42,12 +42,11 @@ pub(crate) async fn as_in_spark(
     positive("max_concurrent_deletes", request.max_concurrent_deletes)?;
     check_collectable(&table)?;
     let (retain_min, options) = (request.retain_last, request.options.clone());
-    let usual =
-        retention(&table.metadata, &ExpireSnapshotsRequest { retain_min, options, ..Default::default() }, call)?;
+    let ours = ExpireSnapshotsRequest { retain_min, options, ..Default::default() };
+    let usual = retention(&table.metadata, &ours, request.older_than, call)?;
     let (named, unknown): (Vec<i64>, Vec<i64>) =
         request.snapshot_ids.iter().partition(|id| table.metadata.snapshot_by_id(**id).is_some());
-    let cutoff = request.older_than.unwrap_or(usual.cutoff);
-    let retention = Retention { cutoff, named, cleans_metadata: request.clean_expired_metadata, ..usual };
+    let retention = Retention { named, cleans_metadata: request.clean_expired_metadata, ..usual };
 
     let mut result = apply(table, &retention, call).await?;
     if !unknown.is_empty() {
@@ -78,19 +77,26 @@ async fn apply(table: Table, retention: &Retention, call: &Invocation) -> Result
     Ok(result)
 }
 
-fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invocation) -> Result<Retention> {
+fn retention(
+    metadata: &Metadata,
+    request: &ExpireSnapshotsRequest,
+    cutoff: Option<i64>,
+    call: &Invocation,
+) -> Result<Retention> {
     let at_least = |least: i32, name: &str, value: Option<i32>| match value {
         Some(value) if value < least => Err(Error::invalid(format!("{name} ({value}) must be at least {least}"))),
         value => Ok(value.map(|value| value as usize)),
     };
     let age = |key: &str| match metadata.property::<i64>(key)? {
-        Some(age) if age < 0 => Err(Error::precondition(reason::BAD_PROPERTY, format!("{key} ({age}) is negative"))),
+        // Java would expire all that the age applies to, although people mean "never" by it.
+        Some(age) if age < 0 => Err(Error::precondition(reason::BAD_PROPERTY, format!("{key} ({age}) is negative"))
+            .advise("Set it to the age at which to expire, or unset it")),
         age => Ok(age),
     };
     let retain_max = at_least(1, "retain_max", request.retain_max)?;
     let retain_min = match request.retain_min {
         Some(count) => at_least(1, "retain_min", Some(count))?,
-        None => metadata.property::<usize>("history.expire.min-snapshots-to-keep")?.map(|count| count.max(1)),
+        None => metadata.count("history.expire.min-snapshots-to-keep")?.map(|count| count.max(1)),
     };
     let retain_min = retain_min.unwrap_or(retain_max.map_or(1, |maximum| maximum.min(MINIMUM_BELOW_A_MAXIMUM)));
     if let Some(maximum) = retain_max.filter(|maximum| *maximum < retain_min) {
@@ -102,10 +108,13 @@ fn retention(metadata: &Metadata, request: &ExpireSnapshotsRequest, call: &Invoc
     let named =
         |id: &str| id.trim().parse().map_err(|_| Error::invalid(format!("snapshot_ids: {id:?} is not a snapshot id")));
     let now = call.now();
-    let max_age = age("history.expire.max-snapshot-age-ms")?.unwrap_or(DEFAULT_MAX_AGE);
+    let cutoff = match cutoff {
+        Some(cutoff) => cutoff,
+        None => now.saturating_sub(age("history.expire.max-snapshot-age-ms")?.unwrap_or(DEFAULT_MAX_AGE)),
+    };
     Ok(Retention {
         now,
-        cutoff: older_than(&request.older_than, call)?.unwrap_or(now.saturating_sub(max_age)),
+        cutoff,
         retain_min,
         retain_max,
         max_deletes: at_least(0, "max_deletes", request.max_deletes)?,

@@ -77,6 +77,10 @@ impl Binder {
                 )?;
                 self.cast(&found, kind)
             }
+            ("min" | "max", DataType::Utf8) => {
+                let bytes = self.cast(argument, &DataType::LargeBinary)?;
+                self.cast(&compute(extreme, &bytes, &bytes.kind), &DataType::Utf8)
+            }
             ("min" | "max", kind) if is_atomic(kind) => Ok(compute(extreme, argument, kind)),
             // DataFusion's sum of integers wraps around, and that of decimals has room not to.
             ("sum", kind) if kind.is_integer() && !distinct => {

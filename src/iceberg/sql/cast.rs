@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, StringArray},
+    array::{ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, LargeBinaryArray, PrimitiveArray, StringArray},
     compute::{CastOptions, cast_with_options},
     datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimestampMicrosecondType},
 };
@@ -15,7 +15,11 @@ use super::{
     typed::Typed,
     types::{instant, is_atomic, is_time, type_name},
 };
-use crate::{Result, calendar};
+use crate::{
+    Result,
+    calendar::{self, Wall},
+    iceberg::data::strings::{escaped, unescaped},
+};
 
 impl Binder {
     pub(crate) fn cast(&self, value: &Typed, to: &DataType) -> Result<Typed> {
@@ -29,7 +33,8 @@ impl Binder {
             (T::Null, _) => return Typed::null(to),
             (T::Decimal128(..), T::Float32 | T::Float64) => decimal_to_float,
             (T::Float32 | T::Float64, T::Decimal128(..)) => return refuse("a cast of a FLOAT or DOUBLE to DECIMAL"),
-            (T::Utf8, T::LargeBinary) | (T::LargeBinary | T::Boolean, T::Utf8) => by_arrow,
+            (T::Utf8, T::LargeBinary) | (T::LargeBinary, T::Utf8) => between_text_and_bytes,
+            (T::Boolean, T::Utf8) => by_arrow,
             (T::Boolean, other) | (other, T::Boolean) if other.is_integer() => by_arrow,
             (from, to) if from.is_numeric() && to.is_numeric() => by_arrow,
             (from, T::Utf8) if is_exact(from) => by_arrow,
@@ -47,7 +52,8 @@ impl Binder {
         let name = format!("to_{}", type_name(to).to_lowercase());
         let mut cast = Typed::call(name, [value], to.clone(), move |[array]| convert(array, &target, &zone))?;
         cast.field = value.field.filter(|_| widens);
-        Ok(if widens || to.is_floating() && from.is_numeric() { cast } else { cast.may_fail() })
+        let keeps_bytes = matches!((&from, to), (T::Utf8, T::LargeBinary) | (T::LargeBinary, T::Utf8));
+        Ok(if widens || keeps_bytes || to.is_floating() && from.is_numeric() { cast } else { cast.may_fail() })
     }
 
     /// Only where every value that Spark can read is one that we can, so that NULL means the same.
@@ -82,39 +88,52 @@ fn decimal_to_float(array: &ArrayRef, to: &DataType, _: &TimeZone) -> Result<Arr
     })
 }
 
+fn between_text_and_bytes(array: &ArrayRef, _: &DataType, _: &TimeZone) -> Result<ArrayRef> {
+    Ok(match array.as_string_opt::<i32>() {
+        Some(texts) => Arc::new(texts.iter().map(|text| text.map(unescaped)).collect::<LargeBinaryArray>()),
+        None => Arc::new(array.as_binary::<i64>().iter().map(|bytes| bytes.map(escaped)).collect::<StringArray>()),
+    })
+}
+
 pub(crate) type Micros = PrimitiveArray<TimestampMicrosecondType>;
 
-/// What the wall clock shows for each date or timestamp.
-pub(crate) fn wall_clocks(array: &ArrayRef, zone: &TimeZone) -> Result<Micros> {
+/// Applies a function to what the wall clock shows for each date or timestamp.
+pub(crate) fn on_wall_clocks<T: ArrowPrimitiveType>(
+    array: &ArrayRef,
+    zone: &TimeZone,
+    apply: impl Fn(Wall) -> Result<T::Native>,
+) -> Result<PrimitiveArray<T>> {
+    let timestamps = || array.as_primitive::<TimestampMicrosecondType>();
     match array.data_type() {
-        DataType::Date32 => array.as_primitive::<Date32Type>().try_unary(calendar::midnight),
-        DataType::Timestamp(_, None) => Ok(array.as_primitive().clone()),
-        _ => Ok(array.as_primitive::<TimestampMicrosecondType>().unary(|at| calendar::wall_in(at, zone))),
+        DataType::Date32 => array.as_primitive::<Date32Type>().try_unary(|day| apply(calendar::midnight(day.into()))),
+        DataType::Timestamp(_, None) => timestamps().try_unary(|wall| apply(wall.into())),
+        _ => timestamps().try_unary(|at| apply(calendar::wall_in(at, zone))),
     }
 }
 
-pub(crate) fn from_wall_clocks(walls: Micros, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
+/// Moves the wall clock of each date or timestamp, and gives the result as `to`.
+pub(crate) fn moved(array: &ArrayRef, to: &DataType, zone: &TimeZone, step: impl Fn(Wall) -> Wall) -> Result<ArrayRef> {
     Ok(match to {
-        DataType::Date32 => Arc::new(walls.unary::<_, Date32Type>(calendar::day_of)),
-        DataType::Timestamp(_, None) => Arc::new(walls),
+        DataType::Date32 => Arc::new(on_wall_clocks::<Date32Type>(array, zone, |wall| calendar::date(step(wall)))?),
+        DataType::Timestamp(_, None) => {
+            Arc::new(on_wall_clocks::<TimestampMicrosecondType>(array, zone, |wall| calendar::timestamp(step(wall)))?)
+        }
         _ => {
-            let instants: Micros = walls.try_unary(|wall| calendar::instant_in(wall, zone, None))?;
+            let instants: Micros = on_wall_clocks(array, zone, |wall| calendar::instant_in(step(wall), zone, None))?;
             Arc::new(instants.with_data_type(instant()))
         }
     })
 }
 
 fn between_times(array: &ArrayRef, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
-    from_wall_clocks(wall_clocks(array, zone)?, to, zone)
+    moved(array, to, zone, |wall| wall)
 }
 
 fn print_time(array: &ArrayRef, _: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
-    let print = |wall| match array.data_type() {
-        DataType::Date32 => calendar::print_date(calendar::day_of(wall)),
-        _ => calendar::print_timestamp(wall),
-    };
-    let texts: Result<StringArray> = wall_clocks(array, zone)?.iter().map(|wall| wall.map(print).transpose()).collect();
-    Ok(Arc::new(texts?))
+    let print = if *array.data_type() == DataType::Date32 { calendar::print_date } else { calendar::print_timestamp };
+    // A decimal's digits are as wide as a wall clock.
+    let walls = on_wall_clocks::<Decimal128Type>(array, zone, Ok)?;
+    Ok(Arc::new(walls.iter().map(|wall| wall.map(print)).collect::<StringArray>()))
 }
 
 fn trimmed(text: &str) -> &str {
@@ -149,7 +168,8 @@ fn parse(array: &ArrayRef, to: &DataType, zone: &TimeZone) -> Result<ArrayRef> {
         }
         DataType::Date32 => Arc::new(numbers::<Date32Type>(array, to, calendar::parse_date)?),
         DataType::Timestamp(_, None) => {
-            Arc::new(numbers::<TimestampMicrosecondType>(array, to, |text| Some(calendar::parse_timestamp(text)?.0))?)
+            let read = |text: &str| calendar::timestamp(calendar::parse_timestamp(text)?.0).ok();
+            Arc::new(numbers::<TimestampMicrosecondType>(array, to, read)?)
         }
         DataType::Timestamp(..) => {
             let read = |text: &str| {

@@ -122,6 +122,10 @@ impl Binder {
         let result = if operator == Operator::IsNotDistinctFrom {
             // DataFusion would join by its own operator, and then let NULL equal NULL in every key of that join.
             Typed::call("same", [&left, &right], DataType::Boolean, |[a, b]| Ok(Arc::new(not_distinct(a, b)?)))?
+        } else if kind == DataType::Utf8 && !matches!(operator, Operator::Eq | Operator::NotEq) {
+            // An escape does not sort where its byte does.
+            let [left, right] = [&left, &right].map(|text| self.cast(text, &DataType::LargeBinary));
+            self.compare(&left?, operator, &right?)?
         } else {
             let expr = binary_expr(left.expr.clone(), operator, right.expr.clone());
             Typed::derived(expr, DataType::Boolean, &[&left, &right])?

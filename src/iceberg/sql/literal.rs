@@ -7,7 +7,7 @@ use super::{
     error::{invalid, refuse},
     typed::Typed,
 };
-use crate::{Result, call::escapes};
+use crate::{Result, call::escapes, iceberg::data::strings::escaped};
 
 pub(crate) fn literal(value: &Value) -> Result<Typed> {
     Ok(Typed::constant(match value {
@@ -63,5 +63,5 @@ fn hex(digits: &str) -> Result<Vec<u8>> {
 }
 
 fn unescape(text: &str, quote: char) -> Result<String> {
-    escapes::unescape(text, quote).or_else(refuse)
+    Ok(escaped(escapes::unescape(text, quote).or_else(refuse)?.as_bytes()).into_owned())
 }

@@ -13,7 +13,10 @@ use super::{
     error::{bad_value, invalid, refuse},
     typed::Typed,
 };
-use crate::{Result, iceberg::prune::Condition};
+use crate::{
+    Result,
+    iceberg::{data::strings::has_escapes, prune::Condition},
+};
 
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
@@ -33,7 +36,10 @@ impl Binder {
                 }
             });
         }
-        let prefix = match parts.split_last() {
+        // Spark matches simple patterns on bytes, and the others on what Java decodes.
+        let has_single = parts.contains(&('_', true));
+        let value = if has_single { self.as_java_decodes(&value)? } else { value };
+        let prefix = match parts.split_last().filter(|_| !has_escapes(text)) {
             Some((('%', true), start)) if start.iter().all(|(_, wild)| !wild) => Some(start.iter().map(|part| part.0)),
             _ => None,
         };
@@ -51,6 +57,10 @@ impl Binder {
         Ok(test?.known_as(condition))
     }
 
+    fn as_java_decodes(&self, value: &Typed) -> Result<Typed> {
+        self.map_text("decoded", value, str::to_owned)
+    }
+
     pub(crate) fn rlike(&self, value: &Typed, pattern: &Typed) -> Result<Typed> {
         let pattern = self.text_argument(pattern)?;
         let Some(java) = constant_pattern(&pattern)? else { return Typed::null(&DataType::Boolean) };
@@ -58,7 +68,7 @@ impl Binder {
         let Some(regex) = translate(java).filter(compiles) else {
             return refuse(format!("the regular expression {java:?}"));
         };
-        Typed::call(format!("rlike {java:?}"), [&self.text_argument(value)?], DataType::Boolean, move |[array]| {
+        Typed::call(format!("rlike {java:?}"), [&self.as_java_decodes(value)?], DataType::Boolean, move |[array]| {
             let texts = array.as_string::<i32>();
             // Java's `$` does not match between these two, which a Rust pattern cannot say.
             if regex.contains(r"\z") && texts.iter().flatten().any(|text| text.ends_with("\r\n")) {

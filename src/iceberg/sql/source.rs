@@ -132,7 +132,7 @@ impl ExecutionPlan for SourceScan {
             let (hidden, columns) = (hidden.clone(), columns.clone());
             async move {
                 let rows = hidden.of(&file).await?.all;
-                Ok::<_, Error>(select_rows(hidden.reader.read(file.file(), &columns), rows, false))
+                Ok::<_, Error>(select_rows(hidden.reader.read_for_sql(file.file(), &columns), rows, false))
             }
         });
         let renamed = visible.try_flatten().map(move |batch| {

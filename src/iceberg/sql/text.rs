@@ -14,7 +14,42 @@ use super::{
     typed::Typed,
     types::type_name,
 };
-use crate::{Result, iceberg::prune::Condition};
+use crate::{
+    Result,
+    iceberg::{
+        data::strings::{as_java_decodes, escaped, has_escapes, unescaped},
+        prune::Condition,
+    },
+};
+
+/// As Spark steps through a string: by what each first byte claims, whatever follows it.
+fn characters(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let width = match bytes.first()? {
+            0xc2..=0xdf => 2,
+            0xe0..=0xef => 3,
+            0xf0..=0xf4 => 4,
+            _ => 1,
+        };
+        bytes.split_off(..bytes.len().min(width))
+    })
+}
+
+fn count(text: &str) -> i32 {
+    characters(&unescaped(text)).count() as i32
+}
+
+/// Where a character of Spark's starts with the part, from one, or else 0.
+fn position(text: &str, part: &str) -> i32 {
+    let (text, part) = (unescaped(text), unescaped(part));
+    let mut rest = &text[..];
+    let found = characters(&text).chain([&[][..]]).position(|character| {
+        let is_here = rest.starts_with(&part);
+        rest = &rest[character.len()..];
+        is_here
+    });
+    found.map_or(0, |before| before as i32 + 1)
+}
 
 fn texts(array: &ArrayRef) -> impl Iterator<Item = Option<&str>> {
     array.as_string::<i32>().iter()
@@ -42,13 +77,15 @@ impl Binder {
 
     pub(crate) fn map_text(&self, name: &str, value: &Typed, map: fn(&str) -> String) -> Result<Typed> {
         Typed::call(name, [&self.text_argument(value)?], DataType::Utf8, move |[array]| {
-            Ok(Arc::new(texts(array).map(|text| text.map(map)).collect::<StringArray>()))
+            Ok(Arc::new(
+                texts(array).map(|text| Some(map(&as_java_decodes(&unescaped(text?))))).collect::<StringArray>(),
+            ))
         })
     }
 
     pub(crate) fn length(&self, value: &Typed) -> Result<Typed> {
         Typed::call("length", [&self.text_argument(value)?], DataType::Int32, |[array]| {
-            Ok(Arc::new(texts(array).map(|text| Some(text?.chars().count() as i32)).collect::<Int32Array>()))
+            Ok(Arc::new(texts(array).map(|text| text.map(count)).collect::<Int32Array>()))
         })
     }
 
@@ -77,17 +114,14 @@ impl Binder {
     }
 
     pub(crate) fn starts_with(&self, value: &Typed, prefix: &Typed) -> Result<Typed> {
-        let known = self.text_argument(value)?.field.zip(prefix.as_text());
+        let known = self.text_argument(value)?.field.zip(prefix.as_text().filter(|prefix| !has_escapes(prefix)));
         let condition = known.map(|(field, prefix)| Condition::StartsWith(field, prefix.into()));
         Ok(self.test_texts("startswith", value, prefix, |text, prefix| text.starts_with(prefix))?.known_as(condition))
     }
 
     pub(crate) fn position(&self, value: &Typed, part: &Typed) -> Result<Typed> {
         Typed::call("instr", [&self.text_argument(value)?, &self.text_argument(part)?], DataType::Int32, |[a, b]| {
-            let position = |(text, part): (&str, &str)| {
-                text.split_once(part).map_or(0, |(before, _)| before.chars().count() as i32 + 1)
-            };
-            Ok(Arc::new(pairs(a, b).map(|pair| pair.map(position)).collect::<Int32Array>()))
+            Ok(Arc::new(pairs(a, b).map(|pair| pair.map(|(text, part)| position(text, part))).collect::<Int32Array>()))
         })
     }
 
@@ -118,7 +152,7 @@ impl Binder {
             let bounds = from.as_primitive::<Int32Type>().iter().zip(length.as_primitive::<Int32Type>());
             let parts = texts(value).zip(bounds).map(|(text, (from, length))| {
                 let (text, from) = (text?, i64::from(from?));
-                let start = if from < 0 { text.chars().count() as i64 + from } else { (from - 1).max(0) };
+                let start = if from < 0 { i64::from(count(text)) + from } else { (from - 1).max(0) };
                 Some(slice(text, start, start + i64::from(length?)))
             });
             Ok(Arc::new(parts.collect::<StringArray>()))
@@ -132,7 +166,7 @@ impl Binder {
             DataType::Utf8,
             |[value, length]| {
                 let parts = texts(value).zip(length.as_primitive::<Int32Type>()).map(|(text, length)| {
-                    let end = text?.chars().count() as i64;
+                    let end = i64::from(count(text?));
                     Some(slice(text?, end - i64::from(length?), end))
                 });
                 Ok(Arc::new(parts.collect::<StringArray>()))
@@ -142,5 +176,7 @@ impl Binder {
 }
 
 fn slice(text: &str, start: i64, end: i64) -> String {
-    text.chars().take(end.max(0) as usize).skip(start.max(0) as usize).collect()
+    let bytes = unescaped(text);
+    let kept = characters(&bytes).take(end.max(0) as usize).skip(start.max(0) as usize);
+    escaped(&kept.flatten().copied().collect::<Vec<u8>>()).into_owned()
 }

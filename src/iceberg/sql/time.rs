@@ -8,35 +8,35 @@ use arrow::{
     datatypes::{DataType, Int32Type, TimestampMicrosecondType},
 };
 use datafusion::common::ScalarValue;
-use jiff::{Span, civil::DateTime, tz::TimeZone};
+use jiff::{civil::DateTime, tz::TimeZone};
 use sqlparser::ast::{Expr, Interval, Value};
 
 use super::{
     binder::Binder,
-    cast::{Micros, from_wall_clocks, wall_clocks},
+    cast::{Micros, moved, on_wall_clocks},
     error::{bad_value, invalid, refuse},
     typed::Typed,
     types::{instant, is_time, type_name},
 };
 use crate::{
     Result,
-    calendar::{self, DAY, SECOND},
+    calendar::{self, Civil, DAY, SECOND, Wall},
 };
 
-pub(crate) type Part = fn(DateTime) -> i32;
+pub(crate) type Part = fn(Civil) -> i32;
 
 /// The function that takes one part of a date or time.
 pub(crate) fn part_named(name: &str) -> Option<Part> {
     Some(match name {
-        "year" => |at| at.year().into(),
-        "quarter" => |at| (i32::from(at.month()) + 2) / 3,
-        "month" => |at| at.month().into(),
-        "day" | "dayofmonth" => |at| at.day().into(),
-        "dayofweek" => |at| at.weekday().to_sunday_one_offset().into(),
-        "dayofyear" => |at| at.day_of_year().into(),
-        "hour" => |at| at.hour().into(),
-        "minute" => |at| at.minute().into(),
-        "second" => |at| at.second().into(),
+        "year" => Civil::year,
+        "quarter" => |at| (i32::from(at.like.month()) + 2) / 3,
+        "month" => |at| at.like.month().into(),
+        "day" | "dayofmonth" => |at| at.like.day().into(),
+        "dayofweek" => |at| at.like.weekday().to_sunday_one_offset().into(),
+        "dayofyear" => |at| at.like.day_of_year().into(),
+        "hour" => |at| at.like.hour().into(),
+        "minute" => |at| at.like.minute().into(),
+        "second" => |at| at.like.second().into(),
         _ => return None,
     })
 }
@@ -77,9 +77,7 @@ impl Binder {
         };
         let zone = self.zone.clone();
         Typed::call(name, [&value], DataType::Int32, move |[array]| {
-            Ok(Arc::new(
-                wall_clocks(array, &zone)?.try_unary::<_, Int32Type, _>(|wall| calendar::civil(wall).map(part))?,
-            ))
+            Ok(Arc::new(on_wall_clocks::<Int32Type>(array, &zone, |wall| Ok(part(Civil::of(wall))))?))
         })
     }
 
@@ -119,8 +117,7 @@ impl Binder {
         };
         let (value, zone) = (self.cast(&self.time_argument(value, &instant())?, &instant())?, self.zone.clone());
         Typed::call(format!("start_of_{unit}"), [&value], instant(), move |[array]| {
-            let start = |wall| calendar::civil(wall).map(|at| calendar::wall_of(first_day(at).start_of_day()));
-            from_wall_clocks(wall_clocks(array, &zone)?.try_unary(start)?, &instant(), &zone)
+            moved(array, &instant(), &zone, |wall| Civil::of(wall).map(|at| first_day(at).start_of_day()).wall())
         })
     }
 
@@ -148,10 +145,7 @@ impl Binder {
                         let instants: Micros = instants.try_unary(|at| shift.apply(at, &zone))?;
                         Arc::new(instants.with_data_type(instant()))
                     }
-                    kind => {
-                        let walls = wall_clocks(array, &zone)?.try_unary(|wall| shift.apply(wall, &TimeZone::UTC))?;
-                        from_wall_clocks(walls, kind, &zone)?
-                    }
+                    kind => moved(array, kind, &zone, |wall| shift.by_days(wall) + Wall::from(shift.micros % DAY))?,
                 };
                 Ok(shifted)
             },
@@ -160,11 +154,14 @@ impl Binder {
 }
 
 impl Shift {
+    /// All but the part of a day.
+    fn by_days(self, wall: Wall) -> Wall {
+        calendar::add_months(wall, self.months) + calendar::midnight(self.micros / DAY)
+    }
+
     fn apply(self, instant: i64, zone: &TimeZone) -> Result<i64> {
-        let span =
-            Span::new().try_months(self.months).and_then(|span| span.try_days(self.micros / DAY)).map_err(bad_value)?;
-        let wall = calendar::civil(calendar::wall_in(instant, zone))?.checked_add(span).map_err(bad_value)?;
-        Ok(calendar::instant_in(calendar::wall_of(wall), zone, Some(instant))? + self.micros % DAY)
+        let moved = calendar::instant_in(self.by_days(calendar::wall_in(instant, zone)), zone, Some(instant))?;
+        calendar::timestamp(Wall::from(moved) + Wall::from(self.micros % DAY))
     }
 }
 

@@ -21,7 +21,7 @@ use datafusion::{
 use super::{error::invalid, physical::physical};
 use crate::{
     Error, Result,
-    iceberg::{prune::Condition, value::Value},
+    iceberg::{data::strings::has_escapes, prune::Condition, value::Value},
 };
 
 /// Some forms repeat an operand, so nesting them doubles the expression at each level.
@@ -148,7 +148,7 @@ impl Typed {
     }
 }
 
-/// `None` for NULL.
+/// `None` for NULL, and for a string that is not UTF-8, which Java's statistics hold with other bytes.
 pub(crate) fn value_of(scalar: &ScalarValue) -> Option<Value> {
     Some(match scalar {
         ScalarValue::Boolean(value) => Value::Integer((*value)?.into()),
@@ -157,7 +157,7 @@ pub(crate) fn value_of(scalar: &ScalarValue) -> Option<Value> {
         ScalarValue::Decimal128(digits, ..) => Value::Integer((*digits)?),
         ScalarValue::Float32(value) => Value::Float((*value)?.into()),
         ScalarValue::Float64(value) => Value::Float((*value)?),
-        ScalarValue::Utf8(text) => Value::Bytes(text.clone()?.into()),
+        ScalarValue::Utf8(text) => Value::Bytes(text.clone().filter(|text| !has_escapes(text))?.into()),
         ScalarValue::LargeBinary(bytes) => Value::Bytes(bytes.clone()?),
         _ => return None,
     })
