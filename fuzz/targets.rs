@@ -8,6 +8,7 @@ use lakeside::{
     call, clock,
     iceberg::{
         Metadata,
+        data::fuzzing,
         manifest::{ManifestFile, Spec, decode_list, decode_manifest},
     },
     paimon::format::{
@@ -35,7 +36,7 @@ pub struct Target {
     pub accepts: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: [Target; 11] = [
+pub const TARGETS: [Target; 15] = [
     Target { name: "paimon-manifest", seeds: || MANIFESTS.seeds.clone(), accepts: paimon_manifest },
     Target { name: "paimon-manifest-list", seeds: || LISTS.seeds.clone(), accepts: paimon_manifest_list },
     Target { name: "paimon-index-manifest", seeds: || INDEXES.seeds.clone(), accepts: paimon_index_manifest },
@@ -46,6 +47,10 @@ pub const TARGETS: [Target; 11] = [
     Target { name: "time-pattern", seeds: times, accepts: time },
     Target { name: "iceberg-manifest", seeds: || ICEBERG_MANIFESTS.seeds.clone(), accepts: iceberg_manifest },
     Target { name: "iceberg-manifest-list", seeds: || ICEBERG_LISTS.seeds.clone(), accepts: iceberg_manifest_list },
+    Target { name: "iceberg-metadata", seeds: || iceberg_files(".metadata.json"), accepts: iceberg_metadata },
+    Target { name: "orc", seeds: || files("tests/fixtures/formats", ".orc"), accepts: orc },
+    Target { name: "avro-rows", seeds: || files("tests/fixtures/formats", ".avro"), accepts: avro_rows },
+    Target { name: "variant", seeds: || vec![VARIANT.to_vec()], accepts: variant },
     Target { name: "workflow", seeds: || documented("(?s)```yaml\n(.*?)```"), accepts: workflow },
 ];
 
@@ -206,6 +211,29 @@ fn iceberg_manifest(input: &[u8]) -> bool {
 
 fn iceberg_manifest_list(input: &[u8]) -> bool {
     decode_list(&ICEBERG_LISTS.file(input)).is_ok()
+}
+
+fn iceberg_metadata(input: &[u8]) -> bool {
+    let Ok(metadata) = Metadata::parse(String::new(), input) else { return false };
+    let _ = Spec::of(&metadata, metadata.default_partition_spec_id());
+    assert_eq!(Metadata::parse(String::new(), &metadata.encode().unwrap()).unwrap(), metadata);
+    true
+}
+
+fn orc(input: &[u8]) -> bool {
+    fuzzing::read_orc(input).is_ok()
+}
+
+fn avro_rows(input: &[u8]) -> bool {
+    fuzzing::read_avro(input, input.len()).is_ok()
+}
+
+/// The length of the metadata; the names `b` and `a`; `{"b": true}`.
+const VARIANT: &[u8] = b"\x07\x01\x02\x00\x01\x02ba\x02\x01\x00\x00\x01\x04";
+
+fn variant(input: &[u8]) -> bool {
+    let parts = input.split_first().and_then(|(length, rest)| rest.split_at_checked((*length).into()));
+    parts.is_some_and(|(metadata, value)| fuzzing::join_variant(metadata, value))
 }
 
 fn workflow(input: &[u8]) -> bool {
