@@ -158,7 +158,9 @@ class Copy:
 
 def _data_bytes(warehouse: Path) -> int:
     return sum(
-        file.stat().st_size for file in warehouse.glob("*/*/data/**/*") if file.suffix in (".parquet", ".orc", ".puffin")
+        file.stat().st_size
+        for file in warehouse.glob("*/*/data/**/*")
+        if file.suffix in (".parquet", ".orc", ".puffin")
     )
 
 

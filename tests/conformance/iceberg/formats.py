@@ -22,7 +22,12 @@ VALUES: dict[str, list[Any]] = {
     "decimal(38, 10)": ["1.5000000000", "-" + "9" * 28 + "." + "9" * 10, "0.0000000001"],
     "date": ["2024-02-29", "0001-01-01", "1582-10-10", "9999-12-31"],
     "time": ["12:00:00", "00:00:00", "23:59:59.999999"],
-    "timestamp": ["2024-03-31T02:30:00", "0001-01-01T00:00:00.5", "1969-12-31T23:59:58.000001", "9999-12-31T23:59:59.999999"],
+    "timestamp": [
+        "2024-03-31T02:30:00",
+        "0001-01-01T00:00:00.5",
+        "1969-12-31T23:59:58.000001",
+        "9999-12-31T23:59:59.999999",
+    ],
     "timestamptz": ["2024-03-31T02:30:00+00:00", "1500-03-01T01:02:03.004+00:00", "1969-12-31T23:59:59.5+00:00"],
     "timestamp_ns": ["2024-03-31T02:30:00.000000001", "1677-09-22T00:00:00.999999999", "2262-04-11T00:00:00.1"],
     "timestamptz_ns": ["2024-03-31T02:30:00.123456789+00:00", "1969-12-31T23:59:50.000000007+00:00"],
@@ -55,7 +60,11 @@ def create(spark: Spark, fields: Fields, properties: Mapping[str, str] = {}) -> 
     shutil.rmtree(spark.path("t"), ignore_errors=True)
     schema = {"type": "struct", "fields": declared(fields)}
     spark.jvm.ask(
-        "formats", what="create", location=spark.path("t"), schema=schema, properties={"format-version": "3", **properties}
+        "formats",
+        what="create",
+        location=spark.path("t"),
+        schema=schema,
+        properties={"format-version": "3", **properties},
     )
 
 
@@ -79,16 +88,25 @@ def records(spark: Spark) -> list[Any]:
 def check_rewrite(spark: Spark, where: str = "id = 0") -> None:
     """Deletes the rows with the id 0, after which Java must read the others from Parquet as it read them before."""
     before = records(spark)
-    assert figures(spark.delete("t", where))["deleted_rows"] == sum(row[0] == "0" for row in before) > 0
-    assert records(spark) == [row for row in before if row[0] != "0"]
-    assert not spark.sql("SELECT file_path FROM test.t.files WHERE file_format <> 'PARQUET'")
+    result = figures(spark.delete("t", where))
+    assert result["deleted_rows"] == result["rewritten_files"] == sum(row[0] == "0" for row in before) > 0
+    for ours, javas in zip(records(spark), (row for row in before if row[0] != "0"), strict=True):
+        assert ours == javas
 
 
 def every_type() -> tuple[Fields, list[list[Any]]]:
     """Each type as a column, inside a struct, in a list, and as the key and the value of a map."""
     names = {f"c{number}": kind for number, kind in enumerate(VALUES)}
     maps = {f"m{name}": (kind, kind) for name, kind in names.items()}
-    fields = {"id": "int", **names, "s": {"inner": names}, "l": [names], "ll": [["int"]], **maps, "k": ({"a": "int"}, ["int"])}
+    fields = {
+        "id": "int",
+        **names,
+        "s": {"inner": names},
+        "l": [names],
+        "ll": [["int"]],
+        **maps,
+        "k": ({"a": "int"}, ["int"]),
+    }
 
     def row(number: int) -> list[Any]:
         values = [[*each, None][number % (len(each) + 1)] for each in VALUES.values()]

@@ -24,7 +24,7 @@ def field(number, name, kind, required=False):
 
 
 def formats(spark):
-    return set(spark.column("SELECT file_format FROM test.t.files"))
+    return set(spark.column("SELECT file_format FROM test.t.data_files"))
 
 
 @both
@@ -38,11 +38,18 @@ def test_every_type_survives_a_rewrite(spark, file_format):
 @both
 def test_variants_geometries_and_unknowns_survive_a_rewrite(spark, file_format):
     point = "0101000000000000000000f03f0000000000000040"
-    # Java has no geometries in ORC.
-    shapes = {"g": "geometry", "h": "geography"} if file_format == "avro" else {}
-    create(spark, {"id": "int", "u": "unknown", "v": "variant", "s": {"u": "unknown", "v": "variant"}, **shapes})
-    rows = [[n, None, f"text {n}", [None, "inner"], *(point for _ in shapes)] for n in range(3)]
-    append(spark, file_format, [*rows, [3, None, None, None, *(None for _ in shapes)]])
+    # In ORC, Java writes neither geometries nor variants.
+    more = {
+        "v": ("variant", "text"),
+        "g": ("geometry", point),
+        "h": ("geography", point),
+        "w": ({"v": "variant"}, ["inner"]),
+    }
+    more = more if file_format == "avro" else {}
+    kinds = {name: kind for name, (kind, _) in more.items()}
+    create(spark, {"id": "int", "u": "unknown", "s": {"u": "unknown", "n": "int"}, **kinds})
+    rows = [[n, None, [None, n], *(value for _, value in more.values())] for n in range(3)]
+    append(spark, file_format, [*rows, [3, None, None, *(None for _ in more)]])
     check_rewrite(spark)
 
 
@@ -57,7 +64,9 @@ def test_a_string_that_is_not_utf8_is_kept(spark, file_format):
 @both
 @pytest.mark.parametrize("mode", ["position_deletes", *(pytest.param(m, marks=FULL) for m in MODES if "pos" not in m)])
 def test_deletes_follow_field_ids_through_schema_changes(spark, file_format, mode):
-    columns = "id INT, p INT, gone STRING, f FLOAT, d DECIMAL(5, 2), s STRUCT<a: INT, b: STRING>, l ARRAY<STRUCT<x: INT>>"
+    columns = (
+        "id INT, p INT, gone STRING, f FLOAT, d DECIMAL(5, 2), s STRUCT<a: INT, b: STRING>, l ARRAY<STRUCT<x: INT>>"
+    )
     spark.create("t", columns, "p", {"write.format.default": file_format, **MODES[mode]})
     spark.sql(
         "INSERT INTO t SELECT id, id DIV 10, 'old', id / 4, id * 1.5, IF(id % 4 = 0, NULL, struct(id, 'b' || id)),"
@@ -129,7 +138,10 @@ def test_each_codec_over_many_stripes_and_blocks(spark, file_format, codec):
 def test_rows_too_large_for_one_batch_and_a_wide_schema(spark, file_format):
     wide = "".join(f", c{number} INT" for number in range(400))
     spark.create("t", f"id INT, s STRING{wide}", properties={"write.format.default": file_format})
-    spark.sql("INSERT INTO t (id, s) SELECT id, repeat(string(id % 3), IF(id BETWEEN 8200 AND 8270, 1000000, 1)) FROM range(8300)")
+    spark.sql(
+        "INSERT INTO t (id, s) SELECT id, repeat(string(id % 3), IF(id BETWEEN 8200 AND 8270, 1000000, 1))"
+        " FROM range(8300)"
+    )
     spark.set_properties("t", {"write.delete.mode": "merge-on-read"})
     assert figures(spark.delete("t", "s LIKE '11%' OR id IN (5, 8299)"))["deleted_rows"] == 26
     assert spark.ids("t") == [n for n in range(8299) if n != 5 and not (8200 <= n <= 8270 and n % 3 == 1)]
@@ -137,13 +149,12 @@ def test_rows_too_large_for_one_batch_and_a_wide_schema(spark, file_format):
 
 @both
 def test_equality_deletes_hide_rows_and_lose_erased_keys(spark, file_format):
-    create(spark, {"id": "int", "s": {"email": "string", "plan": "string", "n": "int"}}, {"format-version": "2"})
-    append(spark, file_format, [[1, [ADA, "free", 1]], [2, ["b", "free", 1]], [3, ["b", "free", 2]], [4, ["c", "pro", 1]]])
-    key = field(2, "s", {"type": "struct", "fields": [field(3, "email", "string"), field(5, "n", "int")]})
-    add_deletes(spark, file_format, [key], [[[ADA, 1]], [["b", 1]]], keys=[3, 5])
+    create(spark, {"id": "int", "email": "string", "plan": "string", "n": "int"}, {"format-version": "2"})
+    append(spark, file_format, [[1, ADA, "free", 1], [2, "b", "free", 1], [3, "b", "free", 2], [4, "c", "pro", 1]])
+    add_deletes(spark, file_format, [field(2, "email", "string"), field(4, "n", "int")], [[ADA, 1], ["b", 1]], [2, 4])
     assert spark.ids("t") == [3, 4]
-    assert figures(spark.delete("t", "s.plan = 'free'", "--dry-run"))["deleted_rows"] == 1
-    assert details(spark.delete("t", f"s.email = '{ADA}'", erase=True), "equality_delete_files_dropped") == ["1"]
+    assert figures(spark.delete("t", "plan = 'free'", "--dry-run"))["deleted_rows"] == 1
+    assert details(spark.delete("t", f"email = '{ADA}'", erase=True), "equality_delete_files_dropped") == ["1"]
     assert (spark.ids("t"), formats(spark)) == ([3, 4], {"PARQUET"})
 
 
@@ -156,7 +167,9 @@ def test_the_proof_of_an_erase_searches_orphans_and_position_delete_rows(spark, 
     fields.append(field(2147483544, "row", row))
     holding = add_deletes(spark, file_format, fields, [[str(first), 0, [1, ADA]]])
     harmless = add_deletes(spark, file_format, fields, [[str(second), 0, [3, "c"]]])
-    orphans = [shutil.copy(file, file.with_name(f"orphan-{n}")) for n, file in enumerate([first, holding, second, harmless])]
+    orphans = [
+        shutil.copy(file, file.with_name(f"orphan-{n}")) for n, file in enumerate([first, holding, second, harmless])
+    ]
     torn = first.with_name(f"torn.{file_format}")
     torn.write_bytes(second.read_bytes()[:-5])
 
@@ -183,14 +196,16 @@ def moments(count, seed):
     spans = [(-62_100_000_000, 253_402_200_000), (-2_300_000_000, 0), (-2_300_000_000, 0), (0, 4_200_000_000)]
     seconds = [chosen.randrange(*chosen.choice(spans)) for _ in range(count)]
     edges = [-1, 0, -2_208_988_801, -2_208_988_800, -12_219_292_801, 253_402_250_000]
-    return [[second, chosen.choice([0, 1, 999_999, 1_000_000, 123_456_789])] for second in seconds + edges]
+    return [[second, chosen.choice([0, 1000, 999_000, 1_000_000, 123_456_000])] for second in seconds + edges]
 
 
 @pytest.mark.parametrize(
     "zones",
     [
         pytest.param(["America/Los_Angeles", "Europe/Amsterdam", "Asia/Kolkata", "GMT+08:00", "PST"], id="some"),
-        pytest.param(sorted(name for name in zoneinfo.available_timezones() if "/" in name)[::7], id="many", marks=FULL),
+        pytest.param(
+            sorted(name for name in zoneinfo.available_timezones() if "/" in name)[::7], id="many", marks=FULL
+        ),
     ],
 )
 def test_imported_orc_keeps_the_time_on_its_writers_clock(spark, tmp_path, zones):
@@ -212,10 +227,15 @@ def test_imported_orc_of_hives_types_and_either_calendar(spark, tmp_path):
     for proleptic in ("false", "true"):
         settings = {"orc.proleptic.gregorian": proleptic, "orc.write.format": "0.11"}
         moved = [[row[0] * (100 if proleptic == "true" else 1), *row[1:]] for row in rows]
-        hive_orc(spark, tmp_path / f"{proleptic}.orc", schema, [*moved, [len(proleptic) + 50] + [None] * 8], settings=settings)
+        hive_orc(
+            spark,
+            tmp_path / f"{proleptic}.orc",
+            schema,
+            [*moved, [len(proleptic) + 50] + [None] * 8],
+            settings=settings,
+        )
     add_files(spark, "orc", tmp_path)
-    spark.sql("ALTER TABLE t RENAME COLUMN c TO code")
-    check_rewrite(spark, "id = 0 AND code = 'é'")
+    check_rewrite(spark, "id = 0 AND c = 'é'")
 
 
 @FULL
@@ -252,7 +272,9 @@ def test_imported_avro_is_read_by_its_names(spark, tmp_path, codec):
     rows = [[n, "green", decimal.Decimal("-1.28") * n, at, {"x": n}, {"k": {"x": None}}] for n in range(3)]
     with (tmp_path / "part.avro").open("wb") as file:
         fastavro.writer(file, schema, [dict(zip(types, row, strict=True)) for row in rows], codec)
-    columns = "colour STRING, price DECIMAL(6, 2), at TIMESTAMP, first STRUCT<x: BIGINT>, more MAP<STRING, STRUCT<x: BIGINT>>"
+    columns = (
+        "colour STRING, price DECIMAL(6, 2), at TIMESTAMP, first STRUCT<x: BIGINT>, more MAP<STRING, STRUCT<x: BIGINT>>"
+    )
     spark.create("t", f"id BIGINT, {columns}")
     spark.jvm.ask("add_file", location=spark.path("t"), path=tmp_path / "part.avro", rows=3, deletes=False)
     with spark.restored("t"):

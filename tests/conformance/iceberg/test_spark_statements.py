@@ -79,7 +79,7 @@ def full(*cases):
         "ancestors_of({t})",
         "ancestors_of(snapshot_id => {ids[3]}L, table => {t})",
         "expire_snapshots({t}, {later}, 1)",
-        "expire_snapshots(table => {t}, snapshot_ids => ARRAY(123, {ids[6]}))",
+        "expire_snapshots(table => {t}, snapshot_ids => ARRAY(123L, {ids[6]}))",
         *full(
             "expire_snapshots({t})",
             "expire_snapshots({t}, {later}, 100)",

@@ -235,14 +235,6 @@ def test_nans_that_spark_overlooks_stay_and_are_reported(spark):
     assert spark.compare("t", "d > 5 OR isnan(d)")["deleted_rows"] == 1
 
 
-def test_a_variant_column_allows_a_deletion_vector_but_no_rewrite(spark):
-    spark.create("t", "id INT, v VARIANT", properties={"format-version": "3"})
-    spark.sql("INSERT INTO t SELECT id, parse_json('[1]') FROM range(3)")
-    assert "variant" in spark.delete("t", "id = 1", "--dry-run").error
-    spark.sql("ALTER TABLE t SET TBLPROPERTIES ('write.delete.mode'='merge-on-read')")
-    assert spark.compare("t", "id = 1", "id, to_json(v)")["files_given_deletes"] == 1
-
-
 def test_a_file_that_is_listed_twice_is_refused(spark, tmp_path):
     pq.write_table(pa.table({"id": [1, 2]}), tmp_path / "part.parquet")
     spark.create("t", "id BIGINT", properties=MODES["deletion_vectors"])

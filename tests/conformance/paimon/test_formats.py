@@ -183,5 +183,3 @@ def test_older_versions_read_and_build_on_our_commits(java, old_table):
     assert old_table.ids() == []
     java_carries_on(old_table)
     State.of(judged).assert_whole()
-
-

@@ -120,7 +120,9 @@ def test_branches_may_differ_in_their_format(judge, warehouse):
     assert checked(table, "remove_orphan_files").gone == set()
 
 
-@pytest.mark.parametrize("prefix", matrix(["manifest-list-", "manifest-[0-9a-f]", "index-manifest-"], "index-manifest-"))
+@pytest.mark.parametrize(
+    "prefix", matrix(["manifest-list-", "manifest-[0-9a-f]", "index-manifest-"], "index-manifest-")
+)
 def test_a_cut_file_stops_the_call(judge, warehouse, option, prefix):
     table = inserts(keyed({**option, "bucket": "-1"}).create(judge, warehouse), 2)
     for file in table.path.glob(f"manifest/{prefix}*"):

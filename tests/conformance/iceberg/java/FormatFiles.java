@@ -146,7 +146,7 @@ final class FormatFiles {
         } else if (value instanceof List<?> list) {
             return list.stream().map(FormatFiles::shown).toList();
         } else if (value instanceof Map<?, ?> map) {
-            return map.entrySet().stream().map(e -> shown(e.getKey()) + "=" + shown(e.getValue())).toList();
+            return map.entrySet().stream().map(e -> shown(e.getKey()) + "=" + shown(e.getValue())).sorted().toList();
         } else if (value instanceof ByteBuffer buffer) {
             byte[] bytes = new byte[buffer.remaining()];
             buffer.duplicate().get(bytes);
