@@ -68,7 +68,12 @@ impl Metadata {
     pub fn parse(file: String, bytes: &[u8]) -> Result<Self> {
         let unreadable = |error: &dyn std::fmt::Display| Error::corrupt(format!("cannot read {file}: {error}"));
         let text = unzipped(bytes).map_err(|error| unreadable(&error))?;
-        let document = serde_json::from_slice(&text).map_err(|error| unreadable(&error))?;
+        let document =
+            serde_json::from_slice(&text).map_err(|error| match error.to_string().starts_with("recursion") {
+                true => Error::unsupported(format!("{file} nests its types more than 40 levels deep"))
+                    .advise("Maintain this table with Spark"),
+                false => unreadable(&error),
+            })?;
         Self::from_json(file, document)
     }
 

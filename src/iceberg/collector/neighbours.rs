@@ -4,6 +4,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::sweep::is_table_metadata;
 use crate::{
@@ -19,14 +20,12 @@ use crate::{
 const OTHER_FORMATS: [(&str, &str); 3] =
     [("/schema/schema-", "Paimon"), ("/_delta_log/", "Delta"), ("/.hoodie/", "Hudi")];
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// Any JSON fits, so that no form of metadata is taken for a half-written file.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 struct Lineage {
-    #[serde(rename = "format-version")]
-    _version: u8,
-    table_uuid: Option<String>,
-    #[serde(default)]
-    metadata_log: Vec<::iceberg::spec::MetadataLog>,
+    table_uuid: Value,
+    metadata_log: Value,
 }
 
 /// `files` were listed before this version of the table was loaded.
@@ -48,11 +47,13 @@ pub(crate) async fn check_none(table: &Table, files: &[FileInfo]) -> Result<()> 
 async fn check_version(table: &Table, file: Location) -> Result<()> {
     let Some(bytes) = table.storage.read(&file).await? else { return Ok(()) };
     // What a crashed writer left half written belongs to no table.
-    let Some(lineage) = unzipped(&bytes).ok().and_then(|text| serde_json::from_slice::<Lineage>(&text).ok()) else {
-        return Ok(());
+    let Ok(text) = unzipped(&bytes) else { return Ok(()) };
+    let lineage: Lineage = match serde_json::from_slice(&text) {
+        Err(error) if error.is_eof() || !text.trim_ascii().ends_with(b"}") => return Ok(()),
+        parsed => parsed.map_err(|_| shared(&file, "may be the metadata of another table"))?,
     };
     let current = Location::parse(&table.metadata.file)?;
-    let is_own = match lineage.table_uuid.as_deref() {
+    let is_own = match lineage.table_uuid.as_str() {
         // From before tables had one. Only the numbering of a Hadoop catalog shows whose it is.
         None => file.parent() == current.parent() && [&file, &current].iter().all(|file| file.name().starts_with('v')),
         uuid => identity(uuid) == table.metadata.uuid(),
@@ -61,9 +62,10 @@ async fn check_version(table: &Table, file: Location) -> Result<()> {
         return Err(shared(&file, "is the metadata of another table"));
     }
     // A commit that failed leaves a child of the current version, but no grandchild and no `vN` file.
-    let is_current =
-        |entry: &::iceberg::spec::MetadataLog| entry.metadata_file.rsplit('/').next() == Some(current.name());
-    match lineage.metadata_log.iter().rev().position(is_current) {
+    let is_current = |entry: &Value| {
+        entry["metadata-file"].as_str().and_then(|path| path.rsplit('/').next()) == Some(current.name())
+    };
+    match lineage.metadata_log.as_array().into_iter().flatten().rev().position(is_current) {
         Some(between) if between > 0 || file.name().starts_with('v') => {
             Err(shared(&file, "is a later version of this table, which another catalog has committed"))
         }

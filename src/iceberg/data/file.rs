@@ -71,11 +71,12 @@ impl OpenFile {
         location: &Location,
         size: u64,
         mapping: Option<&NameMapping>,
+        is_listed: bool,
     ) -> Result<Self> {
         let source = || Source::new(&table.storage, location, size);
         let (fields, body) = match format {
             Format::Parquet => {
-                let footer = Footer::load(&table.storage, location, size, mapping).await?;
+                let footer = Footer::load(&table.storage, location, size, mapping, is_listed).await?;
                 let (fields, mapping) = (footer.metadata.schema().fields().clone(), footer.mapping.clone());
                 return Ok(Self { body: Body::Parquet(footer), fields, mapping });
             }

@@ -40,6 +40,7 @@ impl Footer {
         location: &Location,
         size: u64,
         mapping: Option<&NameMapping>,
+        is_listed: bool,
     ) -> Result<Self> {
         let mut input = ParquetObjectReader::new(storage.store(location)?, location.key().clone())
             .with_file_size(size)
@@ -61,6 +62,12 @@ impl Footer {
         let mapping = match mapping {
             _ if metadata.schema().fields().iter().any(|field| Ids::Embedded.of(field).is_some()) => None,
             Some(mapping) => Some(mapping.clone()),
+            // Java numbers the columns of such a file from 1. An orphan may have any columns.
+            None if is_listed => {
+                let numbered =
+                    |(field, id): (&FieldRef, i32)| MappedField::new(Some(id), vec![field.name().clone()], vec![]);
+                Some(Arc::new(metadata.schema().fields().iter().zip(1..).map(numbered).map(Arc::new).collect()))
+            }
             None => {
                 let message = format!("{location} has no field ids, and the table has no {NAME_MAPPING}");
                 return Err(Error::unsupported(message));

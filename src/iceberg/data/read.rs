@@ -53,7 +53,11 @@ fn format_of(file: &ContentFile) -> Result<Format> {
 
 impl Reader {
     pub fn new(table: &Table) -> Result<Self> {
-        let mapping = table.metadata.text_property(NAME_MAPPING).map(serde_json::from_str::<Vec<MappedField>>);
+        let mapping = table.metadata.text_property(NAME_MAPPING).map(|text| {
+            let mut fields = serde_json::from_str(text)?;
+            with_names(&mut fields);
+            serde_json::from_value::<Vec<MappedField>>(fields)
+        });
         let mapping = mapping.transpose().map_err(|error| Error::corrupt(format!("{NAME_MAPPING}: {error}")))?;
         Ok(Self {
             table: table.clone(),
@@ -172,12 +176,21 @@ impl Reader {
     /// Reads the footer or the header of a file that a manifest lists.
     pub(crate) async fn open_listed(&self, file: &ContentFile) -> Result<OpenFile> {
         check_readable(file)?;
-        let open = self.open_at(format_of(file)?, &Location::parse(&file.path)?, file.size).await?;
+        let (format, location) = (format_of(file)?, Location::parse(&file.path)?);
+        let open = OpenFile::open(&self.table, format, &location, file.size, self.mapping.as_ref(), true).await?;
         open.check_rows(&file.path, file.rows).map(|()| open)
     }
 
     pub(crate) async fn open_at(&self, format: Format, location: &Location, size: u64) -> Result<OpenFile> {
-        OpenFile::open(&self.table, format, location, size, self.mapping.as_ref()).await
+        OpenFile::open(&self.table, format, location, size, self.mapping.as_ref(), false).await
+    }
+}
+
+/// A field that no file has may lack `names`.
+fn with_names(fields: &mut serde_json::Value) {
+    for field in fields.as_array_mut().into_iter().flatten().filter_map(|field| field.as_object_mut()) {
+        field.entry("names").or_insert_with(|| serde_json::Value::Array(Vec::new()));
+        field.get_mut("fields").into_iter().for_each(with_names);
     }
 }
 

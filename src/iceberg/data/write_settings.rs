@@ -55,8 +55,17 @@ impl WriteSettings {
         let size = |name, default: usize| Ok::<_, Error>(metadata.property(&key(name))?.unwrap_or(default).max(1));
         let codec = metadata.property::<String>(&key("compression-codec"))?.unwrap_or_else(|| "gzip".to_owned());
         let (level, mut warnings) = (metadata.property::<String>(&key("compression-level"))?, Vec::new());
+        let is_parquet = metadata.property::<String>("write.format.default")?.is_none_or(|format| format == "parquet");
+        let compression = match compression(&codec, level.as_deref(), &mut warnings) {
+            // Java never looks at them in a table of another format.
+            Err(error) if !is_parquet => {
+                warnings.push(format!("new files get zstd: {error}"));
+                compression("zstd", None, &mut warnings)?
+            }
+            chosen => chosen?,
+        };
         let builder = WriterProperties::builder()
-            .set_compression(compression(&codec, level.as_deref(), &mut warnings)?)
+            .set_compression(compression)
             .set_data_page_size_limit(size("page-size-bytes", 1 << 20)?)
             .set_data_page_row_count_limit(size("page-row-limit", 20_000)?)
             .set_dictionary_page_size_limit(size("dict-size-bytes", 2 << 20)?)

@@ -206,11 +206,13 @@ fn plain_default(value: &Value, kind: &Type) -> Option<Value> {
             Some(format!("{}+00:00", with_seconds(local)).into())
         }
         (Type::Primitive(T::Decimal { precision, scale }), Some(text)) => {
-            let unsigned = text.strip_prefix('-').unwrap_or(text);
+            let text = without_exponent(text)?;
+            let unsigned = text.strip_prefix('-').unwrap_or(&text);
             let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
             let digits = whole.trim_start_matches('0').len() + *scale as usize;
             let is_plain = !whole.is_empty() && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-            (is_plain && fraction.len() <= *scale as usize && digits <= *precision as usize).then(|| value.clone())
+            (is_plain && fraction.len() <= *scale as usize && digits <= *precision as usize)
+                .then(|| text.as_str().into())
         }
         (Type::Primitive(T::Binary | T::Fixed(_)), Some(text)) => text.is_ascii().then(|| value.clone()),
         (Type::Primitive(_), _) => Some(value.clone()),
@@ -228,6 +230,14 @@ fn plain_default(value: &Value, kind: &Type) -> Option<Value> {
         })),
         (Type::Variant(_), _) => None,
     }
+}
+
+/// Java prints a small decimal as `1.5E-9`.
+fn without_exponent(text: &str) -> Option<String> {
+    let Some((digits, exponent)) = text.split_once("E-") else { return Some(text.to_owned()) };
+    let (sign, digits) = digits.strip_prefix('-').map_or(("", digits), |digits| ("-", digits));
+    let zeros = "0".repeat(exponent.parse::<u8>().ok()?.checked_sub(1)?.into());
+    (digits.find('.').unwrap_or(digits.len()) == 1).then(|| format!("{sign}0.{zeros}{}", digits.replacen('.', "", 1)))
 }
 
 fn plain_defaults(values: &Value, kind: &Type) -> Option<Value> {

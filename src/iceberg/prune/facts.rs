@@ -66,6 +66,12 @@ fn is_floating(kind: &PrimitiveType) -> bool {
     matches!(kind, PrimitiveType::Float | PrimitiveType::Double)
 }
 
+/// How much of a string is as the file has it, if not all. Java records U+FFFD for bytes that are not UTF-8, and U+FFFE
+/// where it then rounds up.
+fn exact_length(text: &[u8]) -> Option<usize> {
+    text.windows(3).position(|letter| matches!(letter, [0xef, 0xbf, 0xbd | 0xbe]))
+}
+
 impl Facts {
     fn unknown(nans: bool) -> Self {
         Self { nulls: true, nans, values: true, lower: None, upper: None, buckets: Vec::new() }
@@ -104,6 +110,9 @@ impl Facts {
     }
 
     fn set_bounds(&mut self, lower: Option<&Vec<u8>>, upper: Option<&Vec<u8>>, kind: &PrimitiveType) {
+        let exact = |bound: &[u8]| exact_length(bound).filter(|_| *kind == PrimitiveType::String);
+        let lower = lower.map(|bound| &bound[..exact(bound).unwrap_or(bound.len())]);
+        let upper = upper.map(Vec::as_slice).filter(|bound| exact(bound).is_none());
         let [lower, upper] = [lower, upper].map(|bound| Value::decode(bound?, kind));
         // Old writers let a NaN spoil the bounds, and bounds in the wrong order were found by another order.
         let spoilt = lower.iter().chain(&upper).any(Value::is_nan) || (upper.is_some() && lower > upper);
@@ -146,9 +155,11 @@ fn bucket_of(transform: &Transform, kind: &PrimitiveType, value: &Value) -> Opti
 fn source_range(field: &PartitionField, lower: Value, upper: Value) -> Option<(Value, Value)> {
     let (first, last) = match (field.transform, lower, upper) {
         (Transform::Truncate(_), Value::Bytes(lower), Value::Bytes(mut upper)) => {
+            let is_exact = exact_length(&lower).or(exact_length(&upper)).is_none();
             // No UTF-8 has this byte, so it lies above every longer text. Binary values have no such byte.
             upper.push(0xff);
-            return (field.source_type == PrimitiveType::String).then_some((Value::Bytes(lower), Value::Bytes(upper)));
+            return (is_exact && field.source_type == PrimitiveType::String)
+                .then_some((Value::Bytes(lower), Value::Bytes(upper)));
         }
         (Transform::Truncate(width), Value::Integer(lower), Value::Integer(upper)) => {
             let last = upper.checked_add(i128::from(width) - 1)?;

@@ -113,7 +113,9 @@ impl Binder {
             ("endswith", [value, suffix]) => {
                 self.test_texts(name, value, suffix, |text, suffix| text.ends_with(suffix))
             }
-            ("contains", [value, part]) => self.test_texts(name, value, part, |text, part| text.contains(part)),
+            ("contains", [value, part]) => self.test_texts(name, value, part, |text, part| {
+                part.is_empty() || text.windows(part.len()).any(|window| window == part)
+            }),
             ("regexp_like", [value, pattern]) => self.rlike(value, pattern),
 
             ("current_timestamp" | "now", []) => self.current_timestamp(),

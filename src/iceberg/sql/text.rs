@@ -107,9 +107,11 @@ impl Binder {
         )
     }
 
-    pub(crate) fn test_texts(&self, name: &str, a: &Typed, b: &Typed, test: fn(&str, &str) -> bool) -> Result<Typed> {
+    pub(crate) fn test_texts(&self, name: &str, a: &Typed, b: &Typed, test: fn(&[u8], &[u8]) -> bool) -> Result<Typed> {
         Typed::call(name, [&self.text_argument(a)?, &self.text_argument(b)?], DataType::Boolean, move |[a, b]| {
-            Ok(Arc::new(pairs(a, b).map(|pair| pair.map(|(a, b)| test(a, b))).collect::<BooleanArray>()))
+            Ok(Arc::new(
+                pairs(a, b).map(|pair| pair.map(|(a, b)| test(&unescaped(a), &unescaped(b)))).collect::<BooleanArray>(),
+            ))
         })
     }
 

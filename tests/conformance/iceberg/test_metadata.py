@@ -4,12 +4,14 @@ import json
 import shutil
 
 import fastavro
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from harness.lakeside import call, run
 from iceberg.formats import records
 from iceberg.spark import details, figures
-from iceberg.test_history import FUTURE, metadata, ours, snapshots
+from iceberg.test_history import FUTURE, age, metadata, ours, snapshots
 from iceberg.twin import damaged_files, maintain_beside_twin
 
 ROWS = "SELECT id, concat('2024-01-0', id % 2 + 1) AS p, id AS n FROM range({}, {})"
@@ -123,6 +125,27 @@ def test_a_snapshot_from_before_a_retyped_column_counts_as_holding_erased_rows(s
     spark.sql(HISTORIES["retyped_source"][1])
     held = details(spark.delete("t", "p = DATE '2024-01-01'", erase=True), "held_by_snapshot")
     assert {str(snapshot) for snapshot in old} <= set(held)
+
+
+def test_a_table_inside_stops_orphan_removal_whatever_form_its_metadata_has(spark):
+    two_commits(spark, 2)
+    inner = {**metadata(spark, "t"), "table-uuid": "another", "metadata-log": None}
+    file = spark.path("t") / "inner" / "metadata" / "v1.metadata.json"
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(inner))
+    age(spark, "t")
+    assert "SHARED_LOCATION" in ours(spark, "remove_orphan_files", "t").error
+
+
+def test_a_file_without_ids_a_mapping_without_names_and_a_tiny_default_are_read(spark, tmp_path):
+    spark.create("t", "id BIGINT, s STRING", properties={"format-version": "3"})
+    pq.write_table(pa.table({"a": [1, 2, 3], "b": ["x", "y", "z"]}), tmp_path / "bare.parquet")
+    spark.jvm.ask("add_file", location=spark.path("t"), path=tmp_path / "bare.parquet", rows=3, deletes=False)
+    assert spark.compare("t", "s = 'x'")["deleted_rows"] == 1
+    spark.set_properties("t", {"schema.name-mapping.default": '[{"field-id": 1, "names": ["id"]}, {"field-id": 2}]'})
+    tiny = {"id": 3, "name": "d", "required": False, "type": "decimal(20, 10)", "initial-default": "-1.5E-9"}
+    edit(spark, lambda now: (now["schemas"][0]["fields"].append(tiny), now.update({"last-column-id": 3})))
+    assert spark.compare("t", "id = 2")["rewritten_files"] == 1
 
 
 def test_nested_namespaces_are_found_by_calls_listings_and_maintain(spark, request):

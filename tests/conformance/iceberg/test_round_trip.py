@@ -79,14 +79,12 @@ def test_a_uuid_column_of_both_signs_is_found(spark):
 
 
 @pytest.mark.full
-def test_the_manifest_that_java_writes_for_a_fixed_partition_is_refused(spark):
+def test_the_manifest_that_java_writes_for_a_fixed_partition_is_read(spark):
     """Java puts a length before the value, which its own schema and Avro do not allow."""
     partition = {"source-id": 2, "field-id": 1000, "name": "key", "transform": "identity"}
     spark.declare("t", [field(1, "id", "int"), field(2, "key", "fixed[2]")], [partition])
     spark.sql("INSERT INTO t VALUES (1, X'7FFF'), (2, X'7FFF'), (3, X'0000')")
-    before = spark.files("t")
-    assert "not a sound Avro file" in spark.delete("t", "id = 1").error
-    assert spark.files("t") == before
+    assert spark.compare("t", "id = 1")["rewritten_files"] == 1
 
 
 @pytest.mark.parametrize("codec", ["lz4", *(pytest.param(c, marks=pytest.mark.full) for c in CODECS if c != "lz4")])

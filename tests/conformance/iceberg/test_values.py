@@ -51,6 +51,16 @@ def test_strings_that_are_not_utf8_are_filtered_and_kept_by_their_bytes(spark, w
         assert spark.ids("latin WHERE s >= 'c'") == spark.ids("latin WHERE concat(s, '') >= 'c'")
 
 
+def test_bounds_that_java_decoded_with_a_loss_decide_nothing(spark):
+    """Spark believes them, so it is no judge here."""
+    spark.create("t", "id INT, s STRING")
+    spark.sql("INSERT INTO t VALUES (1, string(X'41C47A')), (2, 'Ařek'), (3, 'Zoe')")
+    for where, erase, left in (("s <> 'Ařek'", False, [2]), ("s = 'Ařek'", True, [1, 3])):
+        with spark.restored("t"):
+            assert figures(spark.delete("t", where, erase=erase))["deleted_rows"] == 3 - len(left)
+            assert spark.ids("t") == left
+
+
 @pytest.mark.parametrize("shredded", ["false", "true"])
 def test_variants_survive_a_rewrite(spark, shredded):
     properties = {"format-version": "3", "write.parquet.shred-variants": shredded}
