@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use prost_reflect::{MapKey, Value};
+use prost_reflect::{Kind, MapKey, Value};
 
 use super::{
     Parameter, ValueType,
@@ -21,6 +21,13 @@ pub(super) enum Argument {
 /// Paimon's pages quote every named value, as in `retain_max => '2'`, and Spark casts text wherever it stands.
 pub(super) fn unquoted(parameter: &Parameter, literal: &Literal) -> Literal {
     let read = match (parameter.value_type, literal) {
+        (_, Literal::Array(items)) if parameter.field.kind() == Kind::Int64 => {
+            let number = |item: &Literal| match item {
+                Literal::Text(text) => text.parse().map_or_else(|_| item.clone(), Literal::Integer),
+                _ => item.clone(),
+            };
+            Some(Literal::Array(items.iter().map(number).collect()))
+        }
         _ if parameter.shape != Shape::Plain => None,
         (ValueType::Int | ValueType::Bigint, Literal::Text(text)) => text.parse().ok().map(Literal::Integer),
         (ValueType::Boolean, Literal::Text(text)) => text.to_ascii_lowercase().parse().ok().map(Literal::Boolean),

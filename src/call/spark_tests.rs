@@ -35,7 +35,7 @@ fn arguments_come_in_sparks_order_and_in_any_spelling() {
         ..Default::default()
     };
     for arguments in [
-        "'d.t', TIMESTAMP '1970-01-01 00:00:01Z', 2, 3, true, array(4, -5), true",
+        "'d.t', TIMESTAMP '1970-01-01 00:00:01Z', 2, 3, true, array(4, '-5'), true",
         r#""d" '\u002et', "1969-12-31 19:00:01", '2', 3L, 'TRUE', ARRAY(4L, cast(-5 as long)), /* /* */ */ true"#,
         "Clean_Expired_Metadata => true, snapshot_ids => Array(4, -5), stream_results => true, `table` => 'd.t', \
          max_concurrent_deletes => 3, RETAIN_LAST => 2, older_than => timestamp \"1970-01-01T08:00:01.0009+08:00\"",

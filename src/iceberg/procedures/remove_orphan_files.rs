@@ -20,6 +20,8 @@ use crate::{
 const DEFAULT_AGE: i64 = 3 * DAY_MILLIS;
 /// What Spark returns with `stream_results`.
 const STREAMED_ROWS: usize = 20_000;
+/// A client takes a reply of up to 4 MiB, and a larger one would turn a success into an error.
+const ROW_BYTES: usize = 3 << 20;
 
 pub(crate) async fn run(table: Table, request: &RemoveOrphanFilesRequest, call: &Invocation) -> Result<Report> {
     whole_table(&table, "remove_orphan_files")?;
@@ -49,7 +51,18 @@ pub(crate) async fn as_in_spark(
     let files = report.files.iter().flat_map(|list| (0..list.count()).filter_map(|index| list.row(index)));
     let files = files.take(if request.stream_results { STREAMED_ROWS } else { usize::MAX });
     let spelt = files.map(|file| Location::parse(&file.path).map_or(file.path, |file| prefixes.spell(&file)));
-    let spelt: Vec<String> = spelt.collect();
+    let mut bytes = 0;
+    let fits = |path: &String| {
+        bytes += path.len() + 16;
+        bytes <= ROW_BYTES
+    };
+    let spelt: Vec<String> = spelt.take_while(fits).collect();
+    if bytes > ROW_BYTES {
+        report.warn(format!(
+            "only the first {} orphans fit in the reply; a dry run over Flight lists them all",
+            spelt.len()
+        ));
+    }
     report.set_texts("orphan_file_location", spelt);
     Ok(report)
 }

@@ -53,19 +53,8 @@ pub(crate) async fn to_timestamp(
     request: &spark::RollbackToTimestampRequest,
     call: &Invocation,
 ) -> Result<Report> {
-    let target = |table: &Table, head: i64| at_or_before(table, head, request.timestamp, call);
-    let mut report = roll_back(table.clone(), call, target).await?;
-    let mut line = report.snapshot_id.into_iter().flat_map(|head| table.metadata.ancestors(head));
-    if let Some(chosen) = line.find(|snapshot| snapshot.timestamp_ms() <= request.timestamp)
-        && chosen.timestamp_ms() == request.timestamp
-    {
-        report.warn(format!(
-            "snapshot {} was committed exactly at the timestamp. Spark passes over it; for that, give a time that is \
-             a millisecond earlier",
-            chosen.snapshot_id()
-        ));
-    }
-    Ok(report)
+    // Spark passes over a snapshot that was committed at that very time.
+    roll_back(table, call, |table, head| at_or_before(table, head, request.timestamp.saturating_sub(1), call)).await
 }
 
 pub(crate) async fn set_current(

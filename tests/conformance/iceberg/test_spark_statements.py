@@ -264,8 +264,7 @@ def test_the_safeguards_hold(spark, table, tmp_path):
     ids, exact = snapshots(spark, table), f"rollback_to_timestamp({{t}}, TIMESTAMP '{moment(spark, table, 4)}')"
     with spark.restored(table):
         assert spark.sql(fill(spark, table, exact))[0][1] == str(ids[2])
-    outcome = ours(spark, fill(spark, table, exact))
-    assert (outcome.rows[0][1], "Spark passes over it" in outcome.stderr) == (str(ids[4]), True)
+    assert ours(spark, fill(spark, table, exact)).rows[0][1] == str(ids[2])
 
     shutil.copytree(REPOSITORY / "tests/fixtures/warehouse/default.db/orders", spark.path(table) / "data" / "other")
     refused(spark, table, fill(spark, table, "remove_orphan_files({t})"), "[SHARED_LOCATION]")
