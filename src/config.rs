@@ -2,13 +2,17 @@
 
 mod catalog;
 mod file;
+mod kind;
 mod load;
 mod schedule;
 mod service;
 mod value;
 
 pub use catalog::{CatalogConfig, Metastore, TableFormat};
-pub(crate) use file::{CatalogEntry, CatalogKind, ConfigFile, Login, RestSettings, SqlSettings};
+pub(crate) use file::{CatalogEntry, ConfigFile};
+pub(crate) use kind::{
+    CatalogKind, GlueSettings, HiveSettings, HttpSettings, Login, RestSettings, Signing, SqlSettings,
+};
 pub use load::{Config, DEFAULT_CATALOG};
 pub use schedule::ScheduleConfig;
 pub use service::{Access, Limits, LogConfig, LogFormat, ServerConfig, TlsConfig, TokenConfig};

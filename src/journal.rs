@@ -20,8 +20,8 @@ struct Versioned<T> {
 }
 
 /// One table's records of one kind.
-pub(crate) struct Journal<'a> {
-    storage: &'a Storage,
+pub(crate) struct Journal {
+    storage: Storage,
     directory: Location,
 }
 
@@ -32,9 +32,9 @@ pub(crate) struct Entry<T> {
     pub body: Result<T>,
 }
 
-impl<'a> Journal<'a> {
-    pub(crate) fn new(storage: &'a Storage, table: &Location, kind: &str) -> Result<Self> {
-        Ok(Self { storage, directory: table.child(DIRECTORY)?.child(kind)? })
+impl Journal {
+    pub(crate) fn new(storage: &Storage, table: &Location, kind: &str) -> Result<Self> {
+        Ok(Self { storage: storage.clone(), directory: table.child(DIRECTORY)?.child(kind)? })
     }
 
     pub(crate) fn file(&self, name: &str) -> Result<Location> {

@@ -2,18 +2,83 @@
 
 use std::sync::Arc;
 
-use super::{pointer::PointerRegistry, registry::Registry, rest::Rest, sql::Sql};
-use crate::{Result, config::CatalogKind, storage::Storage};
+use super::{
+    glue::Glue,
+    hive::Hive,
+    neighbours::Neighbours,
+    paimon_rest::PaimonRest,
+    pointer::{Pointer, PointerRegistry},
+    registry::{PaimonRegistry, Registry},
+    rest::Rest,
+    sql::{PaimonSql, Sql},
+};
+use crate::{
+    Error, Result,
+    config::{CatalogEntry, CatalogKind},
+    paimon::ViewCatalog,
+    storage::{Location, Storage},
+};
 
-/// The registry of a catalog that has one. Nothing is contacted yet.
-pub(crate) fn registry(kind: &CatalogKind, storage: &Storage) -> Result<Option<Arc<dyn Registry>>> {
-    Ok(Some(match kind {
-        CatalogKind::Warehouse => return Ok(None),
-        CatalogKind::Rest(settings) => Arc::new(Rest::new(settings)?),
-        CatalogKind::Sql(settings) => {
-            Arc::new(PointerRegistry { pointer: Sql::new(settings)?, storage: storage.clone() })
+/// All unset for a plain warehouse.
+#[derive(Debug, Default)]
+pub(super) struct Clients {
+    pub iceberg: Option<Arc<dyn Registry>>,
+    pub paimon: Option<Arc<dyn PaimonRegistry>>,
+    pub neighbours: Option<Neighbours>,
+}
+
+/// Nothing is contacted yet.
+pub(super) fn clients(entry: &CatalogEntry, storage: &Storage) -> Result<Clients> {
+    let none = Clients::default();
+    Ok(match &entry.kind {
+        CatalogKind::Warehouse => none,
+        CatalogKind::Rest(settings) => Clients { iceberg: Some(Arc::new(Rest::new(settings, storage)?)), ..none },
+        CatalogKind::Sql(settings) => Clients { iceberg: registry(Sql::new(settings)?, storage), ..none },
+        CatalogKind::PaimonSql(_) if entry.common.warehouse.is_empty() => {
+            return Err(Error::invalid(
+                "`warehouse` is missing; Paimon's JDBC catalog does not store where tables lie",
+            ));
         }
-    }))
+        CatalogKind::PaimonSql(settings) => {
+            let warehouse = Location::parse_typed(&entry.common.warehouse)?;
+            Clients { paimon: Some(Arc::new(PaimonSql::new(settings, &warehouse)?)), ..none }
+        }
+        CatalogKind::PaimonRest(settings) => {
+            let rest = Arc::new(PaimonRest::new(settings, storage)?);
+            Clients { paimon: Some(rest.clone()), neighbours: Some(Neighbours::new(rest)), ..none }
+        }
+        CatalogKind::Glue(settings) => {
+            let glue = Glue::new(settings, storage)?;
+            Clients {
+                iceberg: registry(glue.clone(), storage),
+                neighbours: Some(Neighbours::new(Arc::new(glue))),
+                ..none
+            }
+        }
+        CatalogKind::Hive(settings) => {
+            let hive = Arc::new(Hive::new(settings, entry.common.format)?);
+            Clients {
+                iceberg: registry(Hive::clone(&hive), storage),
+                paimon: Some(hive.clone()),
+                neighbours: Some(Neighbours::new(hive)),
+            }
+        }
+    })
+}
+
+fn registry(pointer: impl Pointer + 'static, storage: &Storage) -> Option<Arc<dyn Registry>> {
+    Some(Arc::new(PointerRegistry { pointer, storage: storage.clone() }))
+}
+
+/// The metastores in which a table of the catalog `own` may have its Iceberg view updated.
+pub(super) fn view_catalogs(own: &CatalogEntry, all: &[CatalogEntry]) -> Vec<Arc<dyn ViewCatalog>> {
+    let allowed = [own].into_iter().chain(all.iter().filter(|other| other.name != own.name && !other.common.read_only));
+    let hive = |entry: &CatalogEntry| match &entry.kind {
+        // Bad settings fail in their own catalog.
+        CatalogKind::Hive(settings) => Some(Arc::new(Hive::new(settings, None).ok()?) as _),
+        _ => None,
+    };
+    allowed.filter_map(hive).collect()
 }
 
 #[cfg(test)]
@@ -28,16 +93,20 @@ mod tests {
             (r#""uri": "http://127.0.0.1:1""#.to_owned(), "metastore"),
             (r#""metastore": "rest", "token": "hunter2""#.to_owned(), "uri"),
             (format!(r#"{rest}, "password": "hunter2""#), "jdbc"),
-            (format!(r#"{rest}, "format": "paimon""#), "Iceberg"),
+            (r#""metastore": "jdbc", "format": "paimon", "uri": "sqlite:/x""#.to_owned(), "warehouse"),
+            (r#""metastore": "hive", "uri": "thrift://a:hunter2@127.0.0.1:1""#.to_owned(), "user"),
+            (r#""metastore": "hive", "uri": "thrift://127.0.0.1:1,127.0.0.1:2""#.to_owned(), "thrift://"),
             (format!(r#"{rest}, "token": "hunter2", "credential": "a:hunter2""#), "either"),
             (format!(r#"{rest}, "token": "hunter2\nx""#), "token"),
             (format!(r#"{rest}, "scope": "all""#), "credential"),
             (r#""metastore": "rest", "uri": "http://a:hunter2@127.0.0.1:1""#.to_owned(), "user"),
-            (r#""metastore": "sql", "uri": "mysql://a:hunter2@127.0.0.1:1/x""#.to_owned(), "PostgreSQL"),
+            (r#""metastore": "sql", "uri": "oracle://a:hunter2@127.0.0.1:1/x""#.to_owned(), "PostgreSQL"),
         ] {
             let config: CatalogConfig = serde_json::from_str(&format!("{{{settings}}}")).unwrap();
             let storage = Storage::new(&config, &[]).unwrap();
-            let error = CatalogKind::of("lake", &config).and_then(|kind| registry(&kind, &storage)).unwrap_err();
+            let entry = |kind| CatalogEntry { name: "lake".to_owned(), common: config.clone(), kind };
+            let kind = CatalogKind::of("lake", &config, &Default::default());
+            let error = kind.and_then(|kind| clients(&entry(kind), &storage)).unwrap_err();
             assert!(error.message.contains(named) && !error.message.contains("hunter2"), "{settings}: {error}");
         }
     }

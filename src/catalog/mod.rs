@@ -2,9 +2,14 @@
 
 mod address;
 mod connect;
+mod glue;
 mod hadoop;
+mod hive;
+mod http;
 mod name;
 mod namespaces;
+mod neighbours;
+mod paimon_rest;
 mod paimon_view;
 mod pointer;
 mod registry;
@@ -17,6 +22,7 @@ pub use address::{Acl, Address};
 pub use name::TableName;
 pub use table::Table;
 pub use warehouse::Catalog;
+pub(crate) use warehouse::Listed;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -42,9 +48,10 @@ impl Catalogs {
 
     pub(crate) fn from_file(config: &ConfigFile, layers: &[Layer]) -> Result<Self> {
         let mut by_name = BTreeMap::new();
-        for entry in &config.catalogs()? {
+        let entries = config.catalogs()?;
+        for entry in &entries {
             let name = &entry.name;
-            let catalog = Catalog::new(entry, layers).map_err(|error| error.at(format!("catalog {name}")))?;
+            let catalog = Catalog::new(entry, &entries, layers).map_err(|error| error.at(format!("catalog {name}")))?;
             by_name.insert(name.clone(), Arc::new(catalog));
         }
         let implied = match by_name.len() {

@@ -29,7 +29,7 @@ pub(crate) trait Pointer: Debug + Send + Sync {
     async fn get(&self, name: &TableName) -> Result<Option<String>>;
 
     /// Makes `to` current if `from` still is. An error means that nothing has changed.
-    async fn swap(&self, name: &TableName, from: &str, to: &str) -> Result<Swap>;
+    async fn swap(&self, name: &TableName, from: &str, to: &Metadata) -> Result<Swap>;
 }
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl<P: Pointer> Registry for PointerRegistry<P> {
         let next = base.apply(change, next_file(base)?)?;
         let file = Location::parse(&next.file)?;
         self.storage.put(&file, next.encode()?).await?;
-        let not_landed = match self.pointer.swap(name, &base.file, &next.file).await {
+        let not_landed = match self.pointer.swap(name, &base.file, &next).await {
             Ok(Swap::Landed) => {
                 if let Err(error) = self.tidy_after(base, &next).await {
                     tracing::warn!(%error, "{file} was committed, but tidying after it failed");
@@ -103,7 +103,17 @@ impl<P: Pointer> Registry for PointerRegistry<P> {
                 return Ok(CommitOutcome::Landed(Box::new(next)));
             }
             Ok(Swap::Unknown(error)) => return Ok(CommitOutcome::Unknown(error)),
-            Ok(Swap::Lost) => Ok(CommitOutcome::Conflict),
+            // A server or a proxy that tries twice can lose to its own first attempt, and then the file is live.
+            Ok(Swap::Lost) => match self.load(name).await {
+                Ok(Some(now))
+                    if now.file == next.file
+                        || now.metadata_log().iter().any(|entry| entry.metadata_file == next.file) =>
+                {
+                    return Ok(CommitOutcome::Landed(Box::new(next)));
+                }
+                Ok(_) => Ok(CommitOutcome::Conflict),
+                Err(error) => return Ok(CommitOutcome::Unknown(error)),
+            },
             Err(error) => Err(error),
         };
         if let Err(error) = self.storage.delete(&file).await {

@@ -1,4 +1,4 @@
-//! Iceberg catalogs that say themselves which tables exist and where: a REST server or an SQL database.
+//! Catalogs that say themselves which tables exist and where: a server or a database.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -12,15 +12,53 @@ use crate::{
     config::TableFormat,
     error::reason,
     iceberg::{Change, CommitOutcome, Metadata, TableCatalog},
+    paimon::{PaimonCatalog, TableMetastore},
     storage::{Location, Storage},
 };
 
+/// A table of any kind, by its directory.
+#[derive(Debug, Clone)]
+pub(crate) struct Place {
+    pub name: TableName,
+    /// Unset for one that is neither Paimon's nor Iceberg's.
+    pub format: Option<TableFormat>,
+    pub location: Location,
+}
+
+/// For catalogs whose tables can lie inside each other's directories without a sign of it in the files.
+#[async_trait]
+pub(crate) trait Places: Debug + Send + Sync {
+    async fn places(&self) -> Result<Vec<Place>>;
+}
+
+#[async_trait]
+pub(crate) trait PaimonRegistry: Debug + Send + Sync {
+    /// As [`Registry::names`], each with its directory if the listing gives that.
+    async fn list(&self, database: Option<&str>) -> Result<Vec<(TableName, Option<Location>)>>;
+
+    /// With the directory from a listing, the catalog need not be asked.
+    async fn find(&self, name: &TableName, listed: Option<&Location>, own: &Storage) -> Result<Option<PaimonEntry>>;
+}
+
+pub(crate) struct PaimonEntry {
+    pub location: Location,
+    pub storage: Storage,
+    pub catalog: Arc<dyn PaimonCatalog>,
+    pub metastore: Arc<dyn TableMetastore>,
+}
+
+/// For Iceberg.
 #[async_trait]
 pub(crate) trait Registry: Debug + Send + Sync {
     /// The tables of one database, which must exist, or of all.
     async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>>;
 
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>>;
+
+    /// With the credentials by which the table's files are reached.
+    async fn storage(&self, _name: &TableName, _location: &Location, own: &Storage) -> Result<Storage> {
+        Ok(own.clone())
+    }
 
     /// Fails if the catalog takes no commits at all.
     async fn check_writable(&self) -> Result<()> {
@@ -31,26 +69,27 @@ pub(crate) trait Registry: Debug + Send + Sync {
     async fn commit(&self, name: &TableName, base: &Metadata, change: &Change) -> Result<CommitOutcome>;
 }
 
-/// Loads each table for its location. One that cannot be read is left out, with a warning in the log.
-pub(crate) async fn tables(
-    registry: &dyn Registry,
-    database: Option<&str>,
-) -> Result<Vec<(TableName, TableFormat, Location)>> {
+/// Finds each table's location. One that cannot be read is left out, with a warning in the log.
+pub(crate) async fn located<F: Future<Output = Result<Option<Location>>>>(
+    names: Vec<TableName>,
+    locate: impl Fn(TableName) -> F,
+) -> Result<Vec<(TableName, Location)>> {
     const AT_ONCE: usize = 8;
-    let locate = |name: TableName| async move {
-        let located =
-            registry.load(&name).await.and_then(|found| found.map(|it| Location::parse(&it.directory())).transpose());
-        match located {
-            Ok(location) => Ok(location.map(|location| (name, TableFormat::Iceberg, location))),
-            Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated) => Err(error),
-            Err(error) => {
-                tracing::warn!("{name} is left out, because it cannot be read ({})", error.reason);
-                Ok(None)
+    let lookups: Vec<_> = names
+        .into_iter()
+        .map(|name| (locate(name.clone()), name))
+        .map(|(lookup, name)| async move {
+            match lookup.await {
+                Ok(location) => Ok(location.map(|location| (name, location))),
+                Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated) => Err(error),
+                Err(error) => {
+                    tracing::warn!("{name} is left out, because it cannot be read ({})", error.reason);
+                    Ok(None)
+                }
             }
-        }
-    };
-    let found = stream::iter(registry.names(database).await?).map(locate).buffered(AT_ONCE);
-    Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        })
+        .collect();
+    Ok(stream::iter(lookups).buffered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
 }
 
 /// A listed table's name, unless no call could spell it.
@@ -68,6 +107,16 @@ pub(crate) fn no_such_database(database: &str) -> Error {
 
 pub(crate) fn unreachable(catalog: &str, cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unavailable, reason::CATALOG_UNAVAILABLE, format!("cannot reach {catalog}: {cause}"))
+}
+
+/// For a table of a metastore that holds other kinds too.
+pub(crate) fn no_lake_table(name: &TableName) -> Error {
+    Error::unsupported(format!("{} is in the catalog, but is neither a Paimon nor an Iceberg table", name.qualified()))
+}
+
+pub(crate) fn still_locked(name: &TableName, waited: std::time::Duration) -> Error {
+    Error::conflict(format!("{} was still locked by another writer after {} s", name.qualified(), waited.as_secs()))
+        .advise("Send the call again; the lock of a writer that died lapses by itself")
 }
 
 /// Escapes all but the characters that mean the same in every part of a URL.

@@ -1,6 +1,10 @@
 //! An open table of either format.
 
-use crate::{config::TableFormat, iceberg, paimon, storage::Location};
+use crate::{
+    config::TableFormat,
+    iceberg, paimon,
+    storage::{Location, Storage},
+};
 
 #[derive(Debug, Clone)]
 pub enum Table {
@@ -13,6 +17,14 @@ impl Table {
         match self {
             Self::Paimon(table) => &table.location,
             Self::Iceberg(table) => &table.location,
+        }
+    }
+
+    /// With the credentials that its catalog may have handed out for it.
+    pub(crate) fn storage(&self) -> &Storage {
+        match self {
+            Self::Paimon(table) => &table.storage,
+            Self::Iceberg(table) => &table.storage,
         }
     }
 

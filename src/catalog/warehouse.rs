@@ -5,20 +5,24 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Table, TableName, connect,
+    Table, TableName,
+    connect::{self, Clients},
     hadoop::HadoopTable,
     name::check_part,
     namespaces::Namespaces,
-    registry::{self, RegisteredTable, Registry},
+    registry::{PaimonEntry, RegisteredTable, located},
 };
 use crate::{
     Error, Result,
-    config::{CatalogConfig, CatalogEntry, TableFormat},
+    config::{CatalogConfig, CatalogEntry, CatalogKind, TableFormat},
     error::{did_you_mean, reason},
     iceberg::{self, MAIN_BRANCH},
     paimon,
     storage::{Layer, Location, Storage},
 };
+
+/// A table as its catalog lists it, with its directory if the listing gives that.
+pub(crate) type Listed = (TableName, TableFormat, Option<Location>);
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -27,15 +31,18 @@ pub struct Catalog {
     /// For a catalog with a `uri` it is only a hint, and the root directory if there is none.
     pub warehouse: Location,
     pub storage: Storage,
-    registry: Option<Arc<dyn Registry>>,
+    pub(crate) kind: CatalogKind,
+    clients: Clients,
     paimon_policy: Arc<paimon::Policy>,
+    view_catalogs: Arc<[Arc<dyn paimon::ViewCatalog>]>,
     /// The same catalog under its `read_only_storage`.
     reader: Option<Box<Catalog>>,
 }
 
 impl Catalog {
-    pub(super) fn new(entry: &CatalogEntry, layers: &[Layer]) -> Result<Self> {
+    pub(super) fn new(entry: &CatalogEntry, all: &[CatalogEntry], layers: &[Layer]) -> Result<Self> {
         let mut catalog = Self::on(Storage::new(&entry.common, layers)?, entry)?;
+        catalog.view_catalogs = connect::view_catalogs(entry, all).into();
         if !entry.common.read_only_storage.is_empty() {
             let mut reader = Self::on(Storage::for_reading(&entry.common, layers)?, entry)?;
             reader.config.storage.append(&mut reader.config.read_only_storage);
@@ -46,10 +53,12 @@ impl Catalog {
 
     fn on(storage: Storage, entry: &CatalogEntry) -> Result<Self> {
         let config = &entry.common;
-        let registry = connect::registry(&entry.kind, &storage)?;
+        let clients = connect::clients(entry, &storage)?;
         let warehouse = match config.warehouse.as_str() {
             // A REST server may know its warehouses by name.
-            text if registry.is_some() => Location::parse_normalised(text).or_else(|_| Location::parse("/"))?,
+            text if clients.iceberg.is_some() || matches!(entry.kind, CatalogKind::PaimonRest(_)) => {
+                Location::parse_normalised(text).or_else(|_| Location::parse("/"))?
+            }
             "" => return Err(Error::invalid("`warehouse` is missing; give a directory or an object-store URI")),
             text => Location::parse_typed(text)?,
         };
@@ -60,7 +69,9 @@ impl Catalog {
             config: config.clone(),
             warehouse,
             storage,
-            registry,
+            kind: entry.kind.clone(),
+            clients,
+            view_catalogs: Arc::default(),
             paimon_policy: Arc::new(paimon::Policy {
                 metastore: config.metastore,
                 quiet_period: config.quiet_period,
@@ -76,7 +87,7 @@ impl Catalog {
     }
 
     pub async fn table(&self, name: &TableName) -> Result<Table> {
-        match futures::try_join!(self.paimon_table(name), self.iceberg_table(name))? {
+        match futures::try_join!(self.paimon_table(name, None), self.iceberg_table(name))? {
             (Some(table), None) => Ok(Table::Paimon(table)),
             (None, Some(table)) => Ok(Table::Iceberg(table)),
             (None, None) => match self.nested_table(name).await? {
@@ -98,37 +109,132 @@ impl Catalog {
     /// A folder that cannot be looked into counts as a table, so that it fails alone, when it is opened.
     pub async fn tables(&self, database: Option<&str>) -> Result<Vec<(TableName, TableFormat, Location)>> {
         database.map(check_part).transpose()?;
-        let mut tables = self.paimon_tables(database).await?;
-        tables.extend(match &self.registry {
-            Some(registry) => registry::tables(registry.as_ref(), database).await?,
-            None if self.holds(TableFormat::Iceberg) => self.namespaces().tables(database).await?,
-            None => Vec::new(),
-        });
+        let mut tables = Vec::new();
+        if let Some(listed) = self.registered(database).await? {
+            let mut unplaced = Vec::new();
+            for (name, format, location) in listed {
+                match location {
+                    Some(location) => tables.push((name, format, location)),
+                    None => unplaced.push((name, format)),
+                }
+            }
+            for format in [TableFormat::Paimon, TableFormat::Iceberg] {
+                let names = unplaced.iter().filter(|table| table.1 == format).map(|table| table.0.clone()).collect();
+                let found = located(names, |name| self.locate(name, format)).await?;
+                tables.extend(found.into_iter().map(|(name, location)| (name, format, location)));
+            }
+        } else {
+            tables = self.paimon_tables(database).await?;
+            if self.holds(TableFormat::Iceberg) {
+                tables.extend(self.namespaces().tables(database).await?);
+            }
+        }
         tables.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(tables)
     }
 
+    async fn locate(&self, name: TableName, format: TableFormat) -> Result<Option<Location>> {
+        match (format, &self.clients.iceberg) {
+            (TableFormat::Iceberg, Some(registry)) => {
+                registry.load(&name).await?.map(|metadata| Location::parse(&metadata.directory())).transpose()
+            }
+            _ => Ok(self.paimon_entry(&name, None).await?.map(|entry| entry.location)),
+        }
+    }
+
     /// The names in the catalog's registry, if it has one. Unlike [`Catalog::tables`], this leaves out no broken table.
     pub async fn registered_names(&self, database: Option<&str>) -> Result<Option<Vec<TableName>>> {
+        Ok(self.registered(database).await?.map(|tables| tables.into_iter().map(|table| table.0).collect()))
+    }
+
+    pub(crate) async fn registered(&self, database: Option<&str>) -> Result<Option<Vec<Listed>>> {
         database.map(check_part).transpose()?;
-        let Some(registry) = &self.registry else { return Ok(None) };
-        registry.names(database).await.map(Some)
+        let mut tables = Vec::new();
+        if let Some(registry) = self.clients.paimon.as_ref().filter(|_| self.holds(TableFormat::Paimon)) {
+            tables.extend(
+                registry
+                    .list(database)
+                    .await?
+                    .into_iter()
+                    .map(|(name, location)| (name, TableFormat::Paimon, location)),
+            );
+        }
+        if let Some(registry) = self.clients.iceberg.as_ref().filter(|_| self.holds(TableFormat::Iceberg)) {
+            tables.extend(registry.names(database).await?.into_iter().map(|name| (name, TableFormat::Iceberg, None)));
+        }
+        Ok(self.has_registry().then_some(tables))
+    }
+
+    /// As [`Catalog::table`], without asking a registry again for what its listing said.
+    pub(crate) async fn listed_table(&self, (name, format, location): &Listed) -> Result<Table> {
+        let found = match format {
+            _ if !self.has_registry() => None,
+            TableFormat::Paimon => self.paimon_table(name, location.as_ref()).await?.map(Table::Paimon),
+            TableFormat::Iceberg => self.iceberg_table(name).await?.map(Table::Iceberg),
+        };
+        match found {
+            Some(table) => Ok(table),
+            None => self.table(name).await,
+        }
+    }
+
+    /// Whether a server or a database, and not the warehouse, says which tables there are.
+    pub(crate) fn has_registry(&self) -> bool {
+        !matches!(self.kind, CatalogKind::Warehouse)
+    }
+
+    /// As the key `metastore` spells it.
+    pub(crate) fn metastore_name(&self) -> &'static str {
+        if matches!(self.kind, CatalogKind::Glue(_)) { "glue" } else { self.config.metastore.name() }
+    }
+
+    /// For calls that delete the files that a table does not name.
+    pub(crate) async fn check_no_neighbour(&self, name: &TableName, table: &Table) -> Result<()> {
+        let Some(neighbours) = &self.clients.neighbours else { return Ok(()) };
+        let has_view = matches!(table, Table::Paimon(table) if table.has_view());
+        neighbours.check_none(name, table.location(), has_view).await
     }
 
     fn holds(&self, format: TableFormat) -> bool {
-        self.config.format.is_none_or(|only| only == format)
-            && (self.registry.is_none() || format == TableFormat::Iceberg)
+        let has_client = match format {
+            TableFormat::Paimon => self.clients.paimon.is_some(),
+            TableFormat::Iceberg => self.clients.iceberg.is_some(),
+        };
+        self.config.format.is_none_or(|only| only == format) && (has_client || !self.has_registry())
     }
 
-    async fn paimon_table(&self, name: &TableName) -> Result<Option<paimon::Table>> {
+    async fn paimon_entry(&self, name: &TableName, listed: Option<&Location>) -> Result<Option<PaimonEntry>> {
+        let Some(registry) = &self.clients.paimon else { return Ok(None) };
+        registry.find(name, listed, &self.storage).await
+    }
+
+    async fn paimon_table(&self, name: &TableName, listed: Option<&Location>) -> Result<Option<paimon::Table>> {
         if !self.holds(TableFormat::Paimon) {
             return Ok(None);
         }
-        let location = self.paimon_database(&name.database)?.child(&name.table)?;
-        let (storage, warehouse) = (&self.storage, Some(self.warehouse.clone()));
-        let catalog = Arc::new(paimon::FileCatalog { storage: storage.clone(), warehouse, table: location.clone() });
+        let (location, storage, catalog, metastore) = match self.paimon_entry(name, listed).await? {
+            Some(PaimonEntry { location, storage, catalog, metastore }) => {
+                (location, storage, catalog, Some(metastore))
+            }
+            None if self.has_registry() => return Ok(None),
+            None => {
+                let location = self.paimon_database(&name.database)?.child(&name.table)?;
+                let (storage, warehouse) = (self.storage.clone(), Some(self.warehouse.clone()));
+                let catalog = paimon::FileCatalog { storage: storage.clone(), warehouse, table: location.clone() };
+                (location, storage, Arc::new(catalog) as _, None)
+            }
+        };
+        let owners = paimon::Owners { catalog, metastore, view_catalogs: self.view_catalogs.clone() };
         let branch = name.branch.as_deref();
-        paimon::Table::open_in(catalog, storage, &self.paimon_policy, name.qualified(), location, branch).await
+        match paimon::Table::open_in(owners, &storage, &self.paimon_policy, name.qualified(), location.clone(), branch)
+            .await?
+        {
+            None if self.has_registry() => Err(Error::not_found(
+                reason::TABLE_NOT_FOUND,
+                format!("the catalog has {name} at {location}, but no Paimon schema is there"),
+            )),
+            table => Ok(table),
+        }
     }
 
     /// `a.b.t` splits at its first dot, but may be meant as Spark means it.
@@ -148,25 +254,28 @@ impl Catalog {
         if !self.holds(TableFormat::Iceberg) {
             return Ok(None);
         }
-        let (location, metadata, catalog): (_, _, Arc<dyn iceberg::TableCatalog>) = match self.registry.clone() {
-            Some(registry) => {
-                let Some(metadata) = registry.load(name).await? else { return Ok(None) };
-                let catalog = RegisteredTable { registry, name: name.clone(), storage: self.storage.clone() };
-                (Location::parse(&metadata.directory())?, metadata, Arc::new(catalog))
-            }
-            None => {
-                let location = self.namespaces().table_directory(name).await?;
-                let catalog = HadoopTable::new(&self.storage, location.clone(), self.config.metastore);
-                let Some(metadata) = catalog.find().await? else { return Ok(None) };
-                (location, metadata, Arc::new(catalog))
-            }
-        };
+        let (location, storage, metadata, catalog): (_, _, _, Arc<dyn iceberg::TableCatalog>) =
+            match self.clients.iceberg.clone() {
+                Some(registry) => {
+                    let Some(metadata) = registry.load(name).await? else { return Ok(None) };
+                    let location = Location::parse(&metadata.directory())?;
+                    let storage = registry.storage(name, &location, &self.storage).await?;
+                    let catalog = RegisteredTable { registry, name: name.clone(), storage: storage.clone() };
+                    (location, storage, metadata, Arc::new(catalog))
+                }
+                None => {
+                    let location = self.namespaces().table_directory(name).await?;
+                    let catalog = HadoopTable::new(&self.storage, location.clone(), self.config.metastore);
+                    let Some(metadata) = catalog.find().await? else { return Ok(None) };
+                    (location, self.storage.clone(), metadata, Arc::new(catalog))
+                }
+            };
         Ok(Some(iceberg::Table {
             name: name.qualified(),
             branch: name.branch.as_deref().unwrap_or(MAIN_BRANCH).to_owned(),
             location,
             external_locations: self.paimon_policy.external_locations.clone(),
-            storage: self.storage.clone(),
+            storage,
             metadata: Arc::new(metadata),
             catalog,
         }))
@@ -213,9 +322,12 @@ impl Catalog {
     }
 
     async fn no_such_table(&self, name: &TableName) -> Error {
-        let (siblings, place) = match &self.registry {
-            Some(registry) => (registry.names(Some(&name.database)).await, format!("catalog {}", self.name)),
-            None => {
+        let (siblings, place) = match self.has_registry() {
+            true => (
+                self.registered_names(Some(&name.database)).await.map(Option::unwrap_or_default),
+                format!("catalog {}", self.name),
+            ),
+            false => {
                 let tables = self.tables(Some(&name.database)).await;
                 (tables.map(|tables| tables.into_iter().map(|table| table.0).collect()), self.warehouse.to_string())
             }

@@ -5,6 +5,7 @@ mod bars;
 mod call;
 mod demo;
 mod demo_iceberg;
+mod doctor;
 mod list;
 mod logging;
 mod maintain;
@@ -57,6 +58,8 @@ enum Command {
     Maintain(maintain::MaintainArgs),
     /// Show the files that a table's snapshots and tags are missing; exit with 1 if there are any
     Verify(verify::VerifyArgs),
+    /// Try each catalog and store, and say what to fix; exit with 1 if there is anything
+    Doctor(doctor::DoctorArgs),
     /// Describe the procedures that CALL accepts
     Procedures(procedures::ProceduresArgs),
     /// List, watch or cancel the calls that a sidecar is running
@@ -76,6 +79,7 @@ impl Command {
             Self::List(arguments) => arguments.run(log).await,
             Self::Maintain(arguments) => arguments.run(log).await,
             Self::Verify(arguments) => arguments.run(log).await,
+            Self::Doctor(arguments) => arguments.run(log).await,
             Self::Procedures(arguments) => arguments.run(),
             Self::Operations(command) => command.run().await,
             Self::Health(sidecar) => sidecar.check_health().await,

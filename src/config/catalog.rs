@@ -15,7 +15,7 @@ pub struct CatalogConfig {
     pub format: Option<TableFormat>,
     /// Who owns the tables. Storage cannot show that.
     pub metastore: Metastore,
-    /// The REST server or the SQL database of an Iceberg catalog.
+    /// The catalog's REST server, SQL database or Hive metastore.
     pub uri: Option<Secret>,
     /// REST: a fixed bearer token.
     pub token: Option<Secret>,

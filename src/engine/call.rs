@@ -8,7 +8,7 @@ use super::{Caller, guards, row_delete, span};
 use crate::{
     Result,
     api::Request,
-    catalog::{Catalog, Table, TableName},
+    catalog::{Catalog, Listed, Table, TableName},
     invocation::Invocation,
 };
 
@@ -38,6 +38,15 @@ impl Call<'_> {
     pub(super) async fn open(&self, name: &TableName) -> Result<Table> {
         let meant = if self.is_named_by_caller { name.clone() } else { name.with_explicit_branch() };
         let table = row_delete::access(self.catalog, self.procedure)?.table(&meant).await?;
+        self.checked(name, table)
+    }
+
+    /// For a table that the call has just found in a listing.
+    pub(super) async fn open_listed(&self, (name, format, location): Listed) -> Result<Table> {
+        self.checked(&name, self.catalog.listed_table(&(name.with_explicit_branch(), format, location)).await?)
+    }
+
+    fn checked(&self, name: &TableName, table: Table) -> Result<Table> {
         guards::check_expectations(self.catalog, &table, &self.invocation.context).map_err(|error| error.at(name))?;
         Ok(table)
     }

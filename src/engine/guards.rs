@@ -2,7 +2,7 @@
 
 use crate::{
     Error, ErrorKind, Result,
-    api::{CallContext, Envelope},
+    api::{CallContext, Envelope, Procedure, Request},
     call::advice,
     catalog::{Catalog, Table},
     config::{Access, CatalogConfig, TableFormat},
@@ -103,6 +103,24 @@ pub(crate) fn check_permission(caller: &Caller, catalog: &Catalog, envelope: &En
     Ok(())
 }
 
+/// S3 Tables expires snapshots and deletes files itself, and any tag stops that.
+pub(crate) fn check_service(catalog: &Catalog, procedure: &Request) -> Result<()> {
+    let name = procedure.envelope().procedure;
+    let name = if matches!(procedure, Request::Sys(Procedure::DeleteFromDataset(request)) if request.erase) {
+        "erase"
+    } else {
+        name
+    };
+    if catalog.kind.is_s3_tables() && ["expire_snapshots", "remove_orphan_files", "create_tag", "erase"].contains(&name)
+    {
+        return Err(Error::unsupported(format!(
+            "{name} is not available on S3 Tables, which keeps the expiry of snapshots and files to itself"
+        ))
+        .advise("Set the table's maintenance configuration in S3 Tables"));
+    }
+    Ok(())
+}
+
 pub(crate) fn format_name(format: TableFormat) -> &'static str {
     match format {
         TableFormat::Paimon => "paimon",
@@ -119,7 +137,7 @@ pub(crate) fn check_expectations(catalog: &Catalog, table: &Table, context: &Cal
 /// For a call on many tables, `expected_location` is the warehouse or the one table. A directory above the warehouse is
 /// another lake. Only a catalog with a `uri`, whose tables lie anywhere, makes do with any directory that holds them.
 pub(crate) fn check_member(catalog: &Catalog, table: &Location, context: &CallContext) -> Result<()> {
-    let is_warehouse = |expected: &Location| catalog.config.uri.is_some() || *expected == catalog.warehouse;
+    let is_warehouse = |expected: &Location| catalog.has_registry() || *expected == catalog.warehouse;
     check_location(context, table, |expected| {
         table == expected || (table.is_inside(expected) && is_warehouse(expected))
     })
@@ -141,7 +159,7 @@ fn check_location(context: &CallContext, actual: &Location, fits: impl Fn(&Locat
 }
 
 fn check_catalog_type(expected: &str, format: TableFormat, catalog: &Catalog) -> Result<()> {
-    let actual = (format_name(format), catalog.config.metastore.name());
+    let actual = (format_name(format), catalog.metastore_name());
     let lowered = expected.to_ascii_lowercase();
     let wanted = match lowered.split_once(':') {
         None => (lowered.as_str(), actual.1),

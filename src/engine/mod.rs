@@ -5,6 +5,7 @@ mod call;
 mod cutoff;
 mod database;
 mod dispatch;
+pub(crate) mod doctor;
 mod driver;
 mod guards;
 mod json;

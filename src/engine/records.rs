@@ -68,17 +68,17 @@ pub(crate) fn digest(text: &str) -> String {
 }
 
 /// The place of one request id's record.
-pub(crate) struct RecordFile<'a> {
-    storage: &'a Storage,
-    journal: Journal<'a>,
+pub(crate) struct RecordFile {
+    storage: Storage,
+    journal: Journal,
     file: Location,
 }
 
-impl<'a> RecordFile<'a> {
+impl RecordFile {
     /// The id may be any text, so the file is named by its digest.
-    pub(crate) fn new(storage: &'a Storage, table: &Location, request_id: &str) -> Result<Self> {
+    pub(crate) fn new(storage: &Storage, table: &Location, request_id: &str) -> Result<Self> {
         let journal = Journal::new(storage, table, "requests")?;
-        Ok(Self { storage, file: journal.file(&digest(request_id))?, journal })
+        Ok(Self { storage: storage.clone(), file: journal.file(&digest(request_id))?, journal })
     }
 
     pub(crate) async fn read(&self) -> Result<Option<Record>> {

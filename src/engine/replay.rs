@@ -73,7 +73,7 @@ impl RecentIds {
 
 /// One table's record of a call that has a request id.
 pub(super) struct RequestRecord<'a> {
-    file: RecordFile<'a>,
+    file: RecordFile,
     envelope: Envelope,
     fingerprint: String,
     invocation: &'a Invocation,
@@ -82,7 +82,7 @@ pub(super) struct RequestRecord<'a> {
 impl<'a> RequestRecord<'a> {
     pub(crate) fn new(call: &'a Call<'_>, table: &Table) -> Result<Self> {
         let envelope = call.procedure.envelope();
-        let file = RecordFile::new(&call.catalog.storage, table.location(), &envelope.request_id)?;
+        let file = RecordFile::new(table.storage(), table.location(), &envelope.request_id)?;
         Ok(Self { file, envelope, fingerprint: fingerprint(call.procedure)?, invocation: &call.invocation })
     }
 

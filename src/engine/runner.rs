@@ -8,7 +8,7 @@ use super::{
     Caller, Secrets,
     audit::{self, Ending},
     call::Call,
-    dispatch,
+    dispatch, guards,
     metrics::Metrics,
     panics::catch_panic,
     queue::{Queues, Turn},
@@ -57,6 +57,10 @@ impl Runner {
     }
 
     async fn apply(&self, call: &Call<'_>, name: &TableName, table: Table) -> Result<CallResult> {
+        guards::check_service(call.catalog, call.procedure)?;
+        if ["remove_orphan_files", "purge_files"].contains(&call.procedure.envelope().procedure) {
+            call.catalog.check_no_neighbour(name, &table).await?;
+        }
         // Without its type, or the compiler gives up on proving that the callers' futures are `Send`.
         let work = dispatch::run(&self.catalogs, table, call.procedure, &call.invocation).boxed();
         let (outcome, deleted) = deleted::counting(catch_panic(work)).await;

@@ -17,7 +17,7 @@ pub(super) async fn existing_tables(
 ) -> Result<Vec<(TableName, TableFormat, Location)>> {
     let tables = catalog.tables(database).await?;
     // A catalog with a `uri` says itself whether a database exists. All others are looked up in the warehouse.
-    if !tables.is_empty() || catalog.config.uri.is_some() {
+    if !tables.is_empty() || catalog.has_registry() {
         return Ok(tables);
     }
     let warehouse = &catalog.warehouse;

@@ -1,8 +1,9 @@
 //! What a Paimon table asks of its catalog. Schemas, tags, consumers and manifests are files under any catalog.
 
-use std::fmt::Debug;
+use std::{collections::BTreeMap, fmt::Debug};
 
 use async_trait::async_trait;
+use serde::Serialize;
 
 use super::format::snapshot::Snapshot;
 use crate::{
@@ -16,17 +17,33 @@ pub(crate) trait PaimonCatalog: Debug + Send + Sync {
     /// The id and the file of the snapshot that the branch's readers take for the latest.
     async fn latest(&self, branch: &str) -> Result<Option<(i64, FileInfo)>>;
 
-    /// Makes `snapshot` the latest, unless its id is taken. After an `Err` it is certain that it did not land.
-    async fn commit(&self, branch: &str, snapshot: &Snapshot) -> Result<Commit>;
+    /// Makes a snapshot the latest, unless its id is taken. After an `Err` it is certain that it did not land.
+    async fn commit(&self, branch: &str, new: NewSnapshot<'_>) -> Result<Commit>;
 
     /// Makes an earlier snapshot the latest. If it fails, the same call again finishes it.
     async fn roll_back(&self, branch: &str, to: RollbackTarget<'_>) -> Result<()>;
 
-    /// Hears that a commit dropped these partitions, each given as the text of its values.
-    async fn drop_partitions(&self, branch: &str, partitions: &[&[String]]) -> Result<()>;
-
     /// The directories of the catalog's other tables, which may keep files where this one does.
     async fn neighbours(&self) -> Result<Vec<Location>>;
+}
+
+pub(crate) struct NewSnapshot<'a> {
+    pub snapshot: &'a Snapshot,
+    pub parent: Option<&'a Snapshot>,
+    /// Worked out only for a server that keeps the history.
+    pub statistics: Vec<PartitionStatistics>,
+}
+
+/// What a commit adds to a partition. The numbers are negative where it takes away.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PartitionStatistics {
+    pub spec: BTreeMap<String, String>,
+    pub record_count: i64,
+    pub file_size_in_bytes: i64,
+    pub file_count: i64,
+    pub last_file_creation_time: i64,
+    pub total_buckets: i64,
 }
 
 #[must_use]
@@ -40,6 +57,8 @@ pub(crate) enum Commit {
 
 pub(crate) struct RollbackTarget<'a> {
     pub snapshot: &'a Snapshot,
+    /// The tag that the caller named, if any.
+    pub tag: Option<&'a str>,
     /// It comes from a tag: its file is absent or holds another commit.
     pub is_new: bool,
     /// Nothing below it is known to be its ancestor.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{FileCatalog, Policy, Table, serve};
+use super::{FileCatalog, Owners, Policy, Table, serve};
 use crate::{
     Result,
     api::Procedure,
@@ -32,6 +32,7 @@ impl Table {
     ) -> Result<Option<Self>> {
         let warehouse = location.parent().and_then(|database| database.parent());
         let catalog = FileCatalog { storage: storage.clone(), warehouse, table: location.clone() };
-        Self::open_in(Arc::new(catalog), storage, policy, name, location, branch).await
+        let owners = Owners { catalog: Arc::new(catalog), metastore: None, view_catalogs: Arc::default() };
+        Self::open_in(owners, storage, policy, name, location, branch).await
     }
 }

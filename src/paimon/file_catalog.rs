@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{
-    catalog::{Commit, PaimonCatalog, RollbackTarget},
+    catalog::{Commit, NewSnapshot, PaimonCatalog, RollbackTarget},
     format::{
         file_names::{EARLIEST, LATEST, branch_directory, numbered},
         snapshot::Snapshot,
@@ -32,6 +32,13 @@ impl FileCatalog {
         self.directory(branch)?.child(&format!("snapshot-{id}"))
     }
 
+    /// Whether the file with the snapshot's id holds that commit.
+    pub(crate) async fn find(&self, branch: &str, snapshot: &Snapshot) -> Result<bool> {
+        let stored =
+            self.storage.read(&self.snapshot_file(branch, snapshot.id)?).await?.map(Snapshot::decode).transpose()?;
+        Ok(stored.is_some_and(|stored| stored.is_same_commit(snapshot)))
+    }
+
     async fn write_hint(&self, branch: &str, hint: &str, id: i64) -> Result<()> {
         self.storage.put(&self.directory(branch)?.child(hint)?, id.to_string()).await
     }
@@ -43,7 +50,7 @@ impl PaimonCatalog for FileCatalog {
         Ok(numbered(self.storage.list(&self.directory(branch)?).await?.files, "snapshot-").pop())
     }
 
-    async fn commit(&self, branch: &str, snapshot: &Snapshot) -> Result<Commit> {
+    async fn commit(&self, branch: &str, NewSnapshot { snapshot, .. }: NewSnapshot<'_>) -> Result<Commit> {
         let file = self.snapshot_file(branch, snapshot.id)?;
         Ok(match self.storage.create_or_doubt(&file, snapshot.json.clone()).await? {
             CreateOutcome::Created => Commit::Landed(self.write_hint(branch, LATEST, snapshot.id).await.err()),
@@ -78,11 +85,6 @@ impl PaimonCatalog for FileCatalog {
         Err(Error::conflict(format!(
             "a writer committed snapshot {newer} during the rollback, so that is the head now; stop the writer"
         )))
-    }
-
-    /// Only the manifests list partitions here.
-    async fn drop_partitions(&self, _: &str, _: &[&[String]]) -> Result<()> {
-        Ok(())
     }
 
     async fn neighbours(&self) -> Result<Vec<Location>> {

@@ -10,8 +10,8 @@ const RECENT: Duration = Duration::from_secs(600);
 
 /// For every procedure.
 pub fn check_maintainable(table: &Table) -> Result<()> {
-    if table.policy.metastore == Metastore::Rest {
-        return Err(needs_metastore(
+    if table.policy.metastore == Metastore::Rest && table.metastore.is_none() {
+        return Err(needs_uri(
             "its catalog's `metastore` is rest, where the server and not the files say what is live",
         ));
     }
@@ -25,21 +25,26 @@ pub fn check_maintainable(table: &Table) -> Result<()> {
 
 /// For procedures that write a snapshot.
 pub fn check_commit(table: &Table) -> Result<()> {
-    if table.policy.metastore != Metastore::Filesystem {
-        let metastore = table.policy.metastore.name();
-        return Err(needs_metastore(&format!(
-            "its catalog's `metastore` is {metastore}, and a commit must hold that lock"
-        )));
-    }
-    for key in ["metastore.partitioned-table", "chain-table.enabled"] {
-        if table.options().is_on(key)? {
-            return Err(needs_metastore(&format!(
-                "its option `{key}` is true, so a commit has effects beyond its own files"
+    if table.metastore.is_none() {
+        if table.policy.metastore != Metastore::Filesystem {
+            let metastore = table.policy.metastore.name();
+            return Err(needs_uri(&format!(
+                "its catalog's `metastore` is {metastore}, and a commit must hold that lock"
             )));
         }
+        if table.options().is_on("metastore.partitioned-table")? {
+            return Err(needs_uri(
+                "its option `metastore.partitioned-table` is true, so the metastore must hear of a commit",
+            ));
+        }
     }
-    refuse_if_set(table, "commit.callbacks", "Java classes that must hear of each commit")?;
-    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+    if table.options().is_on("chain-table.enabled")? {
+        return Err(needs_java(
+            "its option `chain-table.enabled` is true, so a commit has effects beyond its own files",
+        ));
+    }
+    refuse_callbacks(table, "commit")?;
+    check_tag_partitions(table)
 }
 
 /// For procedures that write a snapshot, with its manifests in Avro. Paimon 2.1 ignores the option, so the files decide.
@@ -56,9 +61,7 @@ pub(super) async fn check_manifest_format(table: &Table) -> Result<()> {
 }
 
 pub(super) fn needs_columnar_manifests() -> Error {
-    needs_metastore(
-        "its manifests are ORC or Parquet (`manifest.format`), and Lakeside commits only with Avro manifests",
-    )
+    needs_java("its manifests are ORC or Parquet (`manifest.format`), and Lakeside commits only with Avro manifests")
 }
 
 /// For `purge_files`, which drops every branch but main.
@@ -73,18 +76,39 @@ pub(super) fn check_purge(table: &Table) -> Result<()> {
 
 /// For procedures that make or delete tags as Paimon's tag procedures do.
 pub fn check_tag_change(table: &Table) -> Result<()> {
-    refuse_if_set(table, "tag.callbacks", "Java classes that must hear of each tag")?;
-    refuse_if_set(table, "metastore.tag-to-partition", "partitions that the metastore must hear of")
+    refuse_callbacks(table, "tag")?;
+    check_tag_partitions(table)
 }
 
-fn refuse_if_set(table: &Table, key: &str, what: &str) -> Result<()> {
-    match table.options().get(key) {
-        Some(value) if !value.trim().is_empty() => Err(needs_metastore(&format!("its option `{key}` names {what}"))),
-        _ => Ok(()),
+fn is_set(table: &Table, key: &str) -> bool {
+    table.options().get(key).is_some_and(|value| !value.trim().is_empty())
+}
+
+fn refuse_callbacks(table: &Table, event: &str) -> Result<()> {
+    match is_set(table, &format!("{event}.callbacks")) {
+        true => Err(needs_java(&format!(
+            "its option `{event}.callbacks` names Java classes that must hear of each {event}"
+        ))),
+        false => Ok(()),
     }
 }
 
-fn needs_metastore(why: &str) -> Error {
+fn check_tag_partitions(table: &Table) -> Result<()> {
+    // A server that keeps the history hears of tags only from Java.
+    let is_kept_in_step = table.metastore.is_some() && table.served_history().is_none();
+    match is_set(table, "metastore.tag-to-partition") && !is_kept_in_step {
+        true => Err(needs_uri(
+            "its option `metastore.tag-to-partition` names partitions that a Hive metastore must hear of",
+        )),
+        false => Ok(()),
+    }
+}
+
+fn needs_uri(why: &str) -> Error {
+    needs_java(why).advise("Or give the catalog its `metastore` and `uri`")
+}
+
+fn needs_java(why: &str) -> Error {
     Error::precondition(
         reason::NEEDS_JAVA,
         format!("{why}; run this procedure with Paimon's own Flink or Spark connector"),

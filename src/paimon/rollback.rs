@@ -36,6 +36,8 @@ pub(crate) struct Rollback {
     pub target: Root,
     /// It comes from a tag: its file was absent or held another commit.
     pub target_is_new: bool,
+    /// The name of that tag, or of one whose snapshot is still there. It is not saved.
+    tag: Option<String>,
     /// Nothing below it is known to be its ancestor.
     becomes_earliest: bool,
     /// The first visible snapshot before the rollback.
@@ -68,6 +70,7 @@ impl Rollback {
         Ok(Self {
             target,
             target_is_new: existing.is_none(),
+            tag: (source.kind == RootKind::Tag).then(|| source.name.clone()),
             becomes_earliest: existing.is_none_or(|existing| existing.hidden),
             earliest: snapshots.earliest(),
             withdrawn,
@@ -97,6 +100,7 @@ impl Rollback {
         Ok(Self {
             target: saved.target.restore(table)?,
             target_is_new: saved.target_is_new,
+            tag: None,
             becomes_earliest: saved.becomes_earliest,
             earliest: saved.earliest,
             withdrawn: saved.withdrawn.iter().map(|root| root.restore(table)).collect::<Result<_>>()?,
@@ -150,6 +154,7 @@ impl Rollback {
         let hidden = self.hidden.iter().filter(|root| root.id() > id);
         let target = RollbackTarget {
             snapshot: &self.target.snapshot,
+            tag: self.tag.as_deref(),
             is_new: self.target_is_new,
             becomes_earliest: whole.becomes_earliest,
             withdrawn: hidden.chain(self.of_kind(RootKind::Snapshot).rev()).map(|root| &*root.snapshot).collect(),

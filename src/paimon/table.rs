@@ -13,6 +13,7 @@ use super::{
         options::Options,
         schema::Schema,
     },
+    metastore::{ServedHistory, TableMetastore, ViewCatalog},
 };
 use crate::{
     Error, Result,
@@ -30,6 +31,14 @@ pub struct Policy {
     pub trust_table_external_paths: bool,
 }
 
+/// Who, beside its files, has a say in a table.
+pub(crate) struct Owners {
+    pub catalog: Arc<dyn PaimonCatalog>,
+    /// Unset without one, or if the configuration names it but gives no `uri`.
+    pub metastore: Option<Arc<dyn TableMetastore>>,
+    pub view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
+}
+
 /// Opened for one call, and cheap to clone. What it caches goes with it.
 #[derive(Debug, Clone)]
 pub struct Table {
@@ -44,6 +53,8 @@ pub struct Table {
     pub schema: Arc<Schema>,
     pub layout: Arc<Layout>,
     pub(super) catalog: Arc<dyn PaimonCatalog>,
+    pub(super) metastore: Option<Arc<dyn TableMetastore>>,
+    pub(super) view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
     pub(super) cache: Arc<Cache>,
     /// The stored options of the main branch, which are those of the table's bare name.
     pub(super) main_options: Arc<Options>,
@@ -54,14 +65,17 @@ pub struct Table {
 impl Table {
     /// `None` if there is no Paimon table at the location. Without a `branch`, the table's option of that name decides.
     pub(crate) async fn open_in(
-        catalog: Arc<dyn PaimonCatalog>,
+        Owners { catalog, metastore, view_catalogs }: Owners,
         storage: &Storage,
         policy: &Arc<Policy>,
         name: String,
         location: Location,
         branch: Option<&str>,
     ) -> Result<Option<Self>> {
-        let Some(schema) = newest_schema(storage, &location).await? else { return Ok(None) };
+        let Some(mut schema) = newest_schema(storage, &location).await? else { return Ok(None) };
+        if let Some(server) = metastore.as_ref().and_then(|metastore| metastore.history()) {
+            schema.options = server.schema().1.clone();
+        }
         let table = Self {
             name: name.into(),
             branch: MAIN_BRANCH.into(),
@@ -72,6 +86,8 @@ impl Table {
             main_options: Arc::new(schema.options.clone()),
             schema: Arc::new(schema),
             catalog,
+            metastore,
+            view_catalogs,
             cache: Arc::default(),
             is_redirected: false,
         };
@@ -98,6 +114,9 @@ impl Table {
                 format!("{} has no branch {branch:?}{advice}", self.name),
             ));
         };
+        if branch == MAIN_BRANCH && self.served_history().is_some() {
+            schema.options = Options::clone(&self.main_options);
+        }
         // Writers under the table's bare name reach this branch with the table's options.
         if branch != MAIN_BRANCH && branch == self.default_branch() {
             schema.options = schema.options.applied_to(&self.main_options);
@@ -129,6 +148,17 @@ impl Table {
     /// Whether the caller named the table, and not one of its other branches.
     pub(super) fn is_named_whole(&self) -> bool {
         self.is_redirected || &*self.branch == MAIN_BRANCH
+    }
+
+    pub(super) fn served_history(&self) -> Option<&dyn ServedHistory> {
+        self.metastore.as_ref()?.history()
+    }
+
+    /// Whether it publishes Iceberg metadata.
+    pub(crate) fn has_view(&self) -> bool {
+        self.main_options
+            .get("metadata.iceberg.storage")
+            .is_some_and(|storage| !storage.trim().eq_ignore_ascii_case("disabled"))
     }
 
     /// Spells partition directories as a writer in `zone` does.

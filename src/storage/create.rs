@@ -6,7 +6,7 @@ use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use object_store::{ObjectStore, PutMode};
 
-use super::{Location, Storage, failure, resend::was_resent};
+use super::{Location, Storage, StoreKind, failure, resend::was_resent};
 use crate::{Error, ErrorKind, Result};
 
 #[must_use]
@@ -43,12 +43,15 @@ impl Storage {
     /// if it holds other bytes, and a refusal is final only if nothing was resent.
     pub(crate) async fn create_or_doubt(&self, location: &Location, bytes: impl Into<Bytes>) -> Result<CreateOutcome> {
         let (bytes, late_writes): (Bytes, _) = (bytes.into(), location.capabilities().late_writes);
-        let error =
-            match self.store(location)?.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
-                Ok(_) => return Ok(CreateOutcome::Created),
-                Err(object_store::Error::AlreadyExists { .. }) if !late_writes => return Ok(CreateOutcome::Taken),
-                Err(error) => error,
-            };
+        let (store, mode) = match location.store().kind() {
+            StoreKind::Oss => (self.oss_creator(location).await?, PutMode::Overwrite),
+            _ => (self.store(location)?, PutMode::Create),
+        };
+        let error = match store.put_opts(location.key(), bytes.clone().into(), mode.into()).await {
+            Ok(_) => return Ok(CreateOutcome::Created),
+            Err(object_store::Error::AlreadyExists { .. }) if !late_writes => return Ok(CreateOutcome::Taken),
+            Err(error) => error,
+        };
         let (was_resent, error) = (was_resent(&error), failure(error, "create", location));
         let may_yet_land = late_writes && (was_resent || error.kind != ErrorKind::PermissionDenied);
         let look = || async {

@@ -4,9 +4,9 @@ use std::{collections::HashSet, iter::Peekable, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
-use object_store::{ObjectStore, path::Path};
+use object_store::{ObjectStore, ObjectStoreExt, path::Path};
 
-use super::{Backend, Location, Storage, cores, disk, failure, failure::asks_to_try_again};
+use super::{Backend, Location, Storage, StoreKind, cores, disk, failure, failure::asks_to_try_again};
 use crate::{Error, ErrorKind, Result, invocation::Control};
 
 /// For the files of a bulk delete that the store put off: 6 to 13 seconds in all.
@@ -108,8 +108,14 @@ impl Storage {
 
     /// Removes a directory if it is empty, and says whether it did. Object stores have none to remove.
     pub async fn remove_empty_directory(&self, directory: &Location) -> bool {
-        let Some(path) = directory.disk_path() else { return false };
-        tokio::fs::remove_dir(path).await.is_ok()
+        match directory.disk_path() {
+            Some(path) => tokio::fs::remove_dir(path).await.is_ok(),
+            // HDFS refuses to delete a directory that has something in it, but would take a file of that name.
+            None if directory.capabilities().directories && matches!(self.head(directory).await, Ok(None)) => {
+                async { self.store(directory).ok()?.delete(directory.key()).await.ok() }.await.is_some()
+            }
+            None => false,
+        }
     }
 
     /// Makes the deletes in a directory survive a power cut, before something that depends on them.
@@ -175,18 +181,18 @@ async fn delete_once(
 fn next_batch(files: &mut Peekable<impl Iterator<Item = Location>>, at_once: usize) -> Option<Vec<Location>> {
     const LEAST_UNLINKS: usize = 64;
     let first = files.next()?;
-    let (most, enough) = match first.store().backend {
+    let (most, enough) = match first.store().kind() {
         // Threads that unlink in one directory wait for its lock, so a batch ends with a directory where it can.
         // Batches shrink towards the end, so that the threads finish together.
-        Backend::Local => {
+        StoreKind::Disk => {
             let left = files.size_hint().1.unwrap_or(usize::MAX);
             let most = (left / (2 * at_once)).clamp(LEAST_UNLINKS, disk::UNLINK_BATCH);
             (most, most / 8)
         }
-        Backend::S3 => (1000, 1000),
-        Backend::Azure => (256, 256),
-        // The client deletes one by one, ten at a time.
-        Backend::Gcs => (10, 10),
+        StoreKind::S3 | StoreKind::Oss => (1000, 1000),
+        StoreKind::Azure => (256, 256),
+        // These clients delete one by one, several at a time.
+        StoreKind::Gcs | StoreKind::Hdfs => (10, 10),
     };
     let mut batch = vec![first];
     while batch.len() < most

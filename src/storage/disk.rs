@@ -58,6 +58,11 @@ async fn blocking<T: Send + 'static>(
     crate::task::spawn_blocking(move || work(&key).map_err(|error| failure(&key, error))).await?
 }
 
+/// A new hidden name, under which a file is written before it gets its own.
+pub(crate) fn staged_name(name: &str) -> String {
+    format!(".{}.{}.tmp", name.chars().take(48).collect::<String>(), uuid::Uuid::new_v4())
+}
+
 fn whole_file(bytes: Vec<u8>, meta: ObjectMeta) -> GetResult {
     let range = 0..bytes.len() as u64;
     let payload = GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed());
@@ -75,8 +80,7 @@ fn write_durably(key: &Path, payload: &PutPayload, replace: bool) -> io::Result<
     let target = file_path(key);
     let directory = target.parent().unwrap_or(FilePath::new("/"));
     create_directories(directory)?;
-    let name: String = key.filename().unwrap_or_default().chars().take(48).collect();
-    let staged = directory.join(format!(".{name}.{}.tmp", uuid::Uuid::new_v4()));
+    let staged = directory.join(staged_name(key.filename().unwrap_or_default()));
     let published = (|| {
         let mut file = fs::File::create_new(&staged)?;
         payload.iter().try_for_each(|chunk| file.write_all(chunk))?;

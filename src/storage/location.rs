@@ -18,7 +18,33 @@ pub enum Backend {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StoreId {
     pub backend: Backend,
+    /// The stores that `Backend` has no name for count as `S3`, and have their scheme here, as in `hdfs://namenode`.
     pub authority: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum StoreKind {
+    Disk,
+    S3,
+    Oss,
+    Gcs,
+    Azure,
+    Hdfs,
+}
+
+impl StoreId {
+    pub(super) fn kind(&self) -> StoreKind {
+        match self.backend {
+            Backend::Local => StoreKind::Disk,
+            Backend::Gcs => StoreKind::Gcs,
+            Backend::Azure => StoreKind::Azure,
+            Backend::S3 => match self.authority.split_once("://") {
+                None => StoreKind::S3,
+                Some(("oss", _)) => StoreKind::Oss,
+                Some(_) => StoreKind::Hdfs,
+            },
+        }
+    }
 }
 
 /// A file or directory. Locations are equal when they name the same thing, as `s3://` and `s3a://` can.
@@ -35,7 +61,7 @@ impl Location {
     pub fn parse(text: &str) -> Result<Self> {
         let (store, key) = Self::split(text)?;
         let key = key.trim_end_matches('/');
-        if store.backend != Backend::Local && (key.starts_with('/') || key.contains("//")) {
+        if ![StoreKind::Disk, StoreKind::Hdfs].contains(&store.kind()) && (key.starts_with('/') || key.contains("//")) {
             return Err(unusable(text, "it has an empty segment (`//`), which writers read in different ways"));
         }
         Self::of_segments(text, store, key.split('/').filter(|segment| !segment.is_empty()).collect())
@@ -78,20 +104,29 @@ impl Location {
             Some(rest) if !text.starts_with('/') => rest.split_once('/').unwrap_or((rest, "")),
             _ => ("", rest),
         };
-        let backend = match scheme.to_ascii_lowercase().as_str() {
-            "file" => Backend::Local,
-            "s3" | "s3a" | "s3n" => Backend::S3,
-            "gs" => Backend::Gcs,
-            "az" | "abfs" | "abfss" => Backend::Azure,
-            _ => return Err(invalid("only file, s3, gs, az and abfs(s) locations are supported")),
+        let (backend, authority) = match (scheme.to_ascii_lowercase().as_str(), authority) {
+            ("file", "") => (Backend::Local, String::new()),
+            ("file", _) => return Err(invalid("a file URI takes no host; write file:///path")),
+            // Hadoop takes a name with the default port for the same one.
+            (scheme @ ("hdfs" | "viewfs"), host) => {
+                (Backend::S3, format!("{scheme}://{}", host.strip_suffix(":8020").unwrap_or(host)))
+            }
+            ("s3" | "s3a" | "s3n" | "oss" | "gs" | "az" | "abfs" | "abfss" | "wasb" | "wasbs", "") => {
+                return Err(invalid("it names no bucket"));
+            }
+            ("s3" | "s3a" | "s3n", bucket) => (Backend::S3, bucket.to_owned()),
+            ("oss", bucket) => (Backend::S3, format!("oss://{bucket}")),
+            ("gs", bucket) => (Backend::Gcs, bucket.to_owned()),
+            ("az" | "abfs" | "abfss", container) => (Backend::Azure, container.to_owned()),
+            // Both hosts of an account serve the same files.
+            ("wasb" | "wasbs", container) => (Backend::Azure, container.replacen(".blob.", ".dfs.", 1)),
+            _ => {
+                return Err(invalid(
+                    "only file, hdfs, viewfs, s3, oss, gs, az, abfs(s) and wasb(s) locations are supported",
+                ));
+            }
         };
-        match (backend, authority) {
-            (Backend::Local, "") => {}
-            (Backend::Local, _) => return Err(invalid("a file URI takes no host; write file:///path")),
-            (_, "") => return Err(invalid("it names no bucket")),
-            _ => {}
-        }
-        Ok((StoreId { backend, authority: authority.to_owned() }, key))
+        Ok((StoreId { backend, authority }, key))
     }
 
     fn of_segments(text: &str, store: StoreId, segments: Vec<&str>) -> Result<Self> {
@@ -150,6 +185,12 @@ impl Location {
         self.relative_to(directory).is_some()
     }
 
+    /// Whether it is that directory or lies in it, or may do so under another name of the store.
+    pub(crate) fn may_be_within(&self, directory: &Location) -> bool {
+        let has_aliases = [self, directory].iter().all(|place| place.capabilities().aliases);
+        (self.store == directory.store || has_aliases) && self.key.prefix_matches(&directory.key)
+    }
+
     /// Whether both are in one directory.
     pub fn is_beside(&self, other: &Location) -> bool {
         let directory = self.key.as_ref().strip_suffix(self.name());
@@ -184,6 +225,7 @@ impl fmt::Display for Location {
         let StoreId { backend, authority } = &*self.store;
         let scheme = match backend {
             Backend::Local => return write!(f, "/{}", self.key),
+            Backend::S3 if authority.contains("://") => return write!(f, "{authority}/{}", self.key),
             Backend::S3 => "s3",
             Backend::Gcs => "gs",
             Backend::Azure if authority.contains('@') => "abfss",
@@ -239,7 +281,7 @@ mod tests {
             assert!(Location::check_spelling(text).is_err());
         }
         assert_eq!((at("s3://b/t//"), at("s3://b//")), (at("s3://b/t"), at("s3://b")));
-        assert!(Location::check_spelling("hdfs://nn/t//f").is_ok());
+        assert!(Location::check_spelling("ftp://nn/t//f").is_ok());
     }
 
     #[test]
@@ -261,7 +303,7 @@ mod tests {
 
     #[test]
     fn unknown_schemes_and_hosts_are_refused() {
-        for text in ["hdfs://nn/w", "file://host/w", "s3:///w", "relative/w"] {
+        for text in ["ftp://nn/w", "oss:///w", "file://host/w", "s3:///w", "relative/w"] {
             assert!(Location::parse(text).is_err(), "{text}");
         }
     }

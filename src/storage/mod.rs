@@ -1,34 +1,43 @@
-//! Files on a disk, S3, GCS or Azure, through `object_store`.
+//! Files on a disk, HDFS, S3, OSS, GCS or Azure, through `object_store`.
 
+mod aws;
 mod capabilities;
 mod cloud;
 mod create;
 mod delete;
 mod directory;
 mod disk;
+mod external_account;
 mod failure;
+mod hdfs;
 mod location;
 mod markers;
 mod observe;
+mod oss;
 #[cfg(target_os = "linux")]
 mod page_cache;
 mod redact;
+mod remote_signing;
+mod renewed;
 mod resend;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod vended;
 
+pub(crate) use aws::AwsIdentity;
 pub(crate) use create::CreateOutcome;
 pub use create::Creation;
 pub use delete::Deletion;
-pub(crate) use disk::is_staged;
+pub(crate) use disk::{is_staged, staged_name};
 pub use failure::failure;
 pub(crate) use failure::is_denied;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Layer, Observer, observe};
 pub(crate) use redact::{HIDDEN, without_url_secrets};
 pub use upload::Upload;
+pub(crate) use vended::{Grant, Vendor};
 
 use std::{
     collections::HashMap,
@@ -44,6 +53,7 @@ use object_store::{GetOptions, GetResultPayload, ObjectMeta, ObjectStore, Object
 use crate::{Error, Result, config::CatalogConfig};
 use directory::UNSPELLABLE;
 use failure::unless_missing;
+use location::StoreKind;
 use settings::{CloudSettings, Keys};
 
 const DEFAULT_CONCURRENT_REQUESTS: usize = 128;
@@ -96,6 +106,11 @@ pub struct Storage {
     max_requests: usize,
     layers: Vec<Layer>,
     stores: Arc<Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>>,
+    oss_creators: Arc<oss::Creators>,
+    /// The credentials that a catalog's server gave for one table, the longest prefix first.
+    granted: Arc<[vended::Granted]>,
+    /// Takes the place of the settings' credentials.
+    loan: Option<Arc<vended::Loan>>,
 }
 
 impl fmt::Debug for Storage {
@@ -123,20 +138,35 @@ impl Storage {
         }
         let rate_cap = config.max_requests_per_second.map(|rate| observe(Arc::new(observe::RateCap::per_second(rate))));
         let layers = layers.iter().cloned().chain(rate_cap).collect();
-        Ok(Self { settings: Arc::new(settings), max_requests, layers, stores: Arc::default() })
+        Ok(Self {
+            settings: Arc::new(settings),
+            max_requests,
+            layers,
+            stores: Arc::default(),
+            oss_creators: Arc::default(),
+            granted: Arc::default(),
+            loan: None,
+        })
     }
 
     /// The store that holds a location. Its key there is [`Location::key`].
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        if let Some(granted) = self.granted_for(location) {
+            return granted.store(location);
+        }
         let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = stores.get(location.store()) {
             return Ok(store.clone());
         }
-        let client = cloud::connect(&self.settings, location.store()).map_err(|error| error.at(location))?;
-        let layered = self.layers.iter().fold(client, |store, layer| layer(store));
-        let store: Arc<dyn ObjectStore> = Arc::new(LimitStore::new(layered, self.max_requests));
+        let store = self.connect(location, false)?;
         stores.insert(location.store().clone(), store.clone());
         Ok(store)
+    }
+
+    fn connect(&self, location: &Location, never_overwrites: bool) -> Result<Arc<dyn ObjectStore>> {
+        let client = cloud::connect(&self.settings, location.store(), self.loan.as_ref(), never_overwrites);
+        let layered = self.layers.iter().fold(client.map_err(|error| error.at(location))?, |store, layer| layer(store));
+        Ok(Arc::new(LimitStore::new(layered, self.max_requests)))
     }
 
     /// How many reads are worth having under way: a disk is bound by the cores, a cloud by latency.

@@ -1,11 +1,9 @@
 //! Iceberg's REST catalog: its routes, and what each status code means for each.
 
-mod auth;
-mod exchange;
-mod http;
 mod routes;
+mod vendor;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use reqwest::StatusCode;
@@ -14,28 +12,32 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::{
-    exchange::Failure,
-    http::Client,
     routes::{Home, LIST_NAMESPACES, LIST_TABLES, LOAD_TABLE, Routes, UPDATE_TABLE},
+    vendor::TableVendor,
 };
 use super::{
     TableName,
+    http::{Client, Failure},
     registry::{Registry, escaped, listed_name, no_such_database},
 };
 use crate::{
     Error, Result,
     config::RestSettings,
     iceberg::{Change, CommitOutcome, Metadata},
+    storage::{Location, Storage},
 };
 
 const PAGE_SIZE: &str = "500";
+const NO_NAMESPACE: &str = "NoSuchNamespaceException";
 const CHECK_ADDRESS: &str = "Check `uri`, which ends before /v1, and `warehouse`";
 
 #[derive(Debug)]
 pub(crate) struct Rest {
-    client: Client,
-    home: Home,
+    client: Arc<Client>,
+    home: Arc<Home>,
     warehouse: String,
+    vended_credentials: Option<bool>,
+    remote_signing: bool,
     routes: OnceCell<Routes>,
 }
 
@@ -45,10 +47,17 @@ struct Identifier {
 }
 
 impl Rest {
-    pub(crate) fn new(settings: &RestSettings) -> Result<Self> {
+    pub(crate) fn new(settings: &RestSettings, storage: &Storage) -> Result<Self> {
         let home = Home::new(&settings.uri.0, &settings.allowed_hosts)?;
-        let client = Client::new(home.to_string(), settings)?;
-        Ok(Self { client, home, warehouse: settings.warehouse.clone(), routes: OnceCell::new() })
+        let client = Client::new(format!("the REST catalog at {home}"), &home.to_string(), &settings.http, storage)?;
+        Ok(Self {
+            client: client.into(),
+            home: home.into(),
+            warehouse: settings.warehouse.clone(),
+            vended_credentials: settings.vended_credentials,
+            remote_signing: settings.remote_signing,
+            routes: OnceCell::new(),
+        })
     }
 
     /// Fails if the server says that it lacks `endpoint`.
@@ -92,7 +101,7 @@ impl Rest {
         while let Some(query) = queries.pop() {
             let below = match self.pages::<Vec<String>>(&format!("{}?{query}", routes.namespaces), "namespaces").await {
                 // The parent was dropped after it was listed.
-                Err(failure) if failure.lacks_namespace && !query.is_empty() => continue,
+                Err(failure) if failure.lacks(NO_NAMESPACE) && !query.is_empty() => continue,
                 Err(Failure { error, status: Some(StatusCode::NOT_FOUND), .. }) => {
                     return Err(error.at("cannot list namespaces").advise(CHECK_ADDRESS));
                 }
@@ -142,7 +151,7 @@ impl Registry for Rest {
                     return Err(no_such_database(&database));
                 }
                 // It was dropped after it was listed.
-                Err(failure) if failure.lacks_namespace => {}
+                Err(failure) if failure.lacks(NO_NAMESPACE) => {}
                 Err(failure) => return Err(failure.error),
             }
         }
@@ -156,6 +165,29 @@ impl Registry for Rest {
             Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
             Err(failure) => Err(failure.error),
         }
+    }
+
+    async fn storage(&self, name: &TableName, location: &Location, own: &Storage) -> Result<Storage> {
+        if !self.remote_signing && !self.vended_credentials.unwrap_or_else(|| own.lacks_credentials_for(location)) {
+            return Ok(own.clone());
+        }
+        let access: &[&str] = match (self.remote_signing, self.vended_credentials) {
+            (true, _) => &["remote-signing"],
+            (false, Some(_)) => &["vended-credentials"],
+            (false, None) => &["vended-credentials", "remote-signing"],
+        };
+        let routes = self.routes(LOAD_TABLE).await?;
+        let (client, home) = (self.client.clone(), self.home.clone());
+        let vendor = TableVendor {
+            client,
+            home,
+            base: routes.base.clone(),
+            table: routes.table(name),
+            access: access.join(","),
+            renewal: OnceCell::new(),
+        };
+        let vended = own.vended_by(Arc::new(vendor)).await?;
+        vended.check_granted(location, self.remote_signing || self.vended_credentials.is_some()).map(|()| vended)
     }
 
     async fn check_writable(&self) -> Result<()> {

@@ -5,10 +5,9 @@ use std::fmt;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::exchange::plain_url;
 use crate::{
     Error, Result,
-    catalog::{TableName, registry::escaped},
+    catalog::{TableName, http::plain_url, registry::escaped},
 };
 
 pub(super) const LIST_NAMESPACES: &str = "GET /v1/{prefix}/namespaces";
@@ -32,7 +31,7 @@ impl Home {
     }
 
     /// The server's own `uri`, or why it is not followed.
-    fn follow(&self, text: &str) -> Result<Url, String> {
+    pub(super) fn follow(&self, text: &str) -> Result<Url, String> {
         let uri = plain_url("uri", text).ok().filter(|uri| uri.fragment().is_none());
         let uri = uri.ok_or("is not a plain http or https URL")?;
         // Another port can be another service, or the inner side of a port mapping.
@@ -69,6 +68,7 @@ fn host_and_port(text: &str) -> Option<(String, Option<u16>)> {
 
 #[derive(Debug)]
 pub(super) struct Routes {
+    pub base: String,
     pub namespaces: String,
     /// Between the levels of a namespace, escaped.
     separator: String,
@@ -94,7 +94,7 @@ impl Routes {
         };
         let separator = setting("namespace-separator").filter(|text| !text.is_empty()).unwrap_or("%1F").to_owned();
         let endpoints = config["endpoints"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        Self { namespaces, separator, endpoints: endpoints.map(str::to_owned).collect() }
+        Self { base, namespaces, separator, endpoints: endpoints.map(str::to_owned).collect() }
     }
 
     pub(super) fn check(&self, endpoint: &str) -> Result<()> {

@@ -14,8 +14,7 @@ use super::{
 use crate::{
     Error, Result,
     api::MaintainRequest,
-    catalog::TableName,
-    config::TableFormat,
+    catalog::{Listed, TableName},
     engine::{call::Call, guards, runner::Runner, tables::existing_tables},
     error::{did_you_mean, reason},
     report::{CallResult, Report, sample},
@@ -32,9 +31,9 @@ pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &M
     control.begin("maintaining tables", tables.len());
     // After a cancellation the tables under way still reach a safe step, so no future is dropped.
     let rules = &rules;
-    let work = tables.into_iter().map(|(name, format)| async move {
-        let span = call.span(&name);
-        let result = maintain_table(runner, call, rules, name, format).instrument(span).await;
+    let work = tables.into_iter().map(|listed| async move {
+        let span = call.span(&listed.0);
+        let result = maintain_table(runner, call, rules, listed).instrument(span).await;
         control.advance(1);
         result
     });
@@ -61,15 +60,15 @@ pub(in crate::engine) async fn run(runner: &Runner, call: &Call<'_>, request: &M
     Ok(run)
 }
 
-async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<(TableName, TableFormat)>> {
+async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<Vec<Listed>> {
     let mut databases: BTreeSet<_> = rules.patterns.iter().map(|pattern| pattern.database.clone()).collect();
     if databases.contains(&None) {
         databases.retain(Option::is_none);
     }
     let mut tables = Vec::new();
     for database in databases {
-        match call.catalog.registered_names(database.as_deref()).await? {
-            Some(names) => tables.extend(names.into_iter().map(|name| (name, TableFormat::Iceberg, None))),
+        match call.catalog.registered(database.as_deref()).await? {
+            Some(listed) => tables.extend(listed),
             None => {
                 let found = existing_tables(call.catalog, database.as_deref()).await?.into_iter();
                 tables.extend(found.map(|(name, format, location)| (name, format, Some(location))));
@@ -92,7 +91,7 @@ async fn select(call: &Call<'_>, rules: &Rules, report: &mut Report) -> Result<V
     tables.retain(|(name, ..)| rules.shard.is_none_or(|shard| shard.has(name)));
     let mut locations = tables.iter().filter_map(|(.., location)| location.as_ref());
     locations.try_for_each(|location| guards::check_member(call.catalog, location, &call.invocation.context))?;
-    Ok(tables.into_iter().map(|(name, format, _)| (name, format)).collect())
+    Ok(tables)
 }
 
 /// Each pattern and exclusion should find something among `tables`.

@@ -11,9 +11,8 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     api::{CallContext, Envelope, Procedure, RemoveOrphanFilesRequest, Request},
-    catalog::{Table, TableName},
+    catalog::{Listed, Table, TableName},
     clock,
-    config::TableFormat,
     engine::{
         Caller,
         audit::Ending,
@@ -31,13 +30,7 @@ use crate::{
     report::{Due, Report, Step},
 };
 
-pub(super) async fn maintain_table(
-    runner: &Runner,
-    run: &Call<'_>,
-    rules: &Rules,
-    name: TableName,
-    format: TableFormat,
-) -> TableResult {
+pub(super) async fn maintain_table(runner: &Runner, run: &Call<'_>, rules: &Rules, listed: Listed) -> TableResult {
     let invocation = Invocation {
         // With Flink 1.18's defaults, expire_snapshots would ignore the table's minimum and age.
         context: CallContext { flink_1_18: false, expected_location: String::new(), ..run.invocation.context.clone() },
@@ -45,9 +38,15 @@ pub(super) async fn maintain_table(
         ..run.invocation.clone()
     };
     let call = Call { invocation, replayed: Default::default(), is_named_by_caller: false, ..*run };
-    let mut table_run =
-        TableRun { runner, call, rules, outcome: Outcome::new(name, format), has_waited: false, is_audited: false };
-    let record = match catch_panic(table_run.once(run)).await {
+    let mut table_run = TableRun {
+        runner,
+        call,
+        rules,
+        outcome: Outcome::new(listed.0.clone(), listed.1),
+        has_waited: false,
+        is_audited: false,
+    };
+    let record = match catch_panic(table_run.once(run, listed)).await {
         Ok(Attempt::Earlier(report)) => {
             return TableResult { name: table_run.outcome.name, failed: false, replayed: true, report: *report };
         }
@@ -94,9 +93,9 @@ impl TableRun<'_> {
         }
     }
 
-    async fn once<'r>(&mut self, run: &'r Call<'_>) -> Result<Attempt<'r>> {
+    async fn once<'r>(&mut self, run: &'r Call<'_>, listed: Listed) -> Result<Attempt<'r>> {
         self.call.invocation.control.checkpoint()?;
-        let table = self.call.open(&self.outcome.name).await?;
+        let table = self.call.open_listed(listed).await?;
         guards::check_member(run.catalog, table.location(), &run.invocation.context)?;
         let record = run.request_id().map(|_| RequestRecord::new(run, &table).map(Box::new)).transpose()?;
         if let Some(record) = &record

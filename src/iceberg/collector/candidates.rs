@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     Result,
     report::FileKind,
-    storage::{Location, Storage},
+    storage::{Location, Storage, StoreId},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -69,9 +69,11 @@ impl Candidates {
     /// with the name of a live file stays unless the two are shown to differ. Returns those that stay.
     pub(crate) async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
         let mut live = HashMap::<String, Namesakes>::default();
+        let stores: HashSet<StoreId> =
+            self.files.keys().filter(|_| !self.namesakes.is_empty()).map(|file| file.store().clone()).collect();
         for path in std::mem::take(&mut self.namesakes) {
             if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {
-                live.entry(name_of(&path).to_owned()).or_default().add(&path, storage).await?;
+                live.entry(name_of(&path).to_owned()).or_default().add(&path, &stores, storage).await?;
                 self.aliased.push(path);
             }
         }
@@ -92,7 +94,7 @@ struct Namesakes {
     /// One of them cannot be found under its own path, so it may be any candidate.
     has_lost_one: bool,
     inodes: HashSet<(u64, u64)>,
-    stores: HashSet<crate::storage::StoreId>,
+    stores: HashSet<StoreId>,
 }
 
 fn inode(file: &Location) -> Option<(u64, u64)> {
@@ -100,9 +102,10 @@ fn inode(file: &Location) -> Option<(u64, u64)> {
 }
 
 impl Namesakes {
-    async fn add(&mut self, path: &str, storage: &Storage) -> Result<()> {
+    /// A store that holds no candidate is not asked: it may be one that is long gone.
+    async fn add(&mut self, path: &str, stores: &HashSet<StoreId>, storage: &Storage) -> Result<()> {
         match Location::parse(path) {
-            Ok(file) if !self.has_lost_one && storage.head(&file).await?.is_some() => {
+            Ok(file) if !self.has_lost_one && stores.contains(file.store()) && storage.head(&file).await?.is_some() => {
                 self.inodes.extend(inode(&file));
                 self.stores.insert(file.store().clone());
             }

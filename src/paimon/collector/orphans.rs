@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 use futures::TryStreamExt;
+use futures::future::OptionFuture;
 
 use super::{
     candidate_index::CandidateIndex,
@@ -291,5 +292,11 @@ async fn neighbours(table: &Table) -> Result<Vec<(Location, Vec<Location>)>> {
         paths.push(location.clone());
         Ok((location, paths))
     };
-    table.all(table.catalog.neighbours().await?, places).await
+    let listed =
+        OptionFuture::from(table.metastore.as_ref().map(|metastore| metastore.neighbours())).await.transpose()?;
+    let others = match listed.flatten() {
+        Some(others) => others,
+        None => table.catalog.neighbours().await?,
+    };
+    table.all(others, places).await
 }

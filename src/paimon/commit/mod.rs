@@ -4,6 +4,7 @@ mod draft;
 mod manifests;
 mod overwrite;
 mod restore;
+mod statistics;
 
 pub use draft::Draft;
 pub use overwrite::{Dropped, overwrite};
@@ -13,7 +14,12 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::{Table, catalog::Commit, gate, roots::Root};
+use super::{
+    Table,
+    catalog::{Commit, NewSnapshot},
+    gate,
+    roots::Root,
+};
 use crate::{Error, Result, invocation::Invocation, report::Report};
 
 /// A commit whose outcome is unknown is an error of the kind `Unknown`.
@@ -26,11 +32,13 @@ pub enum Outcome {
 }
 
 /// On a disk our link cannot replace a writer's snapshot and the window for the reverse is tiny. On an object store
-/// Java checks and then writes without a condition, so it can replace ours.
+/// Java checks and then writes without a condition, so it can replace ours, unless a metastore keeps it away.
 pub fn check_writers(table: &Table, latest: Option<&Root>, call: &Invocation, report: &mut Report) -> Result<()> {
     const RISK: &str =
         "Java writers do not use conditional puts, so one that commits at the same moment can replace this snapshot";
-    if table.location.capabilities().atomic_rename {
+    if table.location.capabilities().atomic_rename
+        || table.metastore.as_ref().is_some_and(|metastore| metastore.excludes_writers())
+    {
         Ok(())
     } else {
         gate::check_quiet(table, latest, RISK, call, report)
@@ -40,7 +48,7 @@ pub fn check_writers(table: &Table, latest: Option<&Root>, call: &Invocation, re
 pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &mut Report) -> Result<Outcome> {
     call.control.checkpoint()?;
     call.control.begin("committing", 0);
-    let outcome = match write(table, draft).await {
+    let outcome = match write(table, draft, call, report).await {
         Ok(Commit::Landed(failure)) => {
             if let Some(error) = failure {
                 report.warn(format!("{} is committed, and readers will find it by listing: {error}", draft.root));
@@ -58,19 +66,37 @@ pub async fn publish(table: &Table, draft: &Draft, call: &Invocation, report: &m
     outcome
 }
 
-async fn write(table: &Table, draft: &Draft) -> Result<Commit> {
+async fn write(table: &Table, draft: &Draft, call: &Invocation, report: &mut Report) -> Result<Commit> {
     // Each write runs to its end even if another fails, so that none lands after the cleaning up.
     let written = table.all(draft.files.clone(), |table, (name, bytes)| async move {
         Ok(table.storage.put(&table.manifest_location(&name)?, bytes).await)
     });
     written.await?.into_iter().collect::<Result<()>>()?;
-    // After a rollback or an expiry, our id can be free although the parent is no longer the head.
-    if let Some(parent) = &draft.parent
-        && !table.is_published(parent).await?
+    let statistics =
+        if table.served_history().is_some() { statistics::of(table, &draft.root, call).await? } else { Vec::new() };
+    let lock = match &table.metastore {
+        Some(metastore) => metastore.lock(&table.branch, call).await?,
+        None => None,
+    };
+    let outcome = async {
+        // After a rollback or an expiry, our id can be free although the parent is no longer the head.
+        let is_head = match &draft.parent {
+            Some(parent) => table.is_published(parent).await?,
+            None => table.catalog.latest(&table.branch).await?.is_none(),
+        };
+        let parent = draft.parent.as_ref().map(|parent| &*parent.snapshot);
+        let new = NewSnapshot { snapshot: &draft.root.snapshot, parent, statistics };
+        if is_head { table.catalog.commit(&table.branch, new).await } else { Ok(Commit::Lost) }
+    };
+    let outcome = outcome.await;
+    if let Some(lock) = lock
+        && let Err(error) = lock.release().await
     {
-        return Ok(Commit::Lost);
+        report.warn(format!(
+            "writers will wait until the table's lock lapses, because it could not be released: {error}"
+        ));
     }
-    table.catalog.commit(&table.branch, &draft.root.snapshot).await
+    outcome
 }
 
 /// The waits between attempts to commit, by the table's `commit.*` options.

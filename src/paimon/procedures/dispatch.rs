@@ -5,14 +5,24 @@ use crate::{
     Error, Result,
     api::{Procedure, procedure_table},
     invocation::Invocation,
-    paimon::{Table, gate},
+    paimon::{Table, gate, listed_partitions::ListedPartitions, served_history},
     report::CallResult,
 };
 
 pub(crate) async fn serve(table: Table, procedure: &Procedure, call: &Invocation) -> Result<CallResult> {
     gate::check_maintainable(&table)?;
     let table = table.in_zone(&call.zone)?;
-    replanning(|| dispatch(table.clone(), procedure, call)).await
+    served_history::check_files(&table, matches!(procedure, Procedure::PurgeFiles(_))).await?;
+    let listed = if matches!(procedure, Procedure::Verify(_)) { None } else { ListedPartitions::of(&table).await? };
+    if let Some(listed) = &listed {
+        listed.check().await?;
+    }
+    let mut result = replanning(|| dispatch(table.clone(), procedure, call)).await?;
+    if let Some(listed) = listed.filter(|_| !call.dry_run) {
+        let stands = "The change to the table stands, and the next call on it updates the metastore's partitions";
+        listed.reconcile(&mut result.report).await.map_err(|error| error.advise(stands))?;
+    }
+    Ok(result)
 }
 
 macro_rules! dispatch {

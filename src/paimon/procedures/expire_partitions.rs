@@ -77,14 +77,9 @@ pub(crate) async fn run(table: Table, request: &ExpirePartitionsRequest, call: &
                 if !call.dry_run {
                     result.report.detail("committed_snapshot", draft.root.id());
                 }
-                let earlier = expired.len();
                 expired.extend(due.drain(..count));
                 latest = Some(draft.root);
                 view.publish(call, &mut result.report).await?;
-                if !call.dry_run {
-                    let values: Vec<&[String]> = expired.iter().skip(earlier).map(|gone| &gone.texts[..]).collect();
-                    table.catalog.drop_partitions(&table.branch, &values).await?;
-                }
                 return Ok(());
             }
             retries.wait(call).await?;

@@ -103,6 +103,11 @@ async fn remove_history(table: &Table, empty: &Root, born: Vec<Root>, call: &Inv
                 .map(|row| row.path),
         );
     } else {
+        if let Some(server) = table.served_history() {
+            for branch in server.branches().await?.iter().filter(|branch| *branch != MAIN_BRANCH) {
+                server.drop_branch(branch).await?;
+            }
+        }
         remove_directories(table).await?;
     }
 

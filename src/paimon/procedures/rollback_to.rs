@@ -117,7 +117,9 @@ async fn describe(table: &Table, rollback: &Rollback, report: &mut Report) -> Re
             _ => report.detail(name, sample(names)),
         }
     }
-    if !rollback.withdrawn.is_empty() {
+    if table.served_history().is_some() {
+        report.warn("the REST catalog's server makes this rollback, and undo_rollback cannot take it back");
+    } else if !rollback.withdrawn.is_empty() {
         report.detail(
             "undo",
             "undo_rollback puts these back, until the next commit or an orphan removal whose cut-off is after the rollback",

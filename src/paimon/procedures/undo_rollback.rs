@@ -19,6 +19,12 @@ use crate::{
 };
 
 pub(crate) async fn run(table: Table, _: &UndoRollbackRequest, call: &Invocation) -> Result<Report> {
+    if table.served_history().is_some() {
+        return Err(Error::unsupported(
+            "undo_rollback is not available in a Paimon REST catalog, whose server has no such call",
+        )
+        .advise("Use rollback_to_as_latest where a rollback may have to be taken back"));
+    }
     let nothing =
         || Error::precondition(reason::NOTHING_TO_UNDO, "Lakeside has no rollback on record for this table and branch");
     let rollback = Rollback::saved(&table).await?.ok_or_else(nothing)?;

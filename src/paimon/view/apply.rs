@@ -47,6 +47,11 @@ impl View {
             {
                 continue;
             }
+            if let Some(head) = &plan.head
+                && self.point_metastore_at(head).await?
+            {
+                continue;
+            }
             report.absorb(std::mem::take(&mut plan.notes));
             if written.may_clean {
                 self.clean(&state, &plan, &written.dropped, call, report).await;
@@ -79,6 +84,7 @@ impl View {
         }
         // If the table has moved on after a rollback, the writer's version has the number of an abandoned one.
         if plan.moves && self.point_at(head).await? {
+            self.point_metastore_at(head).await?;
             self.retire_versions(head, state).await?;
         }
         written.dropped.extend(plan.dropped);
@@ -94,6 +100,17 @@ impl View {
         }
         self.table.write_hint(&self.settings.directory, VERSION_HINT, head.id()).await?;
         Ok(true)
+    }
+
+    /// The same for the entries in a Hive metastore. Says whether one of them named another version.
+    async fn point_metastore_at(&self, head: &Root) -> Result<bool> {
+        let Some(pointers) = &self.pointers else { return Ok(false) };
+        // Read first, so that a pointer which a writer has moved on is never taken for one that lags.
+        let entries = pointers.read(&self.settings.directory).await?;
+        if !self.table.latest().await?.is_some_and(|latest| latest.is_same(head)) {
+            return Ok(false);
+        }
+        pointers.move_to(entries, self.version_file(head.id())?.name()).await
     }
 
     /// Deletes the versions above the head, to which readers would probe, and those that Paimon would rotate out.

@@ -65,7 +65,7 @@ impl View {
 impl Builder<'_> {
     /// Publishes a snapshot from its live files, sharing no manifest with the history.
     pub(crate) async fn whole(&mut self, root: &Root) -> Result<()> {
-        let View { table, settings } = self.view;
+        let View { table, settings, .. } = self.view;
         let files = convert::shown_from_nothing(table, settings, source::live_files(table, root).await?)?;
         let summary = Summary {
             operation: if self.metadata.snapshots.is_empty() { "append" } else { "overwrite" },

@@ -16,6 +16,7 @@ mod manifest_list;
 mod metadata;
 mod open;
 mod plan;
+mod pointer;
 mod publish;
 mod records;
 mod schema;

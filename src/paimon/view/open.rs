@@ -1,6 +1,9 @@
 //! Finds a table's view.
 
-use super::settings::Settings;
+use super::{
+    pointer::Pointers,
+    settings::{Outside, Settings},
+};
 use crate::{
     Result,
     paimon::{MAIN_BRANCH, Table},
@@ -11,6 +14,8 @@ pub(super) struct View {
     /// On the branch that the view describes.
     pub table: Table,
     pub settings: Settings,
+    /// With these, the Hive metastore is no longer outside.
+    pub pointers: Option<Pointers>,
 }
 
 impl View {
@@ -19,8 +24,17 @@ impl View {
     pub(super) async fn of(table: &Table) -> Result<Option<Self>> {
         let main = table.clone().on_branch(MAIN_BRANCH).await?;
         if let Some(settings) = Settings::of(&main)? {
-            return Ok(Some(Self { table: main.by_bare_name().await?, settings }));
+            return Ok(Some(Self::new(main.by_bare_name().await?, settings)));
         }
-        Ok(Settings::of(table)?.map(|settings| Self { table: table.clone(), settings }))
+        Ok(Settings::of(table)?.map(|settings| Self::new(table.clone(), settings)))
+    }
+
+    fn new(table: Table, settings: Settings) -> Self {
+        let pointers = Pointers::of(&table).filter(|_| settings.outside == Some(Outside::Hive));
+        Self {
+            settings: Settings { outside: settings.outside.filter(|_| pointers.is_none()), ..settings },
+            table,
+            pointers,
+        }
     }
 }

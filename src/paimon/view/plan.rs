@@ -172,9 +172,11 @@ fn check_accepted(call: &Invocation, outside: Outside, consequence: &str) -> Res
     if call.context.accept_stale_iceberg_catalog {
         return Ok(());
     }
+    let remedy =
+        if outside == Outside::Hive { "configure a catalog with the table's `metadata.iceberg.uri`, " } else { "" };
     let message = format!(
         "the table is published to an Iceberg {} catalog, which Lakeside cannot update and which would \
-         {consequence}; use Paimon's own connector, or pass accept_stale_iceberg_catalog => true",
+         {consequence}; {remedy}use Paimon's own connector, or pass accept_stale_iceberg_catalog => true",
         outside.name()
     );
     Err(Error::precondition(reason::STALE_ICEBERG_CATALOG, message))

@@ -11,7 +11,7 @@ pub(crate) const STORAGE: &str = "metadata.iceberg.storage";
 pub(crate) const FORMAT_VERSION: &str = "metadata.iceberg.format-version";
 const STORAGE_LOCATION: &str = "metadata.iceberg.storage-location";
 
-/// A catalog outside the storage, which only Paimon's own connectors update.
+/// A catalog outside the storage, which we do not update.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outside {
     /// Points at one metadata file, and so sees edits to that file.

@@ -53,6 +53,12 @@ impl Spelling {
     pub(crate) fn place(&self, directory: &Location) -> Place {
         match Location::parse_normalised(&self.spell(directory)) {
             Ok(named) if named == *directory => Place::Same,
+            Ok(named)
+                if named.store() != directory.store()
+                    && (named.capabilities().aliases || directory.capabilities().aliases) =>
+            {
+                Place::OutOfSight
+            }
             Ok(named) if !named.capabilities().mounted && !directory.capabilities().mounted => {
                 // An Azure container goes with or without its account.
                 let [there, here] =

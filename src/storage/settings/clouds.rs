@@ -6,7 +6,10 @@ use object_store::{
     aws::AmazonS3ConfigKey as S3Key, azure::AzureConfigKey as AzureKey, gcp::GoogleConfigKey as GcsKey,
 };
 
-use super::rules::{Identity, Keys, Place, Rules, Settings};
+use super::{
+    profile,
+    rules::{Identity, Keys, Place, Rules, Settings, value_of},
+};
 use crate::{Error, Result, config::Secret, error::reason};
 
 const fn whole<K>(required: &'static [K], optional: &'static [K]) -> Identity<K> {
@@ -82,6 +85,7 @@ const AZURE: Rules<AzureKey> = Rules {
 
 /// In emulator mode the Azure client reads this variable itself, and no endpoint.
 const EMULATOR_URL: &str = "AZURITE_BLOB_STORAGE_URL";
+const HADOOP_DIRECTORY: &str = "hadoop_conf_dir";
 const EMULATOR_ACCOUNT: &str = "devstoreaccount1";
 
 /// As Azure's own hosts do, and an emulator's path.
@@ -101,7 +105,11 @@ impl CloudSettings {
     /// A key that no client knows would be ignored, and the client would look for credentials elsewhere.
     pub(crate) fn new(layers: Vec<Keys>, ambient_credentials: bool) -> Result<Self> {
         let known = |key: &str| {
-            key.parse::<S3Key>().is_ok() || key.parse::<GcsKey>().is_ok() || key.parse::<AzureKey>().is_ok()
+            key.parse::<S3Key>().is_ok()
+                || key.parse::<GcsKey>().is_ok()
+                || key.parse::<AzureKey>().is_ok()
+                || key == HADOOP_DIRECTORY
+                || profile::KEYS.contains(&key)
         };
         if let Some(key) = layers.iter().flat_map(Keys::keys).find(|key| !known(&key.to_ascii_lowercase())) {
             return Err(Error::invalid(format!(
@@ -111,6 +119,30 @@ impl CloudSettings {
         let environment = std::env::vars_os()
             .filter_map(|(key, value)| Some((key.into_string().ok()?, Secret(value.into_string().ok()?))));
         Ok(Self { environment: environment.collect(), layers, ambient_credentials })
+    }
+
+    /// For a client that is given its credentials, and the place that goes with them unless the catalog names one.
+    pub(crate) fn with_credentials_given(&self, place: Keys) -> Self {
+        let mut settings = Self { ambient_credentials: true, ..self.clone() };
+        settings.environment.remove("AWS_PROFILE");
+        settings.layers.insert(0, place);
+        settings
+    }
+
+    /// Unset: the client follows `HADOOP_CONF_DIR` and `HADOOP_HOME`.
+    pub(crate) fn hadoop_directory(&self) -> Option<&str> {
+        self.layers.iter().rev().find_map(|layer| value_of(layer, HADOOP_DIRECTORY))
+    }
+
+    /// Whether a layer says who we are to AWS.
+    pub(super) fn names_aws_identity(layer: &Keys) -> bool {
+        Settings::<S3Key>::parse(layer).0.iter().any(|(key, _)| S3.is_about_identity(key))
+    }
+
+    /// Like [`CloudSettings::s3`], where a request must be signed.
+    pub(crate) fn signing_s3(&self) -> Result<Settings<S3Key>> {
+        let settings = self.s3("")?;
+        self.require(&settings, &[S3Key::AccessKeyId], "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY").map(|()| settings)
     }
 
     pub(crate) fn s3(&self, bucket: &str) -> Result<Settings<S3Key>> {

@@ -4,9 +4,11 @@
 //! that says where or who must take away what the layers beneath it say about that, under any key.
 
 mod clouds;
+mod profile;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 pub(super) use clouds::CloudSettings;
-pub(super) use rules::Keys;
+pub(super) use profile::Role;
+pub(super) use rules::{Keys, Settings};

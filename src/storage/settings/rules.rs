@@ -7,6 +7,10 @@ use crate::{Error, Result, config::Secret, error::reason};
 /// One layer, as it is written.
 pub(crate) type Keys = BTreeMap<String, Secret>;
 
+pub(super) fn value_of<'a>(layer: &'a Keys, wanted: &str) -> Option<&'a str> {
+    layer.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.0.as_str())
+}
+
 /// In the order in which a client is given them: of two values for one key, the later counts.
 pub(crate) struct Settings<K>(pub Vec<(K, String)>);
 
@@ -69,7 +73,7 @@ impl<K: FromStr + PartialEq> Settings<K> {
 }
 
 impl<K: FromStr + PartialEq + Copy + AsRef<str>> Rules<K> {
-    fn is_about_identity(&self, key: &K) -> bool {
+    pub(super) fn is_about_identity(&self, key: &K) -> bool {
         self.identities.iter().any(|identity| identity.has(key))
     }
 

@@ -13,6 +13,7 @@ final class WrappedIceberg extends Wrapped {
             "hadoop", "filesystem",
             "org.apache.iceberg.hadoop.HadoopCatalog", "filesystem",
             "org.apache.iceberg.hive.HiveCatalog", "hive",
+            "org.apache.iceberg.aws.glue.GlueCatalog", "glue",
             "org.apache.iceberg.jdbc.JdbcCatalog", "jdbc",
             "org.apache.iceberg.rest.RESTCatalog", "rest");
 

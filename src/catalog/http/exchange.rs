@@ -1,4 +1,4 @@
-//! One request to a REST catalog or its token endpoint, and what the answer means.
+//! One request to a catalog or its token endpoint, and what the answer means.
 
 use std::{fmt, time::Duration};
 
@@ -21,13 +21,20 @@ pub(crate) struct Failure {
     /// The server may have acted on the request, or may yet.
     pub in_doubt: bool,
     pub retry_after: Option<Duration>,
-    /// A 404 for a namespace, as opposed to one for the route.
-    pub lacks_namespace: bool,
+    /// What the server calls the error or, in Paimon's protocol, the kind of thing that it is about.
+    pub name: Box<str>,
+}
+
+impl Failure {
+    /// A 404 for that kind of thing, as opposed to one for the route.
+    pub(crate) fn lacks(&self, name: &str) -> bool {
+        self.status == Some(StatusCode::NOT_FOUND) && *self.name == *name
+    }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, status: None, in_doubt: false, retry_after: None, lacks_namespace: false }
+        Self { error, status: None, in_doubt: false, retry_after: None, name: Box::default() }
     }
 }
 
@@ -56,12 +63,27 @@ pub(crate) async fn exchange(peer: &str, request: RequestBuilder) -> Result<Valu
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(wait_of);
     let body = serde_json::from_slice::<Value>(&response.bytes().await.map_err(broken)?);
     if status.is_success() {
-        return body.map_err(|error| Failure { in_doubt: true, ..misspoke(peer, error).into() });
+        return body.map_err(|error| Failure { in_doubt: true, status: Some(status), ..misspoke(peer, error).into() });
     }
 
     let said = |pointer: &&str| Some(format!(": {}", body.as_ref().ok()?.pointer(pointer)?.as_str()?));
-    let said = ["/error/message", "/error_description", "/error", "/message"].iter().find_map(said).unwrap_or_default();
-    let (kind, reason) = match status.as_u16() {
+    let said = ["/error/message", "/error_description", "/error", "/message", "/Message"]
+        .iter()
+        .find_map(said)
+        .unwrap_or_default();
+    let name =
+        ["/error/type", "/resourceType", "/__type"].iter().find_map(|at| body.as_ref().ok()?.pointer(at)?.as_str());
+    let name = name.and_then(|name| name.rsplit('#').next()).unwrap_or_default();
+    // Glue answers 400 to all that is not its own fault.
+    let meant = match name {
+        _ if status != StatusCode::BAD_REQUEST => status.as_u16(),
+        "UnrecognizedClientException" | "InvalidSignatureException" | "ExpiredTokenException" => 401,
+        "AccessDeniedException" => 403,
+        "ThrottlingException" => 429,
+        "OperationTimeoutException" | "InternalServiceException" => 500,
+        _ => 400,
+    };
+    let (kind, reason) = match meant {
         401 | AUTHENTICATION_TIMEOUT => (ErrorKind::Unauthenticated, reason::CATALOG_UNAUTHENTICATED),
         403 => (ErrorKind::PermissionDenied, reason::CATALOG_DENIED),
         404 => (ErrorKind::NotFound, reason::CATALOG_NOT_FOUND),
@@ -71,10 +93,9 @@ pub(crate) async fn exchange(peer: &str, request: RequestBuilder) -> Result<Valu
     Err(Failure {
         error: Error::new(kind, reason, format!("{peer} answered {status}{said}")),
         status: Some(status),
-        in_doubt: !status.is_client_error() || status == StatusCode::REQUEST_TIMEOUT,
+        in_doubt: !(400..500).contains(&meant) || status == StatusCode::REQUEST_TIMEOUT,
         retry_after,
-        lacks_namespace: status == StatusCode::NOT_FOUND
-            && body.is_ok_and(|body| body["error"]["type"] == "NoSuchNamespaceException"),
+        name: name.into(),
     })
 }
 

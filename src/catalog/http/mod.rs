@@ -1,4 +1,9 @@
-//! Requests to a REST catalog, sent again only where that cannot apply a change twice.
+//! Requests to a catalog that speaks JSON over HTTP, sent again only where that cannot apply a change twice.
+
+mod auth;
+mod dlf;
+mod exchange;
+mod signer;
 
 use std::{fmt, time::Duration};
 
@@ -9,33 +14,36 @@ use reqwest::{
 };
 use serde_json::Value;
 
-use super::{
+pub(super) use self::exchange::{Failure, plain_url};
+use self::{
     auth::{Auth, secret_header},
-    exchange::{FIRST_WAIT, Failure, exchange, misspoke},
+    exchange::{FIRST_WAIT, exchange, misspoke},
+    signer::Signer,
 };
-use crate::{Error, ErrorKind, Result, config::RestSettings, error::with_causes};
+use crate::{Error, ErrorKind, Result, config::HttpSettings, error::with_causes, storage::Storage};
 
 const RETRIES: usize = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Client {
-    /// The configured `uri`, without a slash at its end.
-    base: String,
+    /// As errors name the server.
+    name: String,
     http: reqwest::Client,
     headers: HeaderMap,
     auth: Auth,
+    signer: Option<Signer>,
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("base", &self.base).finish_non_exhaustive()
+        f.write_str(&self.name)
     }
 }
 
 impl Client {
-    pub(crate) fn new(base: String, settings: &RestSettings) -> Result<Self> {
+    /// `base` is the configured `uri`, without a slash at its end. A signature for AWS uses the keys of `storage`.
+    pub(crate) fn new(name: String, base: &str, settings: &HttpSettings, storage: &Storage) -> Result<Self> {
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.headers {
             let key = HeaderName::try_from(name).map_err(|_| Error::invalid(format!("{name:?} is no header name")))?;
@@ -46,29 +54,35 @@ impl Client {
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("lakeside/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(TIMEOUT)
+            .timeout(settings.timeout)
             .build()
             .map_err(|error| Error::internal(with_causes(&error)))?;
-        Ok(Self { auth: Auth::new(&base, &settings.login)?, base, http, headers })
+        Ok(Self {
+            auth: Auth::new(base, &settings.login)?,
+            signer: Signer::new(base, settings, storage)?,
+            name,
+            http,
+            headers,
+        })
     }
 
     pub(crate) async fn get(&self, url: &str) -> Result<Value, Failure> {
-        self.send(|| self.http.get(url), true).await
+        self.send(|http| http.get(url), true).await
     }
 
     pub(crate) async fn post(&self, url: &str, body: &Value) -> Result<Value, Failure> {
-        self.send(|| self.http.post(url).json(body), false).await
+        self.send(|http| http.post(url).json(body), false).await
     }
 
     pub(crate) fn misspoke(&self, how: impl fmt::Display) -> Error {
-        misspoke(&self.name(), how)
+        misspoke(&self.name, how)
     }
 
-    fn name(&self) -> String {
-        format!("the REST catalog at {}", self.base)
-    }
-
-    async fn send(&self, request: impl Fn() -> RequestBuilder, only_reads: bool) -> Result<Value, Failure> {
+    pub(crate) async fn send(
+        &self,
+        request: impl Fn(&reqwest::Client) -> RequestBuilder,
+        only_reads: bool,
+    ) -> Result<Value, Failure> {
         let may_resend = |failure: &Failure| {
             let is_invited = failure.status == Some(StatusCode::SERVICE_UNAVAILABLE) && failure.retry_after.is_some();
             failure.error.kind == ErrorKind::Unavailable && (only_reads || !failure.in_doubt || is_invited)
@@ -87,13 +101,18 @@ impl Client {
     }
 
     /// A request whose token is refused goes once more, with a new one.
-    async fn attempt(&self, request: &impl Fn() -> RequestBuilder) -> Result<Value, Failure> {
+    async fn attempt(&self, request: &impl Fn(&reqwest::Client) -> RequestBuilder) -> Result<Value, Failure> {
         let mut may_renew = true;
         loop {
             let bearer = self.auth.bearer(&self.http).await?;
             let mut headers = self.headers.clone();
             headers.extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
-            let mut failure = match exchange(&self.name(), request().headers(headers)).await {
+            let built = request(&self.http).headers(headers).build();
+            let mut built = built.map_err(|error| self.misspoke(with_causes(&error.without_url())))?;
+            if let Some(signer) = &self.signer {
+                signer.sign(&mut built).await?;
+            }
+            let mut failure = match exchange(&self.name, RequestBuilder::from_parts(self.http.clone(), built)).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -101,7 +120,10 @@ impl Client {
                 if std::mem::take(&mut may_renew) && self.auth.forget(bearer.as_ref()).await {
                     continue;
                 }
-                failure.error = failure.error.advise("Check the catalog's `token` or `credential`");
+                failure.error = failure.error.advise(match self.signer {
+                    Some(Signer::Aws(_)) => "Check the AWS credentials and the catalog's `region`",
+                    _ => "Check the catalog's `token` or `credential`",
+                });
             }
             // The configuration's secrets are hidden further up, but a token that we fetched is known only here.
             if let Some(token) = bearer.as_ref().and_then(|bearer| bearer.to_str().ok()?.strip_prefix("Bearer ")) {

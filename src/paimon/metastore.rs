@@ -1,0 +1,85 @@
+//! What a metastore has of a Paimon table beside its name: a lock, a list of partitions, and the pointer of its view.
+
+use std::{collections::BTreeSet, fmt::Debug};
+
+use async_trait::async_trait;
+
+use super::format::{file_names::MAIN_BRANCH, options::Options, snapshot::Snapshot};
+use crate::{Result, invocation::Invocation, storage::Location};
+
+/// A metastore that we can reach, as it speaks for one table.
+#[async_trait]
+pub(crate) trait TableMetastore: Debug + Send + Sync {
+    /// Whether Java's writers cannot replace our commit, on any store.
+    fn excludes_writers(&self) -> bool;
+
+    /// Takes the lock under which Java commits, if there is one.
+    async fn lock(&self, _branch: &str, _call: &Invocation) -> Result<Option<Box<dyn HeldLock>>> {
+        Ok(None)
+    }
+
+    fn partitions(&self) -> Option<&dyn PartitionList> {
+        None
+    }
+
+    fn history(&self) -> Option<&dyn ServedHistory> {
+        None
+    }
+
+    /// The directories of its other Paimon tables, unless they all lie in the warehouse.
+    async fn neighbours(&self) -> Result<Option<Vec<Location>>> {
+        Ok(None)
+    }
+}
+
+#[async_trait]
+pub(crate) trait HeldLock: Send {
+    async fn release(self: Box<Self>) -> Result<()>;
+}
+
+/// Java locks the name that the writer typed, and a bare name may lead to a branch.
+pub(crate) fn lock_names(table: &str, branch: &str) -> Vec<String> {
+    let of_branch = (branch != MAIN_BRANCH).then(|| format!("{table}$branch_{branch}"));
+    [table.to_owned()].into_iter().chain(of_branch).collect()
+}
+
+/// The partitions that a metastore lists. Each is given by its values.
+#[async_trait]
+pub(crate) trait PartitionList: Send + Sync {
+    /// The keys, in lower case, and the partitions.
+    async fn list(&self) -> Result<(Vec<String>, BTreeSet<Vec<String>>)>;
+
+    /// Each comes with its path below the table's directory.
+    async fn add(&self, partitions: &[(Vec<String>, String)]) -> Result<()>;
+
+    /// Deletes no file.
+    async fn remove(&self, partition: &[String]) -> Result<()>;
+}
+
+/// A server that commits and rolls back itself. Readers believe it, and not the files.
+#[async_trait]
+pub(crate) trait ServedHistory: Send + Sync {
+    /// The id and the options of the main branch's schema, as they were when the table was opened.
+    fn schema(&self) -> (i64, &Options);
+
+    async fn latest(&self, branch: &str) -> Result<Option<Snapshot>>;
+
+    async fn branches(&self) -> Result<Vec<String>>;
+
+    async fn tags(&self, branch: &str) -> Result<Vec<String>>;
+
+    async fn drop_branch(&self, branch: &str) -> Result<()>;
+}
+
+/// A Hive metastore of our configuration, to which a table may publish its Iceberg view.
+#[async_trait]
+pub(crate) trait ViewCatalog: Debug + Send + Sync {
+    /// Whether a table's `metadata.iceberg.uri` means this one.
+    fn is_at(&self, uri: &str) -> bool;
+
+    /// The metadata file that a table's entry names.
+    async fn pointer(&self, database: &str, table: &str) -> Result<Option<String>>;
+
+    /// Does nothing if the entry no longer names `from`.
+    async fn move_pointer(&self, database: &str, table: &str, from: &str, to: &str) -> Result<()>;
+}
