@@ -44,15 +44,18 @@ def stored(table: Table) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Lake:
-    writer: Catalog
+class Configured:
+    """Lakeside with one catalog."""
+
     settings: Mapping[str, object]
     folder: Path
     env: Mapping[str, str] | None = None
 
     def but(self, **settings: object) -> Self:
         """With other settings for Lakeside. An empty one is left out."""
-        return replace(self, settings={key: value for key, value in {**self.settings, **settings}.items() if value})
+        return replace(
+            self, settings={key: value for key, value in {**self.settings, **settings}.items() if value != ""}
+        )
 
     def config(self) -> str:
         with tempfile.NamedTemporaryFile("w", dir=self.folder, suffix=".toml", delete=False) as file:
@@ -63,6 +66,13 @@ class Lake:
     def run(self, command: str, *words: str) -> Outcome:
         return run(command, "--config", self.config(), "--output", "json", *words, env=self.env)
 
+
+@dataclass(frozen=True, kw_only=True)
+class Lake(Configured):
+    writer: Catalog
+    # Hive and Glue have no nested namespaces.
+    is_flat: bool = False
+
     def call(self, procedure: str, table: Table, arguments: str = "") -> Outcome:
         *levels, name = table.name()
         more = f", {arguments}" if arguments else ""
@@ -70,6 +80,7 @@ class Lake:
 
     def table(self, database: str = "db", properties: Mapping[str, str] = {}) -> Table:
         """A new table that held the row 1, and now holds 2, 3 and 4."""
+        database = database.replace(".", "_") if self.is_flat else database
         self.writer.create_namespace_if_not_exists(database)
         table = self.writer.create_table(f"{database}.t{uuid.uuid4().hex[:8]}", SCHEMA, properties=dict(properties))
         table.append(rows(1))

@@ -1,4 +1,4 @@
-"""PostgreSQL and Java Iceberg's REST server."""
+"""PostgreSQL, MariaDB, and the REST servers of Java Iceberg and Java Paimon."""
 
 import os
 import shutil
@@ -9,14 +9,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from harness.cache import run_checked
 from harness.jvm import Jvm
-from harness.maven import HADOOP, Stack
-from harness.process import environment, free_port
+from harness.maven import HADOOP, ICEBERG_AWS, Stack
+from harness.process import await_port, environment, free_port, stop
 
 PASSWORD = "p@ss/w%41rd #1"
 TOKEN = "a-fixed-token"
 CREDENTIAL = "lakeside:open:sesame&+"
 WAREHOUSE = "lake one"
+DLF_KEY = ("an-access-key", "a/secret+key")
+JAVA = Path(__file__).parent / "java"
+DRIVERS = Stack("jdbc", ("org.postgresql:postgresql:42.7.7", "com.mysql:mysql-connector-j:8.4.0"))
+_PAIMON_REST = Stack(
+    "paimon-rest",
+    (
+        "org.apache.paimon:paimon-bundle:2.1.0",
+        *HADOOP,
+        "org.apache.paimon:paimon-core:2.0.0:tests",
+        "com.squareup.okhttp3:mockwebserver:4.12.0",
+    ),
+    True,
+)
 
 
 def rest_stack(version: str) -> Stack:
@@ -26,6 +40,7 @@ def rest_stack(version: str) -> Stack:
             f"org.apache.iceberg:iceberg-api:{version}",
             f"org.apache.iceberg:iceberg-core:{version}",
             f"org.apache.iceberg:iceberg-core:{version}:tests",
+            f"org.apache.iceberg:iceberg-aws:{version}",
             "org.eclipse.jetty.ee10:jetty-ee10-servlet:12.0.25",
             "org.postgresql:postgresql:42.7.7",
             "org.xerial:sqlite-jdbc:3.50.3.0",
@@ -60,8 +75,45 @@ def postgres() -> Iterator[int]:
             pg_ctl("stop", "--mode=immediate")
 
 
+@contextmanager
+def mariadb() -> Iterator[int]:
+    """The port of a new server, whose user `lake` has `PASSWORD` and the database `lake`."""
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not server:
+        raise RuntimeError("install MariaDB's server, or put mariadbd on the PATH")
+    with tempfile.TemporaryDirectory(prefix="lakeside-mariadb-") as folder:
+        options = ["--no-defaults", f"--datadir={folder}/data", *(["--user=root"] if os.geteuid() == 0 else [])]
+        run_checked("mariadb-install-db", *options, "--skip-test-db")
+        script, port = Path(folder) / "start.sql", free_port()
+        script.write_text(
+            f"CREATE DATABASE lake;\nGRANT ALL ON lake.* TO lake@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+        )
+        options += [
+            f"--port={port}",
+            "--bind-address=127.0.0.1",
+            f"--socket={folder}/socket",
+            f"--pid-file={folder}/pid",
+        ]
+        options += ["--skip-name-resolve", "--innodb-flush-log-at-trx-commit=0", f"--init-file={script}"]
+        process = subprocess.Popen([server, *options], stderr=subprocess.DEVNULL, env=environment())
+        try:
+            await_port(port, process)
+            yield port
+        finally:
+            stop(process)
+
+
+@contextmanager
+def paimon_rest(folder: Path) -> Iterator[str]:
+    """The address of a server that keeps `WAREHOUSE` in `folder`. It takes `TOKEN`, or `DLF_KEY` with it."""
+    with Jvm("PaimonRestServer", [JAVA / "PaimonRestServer.java"], [_PAIMON_REST]) as jvm:
+        keys = {"token": TOKEN, "key_id": DLF_KEY[0], "key_secret": DLF_KEY[1]}
+        yield f"http://127.0.0.1:{jvm.ask('start', folder=folder.as_uri(), warehouse=WAREHOUSE, **keys)}"
+
+
 def rest_jvm(version: str = "1.12.0") -> Jvm:
-    return Jvm("RestServer", [Path(__file__).parent / "java" / "RestServer.java"], [rest_stack(version)])
+    jars = [*DRIVERS.class_path(), *ICEBERG_AWS.class_path()]
+    return Jvm("RestServer", [JAVA / "RestServer.java"], [rest_stack(version)], jars=jars)
 
 
 class RestServer:

@@ -61,6 +61,7 @@ def test_racing_committers_lose_no_commit(lake):
 
 def test_tables_are_listed_at_every_depth_and_across_pages(lake):
     names = [["deep", f"t{n}"] for n in range(5)] + [["deep.er", "t"], ["deep.est.still", "t"], ["é", "a+b"]]
+    names = names[:5] if lake.is_flat else names
     for database, name in names:
         lake.writer.create_namespace_if_not_exists(database)
         lake.writer.create_table_if_not_exists((*database.split("."), name), rows().schema)

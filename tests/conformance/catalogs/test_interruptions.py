@@ -34,7 +34,7 @@ def test_an_interrupted_expiry_loses_nothing_and_is_finished_by_the_next(minio, 
     storage = {f"s3.{key}": value for key, value in {**access, "endpoint": minio.endpoint}.items()}
     writer = SqlCatalog("lake", uri=uri, warehouse=minio.uri("interrupted"), **storage)
     with FaultyProxy(minio.port) as proxy:
-        lake = Lake(writer, {"metastore": "sql", "uri": uri}, tmp_path, minio.aws_environment(proxy.endpoint))
+        lake = Lake({"metastore": "sql", "uri": uri}, tmp_path, minio.aws_environment(proxy.endpoint), writer=writer)
         for step in count():
             table = lake.table()
             named = f"snapshot_ids => '{table.snapshots()[0].snapshot_id}'"

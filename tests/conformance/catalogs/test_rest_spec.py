@@ -106,7 +106,7 @@ def test_a_server_of_iceberg_1_8_takes_every_commit(tmp_path):
         properties = {"uri": f"jdbc:sqlite:{tmp_path}/catalog.db", "warehouse": f"file://{tmp_path}"}
         server = RestServer(jvm, "old", properties)
         settings = {"uri": server.uri, "token": TOKEN, "warehouse": WAREHOUSE}
-        lake = Lake(RestCatalog("old", **settings), {"metastore": "rest", **settings}, tmp_path)
+        lake = Lake({"metastore": "rest", **settings}, tmp_path, writer=RestCatalog("old", **settings))
         table = lake.table()
         assert lake.call("delete_from_dataset", table, "delete_where => 'id = 2'").rows[0][0] == "1"
         for procedure in ("create_tag", "delete_tag"):

@@ -1,7 +1,7 @@
 """Flink with the shaded plug-in on its class path, as it would be in `lib/`."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +51,9 @@ def wrapping(endpoint: str, warehouse: Path, connector: str = "paimon") -> dict[
 class Flink(FlinkSql):
     """One batch session."""
 
-    def __init__(self, line: str) -> None:
+    def __init__(self, line: str, jars: Sequence[str] = ()) -> None:
         sources = [JAVA / "FlinkSqlDriver.java"]
-        Jvm.__init__(self, "FlinkSqlDriver", sources, [LINES[line]], jars=[plug_in(line)], env={"TZ": ZONE})
+        Jvm.__init__(self, "FlinkSqlDriver", sources, [LINES[line]], jars=[plug_in(line), *jars], env={"TZ": ZONE})
         self.line = line
 
     def use(self, options: Mapping[str, object]) -> str:

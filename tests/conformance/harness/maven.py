@@ -7,21 +7,24 @@ from pathlib import Path
 from harness.cache import cached, run_checked
 
 HADOOP = ("org.apache.hadoop:hadoop-client-api:3.4.2", "org.apache.hadoop:hadoop-client-runtime:3.4.2")
+MINI_CLUSTER = "org.apache.hadoop:hadoop-client-minicluster:3.4.2"
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Jars that run together, as `group:artifact:version[:classifier]`."""
+    """Jars that run together, as `group:artifact:version[:classifier[:type]]`."""
 
     name: str
     coordinates: Sequence[str]
+    # Hive's POMs ask for the JDK's tools.jar, and those of its classified files for all of Hadoop 2.
+    lean: bool = False
 
     def class_path(self) -> list[str]:
         folder = cached(f"stack-{self.name}", self.coordinates, self._resolve)
         return (folder / "class-path").read_text().strip().split(":")
 
     def _resolve(self, folder: Path) -> None:
-        dependencies = "".join(_dependency(coordinate) for coordinate in self.coordinates)
+        dependencies = "".join(_dependency(coordinate, self.lean) for coordinate in self.coordinates)
         pom = folder / "pom.xml"
         pom.write_text(
             "<project><modelVersion>4.0.0</modelVersion>"
@@ -33,9 +36,12 @@ class Stack:
         )
 
 
-def _dependency(coordinate: str) -> str:
-    parts = zip(("groupId", "artifactId", "version", "classifier"), coordinate.split(":"), strict=False)
-    return "<dependency>" + "".join(f"<{tag}>{value}</{tag}>" for tag, value in parts) + "</dependency>"
+def _dependency(coordinate: str, lean: bool) -> str:
+    parts = dict(zip(("groupId", "artifactId", "version", "classifier", "type"), coordinate.split(":"), strict=False))
+    if lean:
+        group = "*" if "classifier" in parts else "jdk.tools"
+        parts["exclusions"] = f"<exclusion><groupId>{group}</groupId><artifactId>*</artifactId></exclusion>"
+    return "<dependency>" + "".join(f"<{tag}>{value}</{tag}>" for tag, value in parts.items()) + "</dependency>"
 
 
 def _flink(version: str, *connectors: str) -> Stack:
@@ -58,5 +64,6 @@ PAIMON_S3 = Stack("paimon-s3", ("org.apache.paimon:paimon-s3:1.4.2",))
 SPARK = Stack(
     "spark", ("org.apache.spark:spark-sql_2.13:4.1.4", "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0")
 )
+ICEBERG_AWS = Stack("aws", ("org.apache.iceberg:iceberg-aws-bundle:1.12.0",))
 GSON = Stack("gson", ("com.google.code.gson:gson:2.13.1",))
 CHECKSTYLE = Stack("checkstyle", ("com.puppycrawl.tools:checkstyle:12.3.1",))

@@ -11,7 +11,9 @@ from typing import Any
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's environment in UTC, without the developer's own cloud or Lakeside settings."""
     inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "LAKESIDE__", "RUST_LOG"))
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("AWS_", "AZURE_", "GOOGLE_", "HADOOP_", "LAKESIDE__", "RUST_LOG"))
     }
     fixed = {"TZ": "UTC", "LC_ALL": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1,localhost"}
     return {**inherited, **fixed, "no_proxy": fixed["NO_PROXY"], **(extra or {})}

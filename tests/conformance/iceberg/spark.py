@@ -41,10 +41,10 @@ def details(outcome: Outcome, name: str) -> list[str]:
 class Spark:
     """Tables are named without their database, which is `test`."""
 
-    def __init__(self, warehouse: Path) -> None:
+    def __init__(self, warehouse: Path, jars: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
         self.warehouse = warehouse
         sources = [Path(__file__).parent / "java" / name for name in ("SparkDriver.java", "FormatFiles.java")]
-        self.jvm = Jvm("SparkDriver", sources, [SPARK], args=[warehouse])
+        self.jvm = Jvm("SparkDriver", sources, [SPARK], args=[warehouse], jars=jars, flags=flags)
         self.sql("CREATE NAMESPACE test")
         self.sql("USE test")
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness import lakeside
 from harness.faulty_proxy import Fault, FaultyProxy
+from harness.front import Front
 from stores.lakes import EXPIRE, ORDERS, assert_expired, paimon_in_bucket
 
 
@@ -93,3 +94,22 @@ def test_a_store_that_repeats_the_request_in_its_error_shows_none_of_it(minio, p
         with lakeside.Server("--warehouse", minio.uri(prefix), env=minio.aws_environment(proxy.endpoint)) as server:
             shown = [server.call(EXPIRE).error, server.log.read_text()]
     assert all("SignatureDoesNotMatch" in text and "hunter2" not in text for text in shown), shown
+
+
+def test_a_profile_assumes_its_role(minio, tmp_path):
+    warehouse = paimon_in_bucket(minio, "profiled")
+    (tmp_path / "credentials").write_text(
+        f"[base]\naws_access_key_id = {minio.ACCESS_KEY}\naws_secret_access_key = {minio.SECRET_KEY}\n"
+    )
+    (tmp_path / "config").write_text(
+        "[profile etl]\nregion = us-east-1\nrole_arn = arn:aws:iam::1:role/etl\nsource_profile = base\n"
+    )
+    files = {"AWS_CONFIG_FILE": str(tmp_path / "config"), "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials")}
+    with Front(lambda request: request.sent_to(minio.endpoint)) as front:
+        env = {**files, "AWS_ENDPOINT_URL": front.endpoint, "AWS_ALLOW_HTTP": "true"}
+        assert "absent" in lakeside.call(warehouse, EXPIRE, env={**env, "AWS_PROFILE": "absent"}).error
+        assert lakeside.call(warehouse, EXPIRE, env={**env, "AWS_PROFILE": "etl"}).rows
+    assumed, *others = front.seen
+    assert b"Action=AssumeRole" in assumed.body
+    assert all("x-amz-security-token" in request.headers for request in others)
+    assert_expired(minio, "profiled")

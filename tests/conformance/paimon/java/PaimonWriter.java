@@ -54,7 +54,8 @@ public class PaimonWriter {
     }
 
     Catalog catalog(Request request) {
-        return catalogs.computeIfAbsent(request.text("warehouse"), warehouse -> {
+        String warehouse = request.text("warehouse");
+        return catalogs.computeIfAbsent(warehouse + request.map("catalog_options"), key -> {
             Options options = new Options(request.map("catalog_options"));
             options.set("warehouse", warehouse);
             // Files change behind this JVM's back.
