@@ -1,5 +1,7 @@
 """Manifests in ORC and Parquet: everything works but commits, and Paimon 1.3 is the judge."""
 
+from datetime import datetime
+
 import pytest
 
 from harness import store
@@ -35,17 +37,17 @@ def formats(table):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"),
-    matrix(
-        [(kind, name) for kind in FORMATS for name in KINDS], ("orc", "deletion_vectors"), ("parquet", "external_paths")
-    ),
+    "case",
+    matrix([f"{kind}-{name}" for kind in FORMATS for name in KINDS], "orc-deletion_vectors", "parquet-external_paths"),
 )
-def test_a_history_is_maintained_and_java_carries_on(judge, warehouse, kind, name):
+def test_a_history_is_maintained_and_java_carries_on(judge, warehouse, case):
+    kind, name = case.split("-")
     shape = SHAPES[name].with_options({"manifest.format": kind})
     table = write_history(shape.create(judge, warehouse), shape)
     assert formats(table) == {{"orc": b"ORC", "parquet": b"PAR"}[kind]}
     assert call(table, "verify").status == 0
-    like_java(table, "rollback_to", snapshot_id=table.snapshot_ids()[-2], java_leaks=None)
+    # With deletion vectors an insert is two snapshots, and the first hides its rows until the next compaction.
+    like_java(table, "rollback_to", snapshot_id=table.snapshot_ids()[-3], java_leaks=None)
     checked(table, "expire_snapshots", **KEEP_ONE)
     assert checked(table, "delete_tag", tag="early").gone > {"tag/tag-early"}
     disk.age(disk.site(table))
@@ -62,10 +64,13 @@ def test_changelogs_and_tags_expire(judge, warehouse, option):
     table = write_history(shape.create(judge, warehouse), shape)
     checked(table, "create_tag", tag="late", time_retained="1 ms")
     like_java(table, "rename_tag", tagName="early", targetTagName="first")
-    table.expire_as_writer(keep=2)
+    # A writer of Paimon 1.3 fails to expire while there are fewer snapshots than changelogs to retain.
+    checked(table, "expire_snapshots", retain_max=2, retain_min=2)
     assert checked(table, "expire_changelogs", retain_max=3).gone
     assert checked(table, "expire_tags").rows == [["late"]]
-    checked(table, "rollback_to", tag="first").after.assert_whole()
+    State.of(table).assert_whole()
+    # A tag keeps no changelog, so the snapshot that it becomes names a list that has expired.
+    like_java(table, "rollback_to", tag="first", java_leaks=None)
 
 
 def test_listings_are_javas(judge, warehouse, option):
@@ -74,13 +79,14 @@ def test_listings_are_javas(judge, warehouse, option):
     ours = store.current.run("list", table.warehouse, "files", table.name).json
     columns = ["bucket", "level", "record_count", "file_size_in_bytes", "creation_time"]
 
-    def cells(row):
-        return [str(row[column]).replace(" ", "T").rstrip("0.") for column in columns]
+    def cells(listing):
+        places = [listing["columns"].index(column) for column in columns]
+        rows = [[row[place] for place in places] for row in listing["rows"]]
+        return sorted((*map(int, numbers), datetime.fromisoformat(created)) for *numbers, created in rows)
 
-    expected = [dict(zip(theirs["columns"], row, strict=True)) for row in theirs["rows"]]
-    assert sorted(map(cells, ours)) == sorted(map(cells, expected))
+    assert cells(ours) == cells(theirs) != []
     for listing in ("partitions", "storage"):
-        assert store.current.run("list", table.warehouse, listing, table.name).json
+        assert store.current.run("list", table.warehouse, listing, table.name).rows
 
 
 def test_commits_are_refused_and_maintain_does_the_rest(judge, warehouse, option):
