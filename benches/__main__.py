@@ -5,10 +5,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benches import iceberg_workloads, paimon_workloads, report
+from benches import iceberg_workloads, metastore_workloads, paimon_workloads, report
 from benches.measure import Bench, Disagreement
 
-WORKLOADS = paimon_workloads.WORKLOADS | iceberg_workloads.WORKLOADS
+WORKLOADS = paimon_workloads.WORKLOADS | iceberg_workloads.WORKLOADS | metastore_workloads.WORKLOADS
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -101,15 +101,18 @@ def time_call(
 ) -> Figure:
     """One `lakeside call`, from the start of the process to its end."""
     statement = f"CALL sys.{procedure}({', '.join(f'`{name}` => {_sql(value)}' for name, value in arguments.items())})"
+    return time_command("call", "--warehouse", warehouse, statement, env=env)
+
+
+def time_command(*words: Path | str, env: Mapping[str, str] | None = None) -> Figure:
     with tempfile.NamedTemporaryFile("r") as peak:
         # A child of this process would count the interpreter's memory as its own, so GNU time stands between.
-        command: list[Path | str] = [tool("time"), "--format=%M", f"--output={peak.name}", binary()]
-        command += ["call", "--warehouse", warehouse, statement]
+        command: list[Path | str] = [tool("time"), "--format=%M", f"--output={peak.name}", binary(), *words]
 
         def call() -> None:
             done = subprocess.run(command, env=environment(env), capture_output=True, text=True, check=False)
             if done.returncode != 0:
-                raise RuntimeError(f"{statement} failed: {done.stderr}")
+                raise RuntimeError(f"{words[-1]} failed: {done.stderr}")
 
         return Figure(seconds_of(call), int(peak.read()) / 1024)
 

@@ -24,7 +24,7 @@ use crate::{
 pub(super) struct Clients {
     pub iceberg: Option<Arc<dyn Registry>>,
     pub paimon: Option<Arc<dyn PaimonRegistry>>,
-    pub neighbours: Option<Neighbours>,
+    pub neighbours: Option<Arc<Neighbours>>,
 }
 
 /// Nothing is contacted yet.

@@ -101,7 +101,7 @@ impl Glue {
     async fn each_table<T>(
         &self,
         wanted: Option<&str>,
-        read: impl Fn(TableName, &Value) -> Option<T>,
+        read: impl Fn(&str, &str, &Value) -> Option<T>,
     ) -> Result<Vec<T>> {
         let name = |item: &Value| item["Name"].as_str().map(str::to_owned);
         let databases = match wanted {
@@ -112,7 +112,7 @@ impl Glue {
         };
         let mut tables = Vec::new();
         for database in databases {
-            let read = |table: &Value| read(listed_name(&database, &name(table)?)?, table);
+            let read = |table: &Value| read(&database, &name(table)?, table);
             match self.pages("GetTables", json!({"DatabaseName": database}), "TableList", read).await {
                 Ok(listed) => tables.extend(listed),
                 Err(failure) if &*failure.name != NOT_FOUND => return Err(failure.error),
@@ -140,9 +140,17 @@ impl Glue {
 #[async_trait]
 impl Places for Glue {
     async fn places(&self) -> Result<Vec<Place>> {
-        let place = |name, table: &Value| {
-            let location = Location::parse_normalised(table["StorageDescriptor"]["Location"].as_str()?).ok()?;
-            Some(Place { name, format: is_iceberg(table).then_some(TableFormat::Iceberg), location })
+        let place = |database: &str, name: &str, table: &Value| {
+            // Spark keeps the location of its own tables among the serde's parameters.
+            let of_spark =
+                table["StorageDescriptor"]["SerdeInfo"]["Parameters"]["path"].as_str().filter(|_| !is_iceberg(table));
+            let location =
+                Location::parse_normalised(of_spark.or(table["StorageDescriptor"]["Location"].as_str())?).ok()?;
+            Some(Place {
+                name: format!("{database}.{name}"),
+                format: is_iceberg(table).then_some(TableFormat::Iceberg),
+                location,
+            })
         };
         self.each_table(None, place).await
     }
@@ -151,7 +159,7 @@ impl Places for Glue {
 #[async_trait]
 impl Pointer for Glue {
     async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>> {
-        self.each_table(database, |name, table| is_iceberg(table).then_some(name)).await
+        self.each_table(database, |database, name, table| is_iceberg(table).then(|| listed_name(database, name))?).await
     }
 
     async fn get(&self, name: &TableName) -> Result<Option<String>> {

@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::Instant};
 
+use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::{
     TableName,
     registry::{Place, Places},
 };
-use crate::{Error, Result, config::TableFormat, error::reason, storage::Location};
+use crate::{Error, Result, config::TableFormat, error::reason, paimon::ListedTables, storage::Location};
 
 /// A listing is used again for this many times as long as it took, so a run over all tables does not list for each.
 /// The files of a table that is created meanwhile are too young to be orphans.
@@ -21,11 +22,11 @@ pub(super) struct Neighbours {
 }
 
 impl Neighbours {
-    pub(super) fn new(catalog: Arc<dyn Places>) -> Self {
-        Self { catalog, listed: Mutex::default() }
+    pub(super) fn new(catalog: Arc<dyn Places>) -> Arc<Self> {
+        Arc::new(Self { catalog, listed: Mutex::default() })
     }
 
-    pub(super) async fn all(&self) -> Result<Arc<[Place]>> {
+    async fn all(&self) -> Result<Arc<[Place]>> {
         let mut listed = self.listed.lock().await;
         if let Some((_, places)) = listed.as_ref().filter(|(until, _)| Instant::now() < *until) {
             return Ok(places.clone());
@@ -40,7 +41,7 @@ impl Neighbours {
     /// A table with a view may have that in the catalog too, as an Iceberg table in the same directory.
     pub(super) async fn check_none(&self, name: &TableName, table: &Location, has_view: bool) -> Result<()> {
         let is_own = |place: &Place| {
-            place.name.qualified().eq_ignore_ascii_case(&name.qualified())
+            place.name.eq_ignore_ascii_case(&name.qualified())
                 || (has_view && place.format == Some(TableFormat::Iceberg) && place.location == *table)
         };
         match self.all().await?.iter().find(|place| !is_own(place) && overlap(table, &place.location)) {
@@ -54,6 +55,18 @@ impl Neighbours {
     }
 }
 
+#[async_trait]
+impl ListedTables for Neighbours {
+    async fn directories(&self) -> Result<Vec<Location>> {
+        let all = self.all().await?;
+        Ok(all
+            .iter()
+            .filter(|place| place.format == Some(TableFormat::Paimon))
+            .map(|place| place.location.clone())
+            .collect())
+    }
+}
+
 /// A table further up has files here only if we lie in a directory that tables make for themselves.
 fn overlap(table: &Location, other: &Location) -> bool {
     let is_made_by_tables = |name: &str| {
@@ -63,7 +76,12 @@ fn overlap(table: &Location, other: &Location) -> bool {
                 .contains(&name)
     };
     other.may_be_within(table)
-        || table.relative_to(other).and_then(|path| path.split('/').next()).is_some_and(is_made_by_tables)
+        || (table.may_be_within(other)
+            && table
+                .key()
+                .parts()
+                .nth(other.key().parts().count())
+                .is_some_and(|part| is_made_by_tables(part.as_ref())))
 }
 
 #[cfg(test)]
@@ -75,6 +93,9 @@ mod tests {
         let overlap = |table, other| overlap(&Location::parse(table).unwrap(), &Location::parse(other).unwrap());
         for (table, other) in [
             ("/w/t", "/w/t"),
+            ("oss://b/t", "s3://b/t"),
+            ("az://c/t", "wasbs://c@a.blob.core.windows.net/t"),
+            ("viewfs://m/x/t", "hdfs://a/y/t/z"),
             ("/w/t", "/w/t/x/y"),
             ("/w/t/data", "/w/t"),
             ("/w/t/day=1/x", "/w/t"),
@@ -82,7 +103,13 @@ mod tests {
         ] {
             assert!(overlap(table, other), "{table} {other}");
         }
-        for (table, other) in [("/w/t", "/w/t2"), ("/w/t/inner", "/w/t"), ("s3://a/t", "s3://b/t")] {
+        for (table, other) in [
+            ("/w/t", "/w/t2"),
+            ("/w/t/inner", "/w/t"),
+            ("s3://a/t", "s3://b/t"),
+            ("az://a/t", "az://b/t"),
+            ("/t", "hdfs://a/t"),
+        ] {
             assert!(!overlap(table, other), "{table} {other}");
         }
     }

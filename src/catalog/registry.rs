@@ -19,7 +19,8 @@ use crate::{
 /// A table of any kind, by its directory.
 #[derive(Debug, Clone)]
 pub(crate) struct Place {
-    pub name: TableName,
+    /// As "database.table", also where no call could name it.
+    pub name: String,
     /// Unset for one that is neither Paimon's nor Iceberg's.
     pub format: Option<TableFormat>,
     pub location: Location,

@@ -224,7 +224,8 @@ impl Catalog {
                 (location, storage, Arc::new(catalog) as _, None)
             }
         };
-        let owners = paimon::Owners { catalog, metastore, view_catalogs: self.view_catalogs.clone() };
+        let listed_tables = self.clients.neighbours.clone().map(|neighbours| neighbours as _);
+        let owners = paimon::Owners { catalog, metastore, listed_tables, view_catalogs: self.view_catalogs.clone() };
         let branch = name.branch.as_deref();
         match paimon::Table::open_in(owners, &storage, &self.paimon_policy, name.qualified(), location.clone(), branch)
             .await?

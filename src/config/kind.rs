@@ -237,14 +237,14 @@ impl CatalogKind {
                     SqlSettings { uri, catalog_name, user, password: config.password.clone(), timeout, lock };
                 Ok(if is_paimon { Self::PaimonSql(settings) } else { Self::Sql(settings) })
             }
-            Metastore::Hive => match (lock, newer.conditional_alter != Some(false)) {
-                (None, false) => {
-                    Err(Error::invalid("with neither `lock` nor `conditional_alter`, a commit could replace another"))
-                }
-                (lock, conditional_alter) => {
-                    Ok(Self::Hive(HiveSettings { uri, user, timeout, lock, conditional_alter }))
-                }
-            },
+            Metastore::Hive if lock.is_none() && !is_paimon && newer.conditional_alter != Some(true) => {
+                Err(Error::invalid("without `lock`, only a conditional alter keeps an Iceberg commit from replacing another")
+                    .advise("Set conditional_alter = true if the metastore is Hive 2.3.10 or 4 (3.1 ignores it), or format = \"paimon\""))
+            }
+            Metastore::Hive => {
+                let conditional_alter = newer.conditional_alter != Some(false);
+                Ok(Self::Hive(HiveSettings { uri, user, timeout, lock, conditional_alter }))
+            }
             Metastore::Filesystem => {
                 Err(Error::invalid("`uri` needs metastore = \"hive\", \"jdbc\", \"rest\" or \"glue\""))
             }

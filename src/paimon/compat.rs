@@ -32,7 +32,8 @@ impl Table {
     ) -> Result<Option<Self>> {
         let warehouse = location.parent().and_then(|database| database.parent());
         let catalog = FileCatalog { storage: storage.clone(), warehouse, table: location.clone() };
-        let owners = Owners { catalog: Arc::new(catalog), metastore: None, view_catalogs: Arc::default() };
+        let owners =
+            Owners { catalog: Arc::new(catalog), metastore: None, listed_tables: None, view_catalogs: Arc::default() };
         Self::open_in(owners, storage, policy, name, location, branch).await
     }
 }

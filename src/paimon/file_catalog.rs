@@ -32,11 +32,8 @@ impl FileCatalog {
         self.directory(branch)?.child(&format!("snapshot-{id}"))
     }
 
-    /// Whether the file with the snapshot's id holds that commit.
-    pub(crate) async fn find(&self, branch: &str, snapshot: &Snapshot) -> Result<bool> {
-        let stored =
-            self.storage.read(&self.snapshot_file(branch, snapshot.id)?).await?.map(Snapshot::decode).transpose()?;
-        Ok(stored.is_some_and(|stored| stored.is_same_commit(snapshot)))
+    pub(crate) async fn read(&self, branch: &str, id: i64) -> Result<Option<Snapshot>> {
+        self.storage.read(&self.snapshot_file(branch, id)?).await?.map(Snapshot::decode).transpose()
     }
 
     async fn write_hint(&self, branch: &str, hint: &str, id: i64) -> Result<()> {

@@ -20,10 +20,12 @@ type Wanted = BTreeMap<Vec<String>, String>;
 
 enum Source {
     Partitions,
-    /// With a preview, Java lists a tag before it exists. Then only these, the tags from before the call, may go.
     Tags {
         key: String,
-        former: Option<Wanted>,
+        /// The tags from before the call.
+        former: Wanted,
+        /// Those of other branches, which Java lists too. Unset with a preview, for which it lists a coming tag.
+        spared: Option<Wanted>,
     },
 }
 
@@ -58,45 +60,45 @@ impl ListedPartitions {
                 let previews = options
                     .get("metastore.tag-to-partition.preview")
                     .is_some_and(|mode| !mode.trim().eq_ignore_ascii_case("none"));
+                let mut spared = Wanted::new();
+                for branch in table.branches().await? {
+                    spared.extend(tags(&Table { branch, ..table.clone() }, key).await?);
+                }
                 Source::Tags {
                     key: key.to_owned(),
-                    former: if previews { Some(tags(&table, key).await?) } else { None },
+                    former: tags(&table, key).await?,
+                    spared: (!previews).then_some(spared),
                 }
             }
         };
         Ok(Some(Self { table, source }))
     }
 
-    pub(super) async fn reconcile(&self, report: &mut Report) -> Result<()> {
-        let Some(list) = self.table.metastore.as_ref().and_then(|metastore| metastore.partitions()) else {
-            return Ok(());
-        };
+    /// A dry run shows only what differs already.
+    pub(super) async fn reconcile(&self, is_dry_run: bool, report: &mut Report) -> Result<()> {
+        let Some(list) = self.list() else { return Ok(()) };
         let (mut added, mut removed) = (Vec::new(), Vec::new());
         // A writer lists a partition after its commit, so the metastore is read first. It may also bring one back
         // just as we remove it, so we look again after removing.
         for _ in 0..ATTEMPTS {
             let listed = self.listed(list).await?;
-            let wanted = self.wanted().await?;
-            let missing: Vec<_> = wanted
-                .iter()
-                .filter(|(values, _)| !listed.contains(*values))
-                .map(|(a, b)| (a.clone(), b.clone()))
-                .collect();
-            list.add(&missing).await?;
-            added.extend(missing.iter().map(|(values, _)| values.join("/")));
+            let Some(wanted) = self.wanted().await? else { return Ok(()) };
+            let missing: Vec<_> = wanted.clone().into_iter().filter(|(values, _)| !listed.contains(values)).collect();
             let stale: Vec<_> =
                 listed.iter().filter(|values| !wanted.contains_key(*values) && self.may_go(values)).collect();
-            for values in &stale {
-                // The marker goes first: without its partition, nothing would come back for it.
-                if let Some(marker) =
-                    done_marker(values).filter(|marker| listed.contains(marker) && !wanted.contains_key(marker))
-                {
-                    list.remove(&marker).await?;
+            if !is_dry_run {
+                list.add(&missing).await?;
+                // A marker goes first: without its partition, nothing would come back for it.
+                let markers = stale.iter().filter_map(|values| done_marker(values));
+                let markers: Vec<_> =
+                    markers.filter(|marker| listed.contains(marker) && !wanted.contains_key(marker)).collect();
+                for values in markers.iter().chain(stale.iter().copied()) {
+                    list.remove(values).await?;
                 }
-                list.remove(values).await?;
-                removed.push(values.join("/"));
             }
-            if stale.is_empty() {
+            added.extend(missing.iter().map(|(values, _)| values.join("/")));
+            removed.extend(stale.iter().map(|values| values.join("/")));
+            if stale.is_empty() || is_dry_run {
                 let changes = [("metastore_partitions_added", added), ("metastore_partitions_dropped", removed)];
                 changes
                     .into_iter()
@@ -106,6 +108,10 @@ impl ListedPartitions {
             }
         }
         Err(Error::conflict("the metastore's partitions kept changing"))
+    }
+
+    fn list(&self) -> Option<&dyn PartitionList> {
+        self.table.metastore.as_ref()?.partitions()
     }
 
     async fn listed(&self, list: &dyn PartitionList) -> Result<BTreeSet<Vec<String>>> {
@@ -126,28 +132,48 @@ impl ListedPartitions {
 
     /// Fails if the call could not keep the metastore in step.
     pub(super) async fn check(&self) -> Result<()> {
-        match self.table.metastore.as_ref().and_then(|metastore| metastore.partitions()) {
-            Some(list) => self.listed(list).await.map(drop),
-            None => Ok(()),
+        let Some(list) = self.list() else { return Ok(()) };
+        let listed = self.listed(list).await?;
+        if !matches!(self.source, Source::Partitions) || !self.table.layout.depends_on_zone() {
+            return Ok(());
         }
+        // In another zone every partition has another name, and the live ones would all look stale.
+        for path in self
+            .wanted()
+            .await?
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|(values, _)| !listed.contains(values))
+            .map(|(_, path)| path)
+        {
+            if self.table.storage.list(&self.table.location.join(&path)?).await?.directories.is_empty() {
+                return Err(Error::invalid(format!("neither the metastore nor the table has a partition {path}"))
+                    .advise("Make the call in the time zone of the table's writers"));
+            }
+        }
+        Ok(())
     }
 
     fn may_go(&self, values: &[String]) -> bool {
         match &self.source {
             Source::Partitions => values.last().is_some_and(|last| !last.ends_with(".done")),
-            Source::Tags { former, .. } => former.as_ref().is_none_or(|former| former.contains_key(values)),
+            Source::Tags { former, spared, .. } => {
+                former.contains_key(values) || spared.as_ref().is_some_and(|spared| !spared.contains_key(values))
+            }
         }
     }
 
-    async fn wanted(&self) -> Result<Wanted> {
+    /// `None` if no branch has a snapshot, as while the table is being copied back.
+    async fn wanted(&self) -> Result<Option<Wanted>> {
         if let Source::Tags { key, .. } = &self.source {
-            return tags(&self.table, key).await;
+            return tags(&self.table, key).await.map(Some);
         }
-        let (layout, mut wanted) = (&self.table.layout, Wanted::new());
+        let (layout, mut wanted) = (&self.table.layout, None::<Wanted>);
         let below = layout.data.relative_to(&self.table.location).map(|path| format!("{path}/")).unwrap_or_default();
         for branch in self.table.branches().await? {
             let table = Table { branch, ..self.table.clone() };
             let Some(latest) = table.latest().await? else { continue };
+            let wanted = wanted.get_or_insert_default();
             for partition in State::of(&table, &latest).await?.partitions(&table).await?.keys() {
                 let path = layout.partition_path(partition)?;
                 wanted.insert(partition_values(&path), format!("{below}{path}"));

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Debug};
 
 use async_trait::async_trait;
 
-use super::format::{file_names::MAIN_BRANCH, options::Options, snapshot::Snapshot};
+use super::format::{options::Options, snapshot::Snapshot};
 use crate::{Result, invocation::Invocation, storage::Location};
 
 /// A metastore that we can reach, as it speaks for one table.
@@ -25,22 +25,26 @@ pub(crate) trait TableMetastore: Debug + Send + Sync {
     fn history(&self) -> Option<&dyn ServedHistory> {
         None
     }
+}
 
-    /// The directories of its other Paimon tables, unless they all lie in the warehouse.
-    async fn neighbours(&self) -> Result<Option<Vec<Location>>> {
-        Ok(None)
-    }
+/// A catalog whose tables lie anywhere, so that the warehouse does not show them all.
+#[async_trait]
+pub(crate) trait ListedTables: Debug + Send + Sync {
+    /// The directories of its Paimon tables.
+    async fn directories(&self) -> Result<Vec<Location>>;
 }
 
 #[async_trait]
-pub(crate) trait HeldLock: Send {
+pub(crate) trait HeldLock: Send + Sync {
+    /// Fails if it has lapsed.
+    async fn confirm(&self) -> Result<()>;
+
     async fn release(self: Box<Self>) -> Result<()>;
 }
 
 /// Java locks the name that the writer typed, and a bare name may lead to a branch.
 pub(crate) fn lock_names(table: &str, branch: &str) -> Vec<String> {
-    let of_branch = (branch != MAIN_BRANCH).then(|| format!("{table}$branch_{branch}"));
-    [table.to_owned()].into_iter().chain(of_branch).collect()
+    vec![table.to_owned(), format!("{table}$branch_{branch}")]
 }
 
 /// The partitions that a metastore lists. Each is given by its values.

@@ -29,7 +29,9 @@ pub(crate) use file_catalog::FileCatalog;
 pub use format::file_names::MAIN_BRANCH;
 pub(crate) use listed_partitions::partition_values;
 pub use listings::{LISTINGS, list};
-pub(crate) use metastore::{HeldLock, PartitionList, ServedHistory, TableMetastore, ViewCatalog, lock_names};
+pub(crate) use metastore::{
+    HeldLock, ListedTables, PartitionList, ServedHistory, TableMetastore, ViewCatalog, lock_names,
+};
 pub use procedures::due;
 pub(crate) use procedures::serve;
 pub(crate) use table::Owners;

@@ -13,7 +13,7 @@ use super::{
         options::Options,
         schema::Schema,
     },
-    metastore::{ServedHistory, TableMetastore, ViewCatalog},
+    metastore::{ListedTables, ServedHistory, TableMetastore, ViewCatalog},
 };
 use crate::{
     Error, Result,
@@ -36,6 +36,7 @@ pub(crate) struct Owners {
     pub catalog: Arc<dyn PaimonCatalog>,
     /// Unset without one, or if the configuration names it but gives no `uri`.
     pub metastore: Option<Arc<dyn TableMetastore>>,
+    pub listed_tables: Option<Arc<dyn ListedTables>>,
     pub view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
 }
 
@@ -54,6 +55,7 @@ pub struct Table {
     pub layout: Arc<Layout>,
     pub(super) catalog: Arc<dyn PaimonCatalog>,
     pub(super) metastore: Option<Arc<dyn TableMetastore>>,
+    pub(super) listed_tables: Option<Arc<dyn ListedTables>>,
     pub(super) view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
     pub(super) cache: Arc<Cache>,
     /// The stored options of the main branch, which are those of the table's bare name.
@@ -65,7 +67,7 @@ pub struct Table {
 impl Table {
     /// `None` if there is no Paimon table at the location. Without a `branch`, the table's option of that name decides.
     pub(crate) async fn open_in(
-        Owners { catalog, metastore, view_catalogs }: Owners,
+        Owners { catalog, metastore, listed_tables, view_catalogs }: Owners,
         storage: &Storage,
         policy: &Arc<Policy>,
         name: String,
@@ -87,6 +89,7 @@ impl Table {
             schema: Arc::new(schema),
             catalog,
             metastore,
+            listed_tables,
             view_catalogs,
             cache: Arc::default(),
             is_redirected: false,

@@ -1,6 +1,7 @@
 //! Who we are to AWS, for the services beside S3: STS, Glue, and REST catalogs that take signatures.
 
 use object_store::{
+    ClientConfigKey,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsAuthorizer, AwsCredential},
     client::HttpRequestBody,
 };
@@ -8,8 +9,7 @@ use reqwest::{Request, RequestBuilder};
 use serde::Deserialize;
 
 use super::{
-    Storage,
-    cloud::unusable,
+    failure::unusable,
     redact::redacted,
     renewed::{Expiring, Provider, as_header, ask, http_client, no_credentials, renewed},
     settings::{CloudSettings, Role},
@@ -23,23 +23,26 @@ pub(crate) struct AwsIdentity {
     pub region: Option<String>,
 }
 
-impl Storage {
-    pub(crate) fn aws_identity(&self) -> Result<AwsIdentity> {
-        AwsIdentity::of(&self.settings.with_profiles()?)
-    }
-}
-
 impl AwsIdentity {
     pub(super) fn of(settings: &CloudSettings) -> Result<Self> {
         // Without a key, an anonymous client would turn to the machine's identity here.
         let keys = settings.signing_s3()?.0.into_iter();
         let builder = keys.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
         let setting = |key| builder.get_config_value(&key);
-        let (region, sts) = (setting(S3Key::Region), setting(S3Key::StsEndpoint).or(setting(S3Key::Endpoint)));
+        // MinIO and its like are their own STS.
+        let beside_store = setting(S3Key::Endpoint).filter(|endpoint| !endpoint.contains(".amazonaws.com"));
+        let (region, sts) = (setting(S3Key::Region), setting(S3Key::StsEndpoint).or(beside_store));
+        let allows_http = setting(S3Key::Client(ClientConfigKey::AllowHttp))
+            .is_some_and(|flag| !["false", "0", "off", "no", "n"].contains(&&*flag.to_lowercase()));
         let session = setting(S3Key::RoleSessionName).unwrap_or_else(|| "lakeside".to_owned());
         let client = builder.with_s3_express(false).with_bucket_name("none").build();
         let own = Self { credentials: client.map_err(|error| unusable("AWS", &error))?.credentials().clone(), region };
         let Some(role) = settings.assumed_role() else { return Ok(own) };
+        if !allows_http && sts.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://")) {
+            return Err(Error::invalid(
+                "STS would send the role's keys in the clear; use https, or set aws_allow_http",
+            ));
+        }
         let region = own.region.clone();
         let assume = move || own.clone().assume(role.clone(), session.clone(), sts.clone());
         Ok(Self { credentials: renewed(None, assume), region })

@@ -11,10 +11,12 @@ use object_store::{
 };
 
 use super::{
-    AwsIdentity, StoreId, StoreKind, disk::Disk, external_account::ExternalAccount, hdfs::Hdfs, oss::FORBID_OVERWRITE,
-    redact::redacted, remote_signing::RemoteSigning, resend::ResendAfterReset, settings::CloudSettings, vended::Loan,
+    AwsIdentity, StoreId, StoreKind, disk::Disk, external_account::ExternalAccount, failure::unusable, hdfs::Hdfs,
+    remote_signing::RemoteSigning, resend::ResendAfterReset, settings::CloudSettings, vended::Loan,
 };
 use crate::{Error, Result};
+
+pub(super) const FORBID_OVERWRITE: &str = "x-oss-forbid-overwrite";
 
 type Client = Result<Arc<dyn ObjectStore>>;
 
@@ -40,10 +42,6 @@ fn retry() -> RetryConfig {
     RetryConfig { retry_timeout: Duration::from_secs(60), ..RetryConfig::default() }
 }
 
-pub(super) fn unusable(name: &str, error: &object_store::Error) -> Error {
-    Error::invalid(format!("cannot set up storage for {name}: {}", redacted(error)))
-}
-
 fn s3(
     settings: &CloudSettings,
     bucket: &str,
@@ -67,19 +65,30 @@ fn s3(
     Ok(Arc::new(builder.build().map_err(|error| unusable(bucket, &error))?))
 }
 
+/// A location comes from a table's metadata, and must not lead a signed request to another host.
+fn check_host(name: &str) -> Result<()> {
+    match name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_@$".contains(c)) && name.matches('@').count() < 2 {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("{name:?} is not the name of a bucket or a container"))),
+    }
+}
+
 /// `name` is a bucket, which its endpoint may follow.
 fn oss(settings: &CloudSettings, name: &str, loan: Option<&Arc<Loan>>, never_overwrites: bool) -> Client {
     const DOMAIN: &str = ".aliyuncs.com";
+    check_host(name)?;
     let (bucket, host) = name.split_once('.').filter(|_| name.ends_with(DOMAIN)).unwrap_or((name, ""));
     let header =
         never_overwrites.then(|| (HeaderName::from_static(FORBID_OVERWRITE), HeaderValue::from_static("true")));
     let options = ClientOptions::new().with_default_headers(HeaderMap::from_iter(header));
     s3(settings, bucket, loan, AmazonS3Builder::new().with_client_options(options), |builder| {
         let endpoint = builder.get_config_value(&S3Key::S3Endpoint).or(builder.get_config_value(&S3Key::Endpoint));
-        let endpoint = endpoint.or((!host.is_empty()).then(|| host.to_owned())).ok_or_else(|| {
-            Error::invalid("OSS needs its endpoint")
-                .advise("Set aws_endpoint in the catalog's `storage`, as https://oss-cn-hangzhou.aliyuncs.com")
-        })?;
+        let endpoint = endpoint
+            .or((host.starts_with("oss-") && host.matches('.').count() == 2).then(|| host.to_owned()))
+            .ok_or_else(|| {
+                Error::invalid("OSS needs its endpoint")
+                    .advise("Set aws_endpoint in the catalog's `storage`, as https://oss-cn-hangzhou.aliyuncs.com")
+            })?;
         let (scheme, host) = endpoint.trim_end_matches('/').split_once("://").unwrap_or(("https", &endpoint));
         if !host.ends_with(DOMAIN) {
             return Ok(builder);
@@ -92,7 +101,8 @@ fn oss(settings: &CloudSettings, name: &str, loan: Option<&Arc<Loan>>, never_ove
 
 fn gcs(settings: &CloudSettings, bucket: &str, loan: Option<&Arc<Loan>>) -> Client {
     let (mut keys, mut builder) = (settings.gcs()?, GoogleCloudStorageBuilder::new());
-    let external = ExternalAccount::take_from(&mut keys)?.map(ExternalAccount::provider);
+    let external = ExternalAccount::take_from(&mut keys, loan.is_some(), settings.allows_ambient())?
+        .map(ExternalAccount::provider);
     if let Some(credentials) = loan.map(Loan::for_gcs).or(external) {
         builder = builder.with_credentials(credentials);
     }
@@ -104,6 +114,7 @@ fn gcs(settings: &CloudSettings, bucket: &str, loan: Option<&Arc<Loan>>) -> Clie
 /// `name` is `container` or `container@account.host`.
 fn azure(settings: &CloudSettings, name: &str, loan: Option<&Arc<Loan>>) -> Client {
     const SOVEREIGN: [&str; 2] = ["core.chinacloudapi.cn", "core.usgovcloudapi.net"];
+    check_host(name)?;
     let keys = settings.azure(name)?;
     let has_endpoint = keys.0.iter().any(|(key, _)| *key == AzureKey::Endpoint);
     let mut builder =

@@ -67,8 +67,9 @@ impl Storage {
             Ok(Some(found)) if found == bytes => Ok(CreateOutcome::Created),
             Ok(Some(_)) => Ok(CreateOutcome::Taken),
             Ok(None) => Err(error),
-            // The store refused the only attempt. On a disk, the refusal can be of the sync after the write.
-            Err(()) if late_writes && !may_yet_land => Err(error),
+            // The store refused the only attempt. On a disk, the refusal can be of the sync after the write,
+            // and on HDFS of a second attempt.
+            Err(()) if late_writes && !may_yet_land && location.store().kind() != StoreKind::Hdfs => Err(error),
             Err(()) => Ok(CreateOutcome::Unknown(Error { kind: ErrorKind::Unavailable, ..error })),
         }
     }

@@ -39,8 +39,12 @@ struct Source {
 }
 
 impl ExternalAccount {
-    /// Takes such a key out of the settings, since the client cannot read it.
-    pub(super) fn take_from(keys: &mut Settings<GcsKey>) -> Result<Option<Self>> {
+    /// Takes such a key out of the settings, since the client cannot read it. Any other credential comes first.
+    pub(super) fn take_from(
+        keys: &mut Settings<GcsKey>,
+        has_other: bool,
+        allows_ambient: bool,
+    ) -> Result<Option<Self>> {
         let json = |(key, value): &(GcsKey, String)| match key {
             GcsKey::ServiceAccountKey => serde_json::from_str::<Value>(value).ok(),
             GcsKey::ServiceAccount | GcsKey::ApplicationCredentials => {
@@ -51,12 +55,22 @@ impl ExternalAccount {
         let external = |setting: &(GcsKey, String)| json(setting).filter(|key| key["type"] == "external_account");
         let Some(key) = keys.0.iter().rev().find_map(external) else { return Ok(None) };
         keys.0.retain(|setting| external(setting).is_none());
+        if has_other || keys.0.iter().any(|(key, _)| matches!(key, GcsKey::ServiceAccount | GcsKey::ServiceAccountKey))
+        {
+            return Ok(None);
+        }
         let account = Self::deserialize(key).map_err(|_| no_credentials("the external_account key lacks a field"))?;
         let Source { file, url, environment_id, .. } = &account.credential_source;
         if environment_id.is_some() || (file.is_none() && url.is_none()) {
             return Err(Error::unsupported(
                 "an external_account key is supported only with its token in a file or at a URL",
             ));
+        }
+        if file.is_none() && !allows_ambient {
+            return Err(no_credentials(
+                "the external_account key takes its token from a URL, as of the machine's identity",
+            )
+            .advise("Allow that with `ambient_credentials`"));
         }
         Ok(Some(account))
     }

@@ -50,3 +50,7 @@ fn has_code(error: &object_store::Error, codes: &[&str]) -> bool {
     let code = text.strip_suffix(')').and_then(|text| text.rsplit_once("(code: "));
     code.is_some_and(|(_, code)| codes.contains(&code))
 }
+
+pub(super) fn unusable(name: &str, error: &object_store::Error) -> Error {
+    Error::invalid(format!("cannot set up storage for {name}: {}", redacted(error)))
+}

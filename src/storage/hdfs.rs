@@ -89,11 +89,24 @@ fn staged(key: &Path) -> String {
     format!("/{directory}/{}", staged_name(name)).replacen("//", "/", 1)
 }
 
+/// Settings that send every read to the active NameNode. An observer lags, and could hide a new tag from a collector.
+fn without_observers(directory: Option<&str>) -> Vec<(String, &'static str)> {
+    const KEY: &str = "dfs.client.failover.proxy.provider.";
+    const ACTIVE_ONLY: &str = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
+    let of_home = || std::env::var("HADOOP_HOME").ok().map(|home| format!("{home}/etc/hadoop"));
+    let directory = directory.map(str::to_owned).or_else(|| std::env::var("HADOOP_CONF_DIR").ok()).or_else(of_home);
+    let files =
+        directory.iter().flat_map(|directory| ["core", "hdfs"].map(|name| format!("{directory}/{name}-site.xml")));
+    let settings: String = files.filter_map(|file| std::fs::read_to_string(file).ok()).collect();
+    let services = settings.split(KEY).skip(1).filter_map(|rest| rest.split('<').next());
+    services.map(|service| (format!("{KEY}{}", service.trim()), ACTIVE_ONLY)).collect()
+}
+
 impl Hdfs {
     /// `store` is a scheme and a name service, a host or nothing, for `fs.defaultFS`. Nothing is contacted yet.
     pub(super) fn connect(store: &str, directory: Option<&str>) -> crate::Result<Self> {
         let builder = |url: String| {
-            let builder = ClientBuilder::new().with_url(url);
+            let builder = ClientBuilder::new().with_url(url).with_config(without_observers(directory));
             directory.into_iter().fold(builder, ClientBuilder::with_config_dir)
         };
         let client = builder(format!("{store}/")).build().or_else(|error| match (&error, store.split_once("://")) {

@@ -187,8 +187,22 @@ impl Location {
 
     /// Whether it is that directory or lies in it, or may do so under another name of the store.
     pub(crate) fn may_be_within(&self, directory: &Location) -> bool {
-        let has_aliases = [self, directory].iter().all(|place| place.capabilities().aliases);
-        (self.store == directory.store || has_aliases) && self.key.prefix_matches(&directory.key)
+        let (kinds, stores) = ([self.store.kind(), directory.store.kind()], [&self.store, &directory.store]);
+        let is_alias = match kinds {
+            [StoreKind::Hdfs, StoreKind::Hdfs]
+            | [StoreKind::Oss, StoreKind::Oss | StoreKind::S3]
+            | [StoreKind::S3, StoreKind::Oss] => true,
+            [StoreKind::Azure, StoreKind::Azure] => {
+                self.store.authority.split('@').next() == directory.store.authority.split('@').next()
+            }
+            _ => self.store == directory.store,
+        };
+        // A mount gives a directory another path too, so only its name can tell it from the others.
+        let is_mounted =
+            stores.iter().any(|store| store.authority.starts_with("viewfs://")) && self.store != directory.store;
+        is_alias
+            && (self.key.prefix_matches(&directory.key)
+                || (is_mounted && self.key.parts().any(|part| part.as_ref() == directory.name())))
     }
 
     /// Whether both are in one directory.

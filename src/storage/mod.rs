@@ -9,6 +9,7 @@ mod directory;
 mod disk;
 mod external_account;
 mod failure;
+mod granted;
 mod hdfs;
 mod location;
 mod markers;
@@ -44,6 +45,7 @@ use std::{
     fmt, fs,
     os::unix::fs::FileExt,
     sync::{Arc, Mutex, PoisonError},
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -106,11 +108,19 @@ pub struct Storage {
     max_requests: usize,
     layers: Vec<Layer>,
     stores: Arc<Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>>,
-    oss_creators: Arc<oss::Creators>,
+    oss_creators: Arc<OssCreators>,
     /// The credentials that a catalog's server gave for one table, the longest prefix first.
-    granted: Arc<[vended::Granted]>,
+    granted: Arc<[Granted]>,
     /// Takes the place of the settings' credentials.
     loan: Option<Arc<vended::Loan>>,
+}
+
+/// For each bucket that was seen to honour its conditional create, when that was, and a client that sends it.
+type OssCreators = tokio::sync::Mutex<HashMap<StoreId, (Instant, Arc<dyn ObjectStore>)>>;
+
+struct Granted {
+    prefix: Option<Location>,
+    storage: Storage,
 }
 
 impl fmt::Debug for Storage {
@@ -161,6 +171,10 @@ impl Storage {
         let store = self.connect(location, false)?;
         stores.insert(location.store().clone(), store.clone());
         Ok(store)
+    }
+
+    pub(crate) fn aws_identity(&self) -> Result<AwsIdentity> {
+        AwsIdentity::of(&self.settings.with_profiles()?)
     }
 
     fn connect(&self, location: &Location, never_overwrites: bool) -> Result<Arc<dyn ObjectStore>> {

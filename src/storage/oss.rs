@@ -1,23 +1,24 @@
 //! Alibaba Cloud's OSS speaks S3's protocol, but has a header of its own for a write that must not replace a file.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use super::{Location, Storage, StoreId, failure, staged_name};
+use super::{Location, Storage, cloud::FORBID_OVERWRITE, failure, staged_name};
 use crate::{Error, Result};
 
-pub(super) const FORBID_OVERWRITE: &str = "x-oss-forbid-overwrite";
-
-/// For each bucket that was seen to honour the header, a client that sends it.
-pub(super) type Creators = tokio::sync::Mutex<HashMap<StoreId, Arc<dyn ObjectStore>>>;
+/// Versioning may be switched on while we run.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 impl Storage {
-    /// A bucket with versioning ignores the header, so the first use creates a scratch file twice.
+    /// A bucket with versioning ignores the header, so this creates a scratch file twice.
     pub(super) async fn oss_creator(&self, file: &Location) -> Result<Arc<dyn ObjectStore>> {
         let storage = self.granted_for(file).unwrap_or(self);
         let mut creators = storage.oss_creators.lock().await;
-        if let Some(creator) = creators.get(file.store()) {
+        if let Some((_, creator)) = creators.get(file.store()).filter(|(seen, _)| seen.elapsed() < TRUSTED_FOR) {
             return Ok(creator.clone());
         }
         let creator = storage.connect(file, true)?;
@@ -27,7 +28,8 @@ impl Storage {
         storage.delete(&probe).await?;
         match second {
             Err(object_store::Error::AlreadyExists { .. }) => {
-                Ok(creators.entry(file.store().clone()).or_insert(creator).clone())
+                creators.insert(file.store().clone(), (Instant::now(), creator.clone()));
+                Ok(creator)
             }
             Err(error) => Err(failure(error, "create", &probe)),
             Ok(_) => Err(Error::unsupported(format!(

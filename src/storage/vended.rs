@@ -8,11 +8,11 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{
-    Location, Storage, StoreKind,
+    Location, StoreKind,
     renewed::{Expiring, Provider, as_header, no_credentials, renewed},
     settings::Keys,
 };
-use crate::{Result, config::Secret, error::reason};
+use crate::{Result, config::Secret};
 
 /// The server, as it speaks for one table.
 #[async_trait]
@@ -74,7 +74,7 @@ impl Grant {
         signature(host).or_else(|| signature(host.split('.').next()?))
     }
 
-    fn serves(&self, file: &Location) -> bool {
+    pub(super) fn serves(&self, file: &Location) -> bool {
         match file.store().kind() {
             StoreKind::S3 | StoreKind::Oss => self.aws().is_some() || self.signs_remotely(),
             StoreKind::Gcs => self.google().is_some(),
@@ -86,7 +86,7 @@ impl Grant {
     }
 
     /// Where the server says that the store is.
-    fn place(&self) -> Keys {
+    pub(super) fn place(&self) -> Keys {
         let endpoint = self.get("s3.endpoint").or(self.get("gcs.service.host"));
         let keys = [
             ("aws_endpoint", self.get("s3.endpoint")),
@@ -135,54 +135,5 @@ impl Loan {
                     .ok_or_else(|| no_credentials("the catalog no longer hands out credentials"))
             }
         })
-    }
-}
-
-pub(super) struct Granted {
-    prefix: Option<Location>,
-    storage: Storage,
-}
-
-impl Storage {
-    pub(crate) fn lacks_credentials_for(&self, location: &Location) -> bool {
-        self.store(location).is_err_and(|error| error.reason == reason::NO_CREDENTIALS)
-    }
-
-    /// The same stores, with what the server hands out wherever that applies.
-    pub(crate) async fn vended_by(&self, vendor: Arc<dyn Vendor>) -> Result<Self> {
-        let mut grants = vendor.grants().await?;
-        grants.sort_by_key(|grant| std::cmp::Reverse(grant.prefix.len()));
-        let granted = grants.into_iter().map(|first| Granted {
-            prefix: Location::parse(&first.prefix).ok(),
-            storage: Self {
-                settings: Arc::new(self.settings.with_credentials_given(first.place())),
-                stores: Arc::default(),
-                oss_creators: Arc::default(),
-                loan: Some(Arc::new(Loan { vendor: vendor.clone(), first })),
-                ..self.clone()
-            },
-        });
-        Ok(Self { granted: granted.collect(), ..self.clone() })
-    }
-
-    /// Fails if the server handed out nothing for a table in a cloud, and we have or want no credentials of our own.
-    pub(crate) fn check_granted(&self, table: &Location, is_required: bool) -> Result<()> {
-        let lacks = !table.capabilities().directories && self.granted_for(table).is_none();
-        if lacks && is_required {
-            return Err(no_credentials(format!("the catalog hands out no credentials for {table}"))
-                .advise("Have its server do so, or unset `vended_credentials` and `remote_signing`"));
-        }
-        Ok(())
-    }
-
-    pub(super) fn granted_for(&self, file: &Location) -> Option<&Self> {
-        let covers = |prefix: &Location| {
-            prefix.store() == file.store() && file.key().as_ref().starts_with(prefix.key().as_ref())
-        };
-        let applies = |granted: &&Granted| {
-            granted.prefix.as_ref().is_none_or(covers)
-                && granted.storage.loan.as_ref().is_some_and(|loan| loan.first.serves(file))
-        };
-        self.granted.iter().find(applies).map(|granted| &granted.storage)
     }
 }

@@ -3,7 +3,12 @@
 use thrift::protocol::TType;
 
 use super::wire::{Struct, Value, record, text, text_map, texts};
-use crate::{Error, Result, config::TableFormat, storage::Location};
+use crate::{
+    Error, Result,
+    catalog::{TableName, registry::listed_name},
+    config::TableFormat,
+    storage::Location,
+};
 
 const NAME: i16 = 1;
 const DATABASE: i16 = 2;
@@ -25,6 +30,11 @@ pub(super) struct Entry(pub Value);
 impl Entry {
     pub(super) fn name(&self) -> (&str, &str) {
         (self.0.text_at(&[DATABASE]).unwrap_or_default(), self.0.text_at(&[NAME]).unwrap_or_default())
+    }
+
+    pub(super) fn listed_name(&self) -> Option<TableName> {
+        let (database, table) = self.name();
+        listed_name(database, table)
     }
 
     pub(super) fn parameter(&self, key: &str) -> Option<&str> {

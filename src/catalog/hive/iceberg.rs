@@ -55,7 +55,7 @@ impl Hive {
         };
         describe(&mut entry, to);
         let heartbeat =
-            || async { futures::future::OptionFuture::from(lock.map(HiveLock::heartbeat)).await.unwrap_or(Ok(())) };
+            || async { futures::future::OptionFuture::from(lock.map(HiveLock::confirm)).await.unwrap_or(Ok(())) };
         heartbeat().await?;
         match self.repoint(entry, from, &to.file).await {
             // Without the lock, a writer that read before our alter may still replace it.
@@ -71,7 +71,10 @@ impl Hive {
 #[async_trait]
 impl Pointer for Hive {
     async fn names(&self, database: Option<&str>) -> Result<Vec<TableName>> {
-        self.each_table(database, |name, format, _| (format == Some(TableFormat::Iceberg)).then_some(name)).await
+        self.each_table(database, |format, entry| {
+            (format == Some(TableFormat::Iceberg)).then(|| entry.listed_name())?
+        })
+        .await
     }
 
     async fn get(&self, name: &TableName) -> Result<Option<String>> {

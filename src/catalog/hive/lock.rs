@@ -109,19 +109,18 @@ impl HiveLock {
         }
         if state == Some(ACQUIRED) { Ok(()) } else { Err(still_locked(name, patience)) }
     }
+}
 
-    /// Fails if the lock has lapsed.
-    pub(super) async fn heartbeat(&self) -> Result<()> {
+#[async_trait]
+impl HeldLock for HiveLock {
+    async fn confirm(&self) -> Result<()> {
         self.client
             .ask("heartbeat", self.request())
             .await
             .map(drop)
             .map_err(|failure| failure.error.at("the table's lock may have lapsed"))
     }
-}
 
-#[async_trait]
-impl HeldLock for HiveLock {
     async fn release(self: Box<Self>) -> Result<()> {
         unless_thrown(self.client.ask("unlock", self.request()).await, 1).map(drop)
     }

@@ -17,7 +17,7 @@ use crate::{
     Error, Result,
     catalog::{
         TableName,
-        registry::{PaimonEntry, PaimonRegistry, Places},
+        registry::{PaimonEntry, PaimonRegistry},
     },
     clock::{Clock, SystemClock},
     config::TableFormat,
@@ -33,8 +33,8 @@ const BATCH: usize = 200;
 #[async_trait]
 impl PaimonRegistry for Hive {
     async fn list(&self, database: Option<&str>) -> Result<Vec<(TableName, Option<Location>)>> {
-        self.each_table(database, |name, format, entry| {
-            (format == Some(TableFormat::Paimon)).then(|| (name, entry.location().ok()))
+        self.each_table(database, |format, entry| {
+            (format == Some(TableFormat::Paimon)).then(|| Some((entry.listed_name()?, entry.location().ok())))?
         })
         .await
     }
@@ -83,11 +83,6 @@ impl TableMetastore for HiveTable {
 
     fn partitions(&self) -> Option<&dyn PartitionList> {
         Some(self)
-    }
-
-    async fn neighbours(&self) -> Result<Option<Vec<Location>>> {
-        let others = self.hive.places().await?.into_iter().filter(|place| place.location != self.location);
-        Ok(Some(others.filter(|place| place.format == Some(TableFormat::Paimon)).map(|place| place.location).collect()))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     Result,
     catalog::{
         TableName,
-        registry::{Place, Places, listed_name, no_lake_table, no_such_database},
+        registry::{Place, Places, no_lake_table, no_such_database},
     },
     config::{HiveSettings, TableFormat},
 };
@@ -62,7 +62,7 @@ impl Hive {
     pub(super) async fn each_table<T>(
         &self,
         wanted: Option<&str>,
-        read: impl Fn(TableName, Option<TableFormat>, &Entry) -> Option<T>,
+        read: impl Fn(Option<TableFormat>, &Entry) -> Option<T>,
     ) -> Result<Vec<T>> {
         let databases = match wanted {
             Some(database) => {
@@ -79,10 +79,7 @@ impl Hive {
                 // The database may have been dropped after it was listed.
                 let reply = unless_thrown(self.client.ask("get_table_objects_by_name_req", [(1, request)]).await, 3)?;
                 for entry in reply.iter().flat_map(|reply| reply.items_at(&[1])).cloned().map(Entry) {
-                    found.extend(
-                        listed_name(&database, entry.name().1)
-                            .and_then(|name| read(name, entry.format(self.only), &entry)),
-                    );
+                    found.extend(read(entry.format(self.only), &entry));
                 }
             }
         }
@@ -112,7 +109,10 @@ pub(super) fn was_overtaken(failure: &Failure) -> bool {
 #[async_trait]
 impl Places for Hive {
     async fn places(&self) -> Result<Vec<Place>> {
-        self.each_table(None, |name, format, entry| Some(Place { name, format, location: entry.location().ok()? }))
-            .await
+        let place = |format, entry: &Entry| {
+            let (database, table) = entry.name();
+            Some(Place { name: format!("{database}.{table}"), format, location: entry.location().ok()? })
+        };
+        self.each_table(None, place).await
     }
 }

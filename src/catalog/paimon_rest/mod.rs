@@ -7,6 +7,7 @@ mod vendor;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::StatusCode;
 use serde::Deserialize;
 
@@ -14,10 +15,10 @@ use self::{api::Api, table::ServedTable, vendor::DataTokens};
 use super::{
     TableName,
     http::Failure,
-    registry::{PaimonEntry, PaimonRegistry, Place, Places, listed_name, located, no_such_database},
+    registry::{PaimonEntry, PaimonRegistry, Place, Places, listed_name, no_such_database},
 };
 use crate::{
-    Result,
+    Error, Result,
     config::{RestSettings, TableFormat},
     paimon::{FileCatalog, TableMetastore, format::options::Options},
     storage::{Location, Storage},
@@ -131,11 +132,18 @@ impl PaimonRegistry for PaimonRest {
 #[async_trait]
 impl Places for PaimonRest {
     async fn places(&self) -> Result<Vec<Place>> {
-        let names = self.list(None).await?.into_iter().map(|(name, _)| name).collect();
-        let locate = |name| async move {
-            self.describe(&name).await?.map(|table| Location::parse_normalised(&table.path)).transpose()
+        const AT_ONCE: usize = 8;
+        // One that cannot be read may lie anywhere, so it fails the listing.
+        let place = |name: TableName| async move {
+            let described = self.describe(&name).await.map_err(|error| error.at(&name))?;
+            let location = described.and_then(|table| Location::parse_normalised(&table.path).ok());
+            Ok::<_, Error>(location.map(|location| Place {
+                name: name.qualified(),
+                format: Some(TableFormat::Paimon),
+                location,
+            }))
         };
-        let place = |(name, location)| Place { name, format: Some(TableFormat::Paimon), location };
-        Ok(located(names, locate).await?.into_iter().map(place).collect())
+        let lookups: Vec<_> = self.list(None).await?.into_iter().map(|(name, _)| place(name)).collect();
+        Ok(stream::iter(lookups).buffered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 }

@@ -46,6 +46,18 @@ impl ServedTable {
         Ok(format!("{}/{route}", self.api.table(&self.name.database, &table).await?))
     }
 
+    /// A server or a proxy that tries twice can lose to its own first attempt, and then the commit's files are live.
+    async fn after_refusal(&self, branch: &str, ours: &Snapshot) -> Result<Commit> {
+        let winner = match ServedHistory::latest(self, branch).await? {
+            Some(latest) if latest.id > ours.id => {
+                let lags = || Error::conflict(format!("the server is past snapshot {}, which the files lack", ours.id));
+                Some(self.files.read(branch, ours.id).await?.ok_or_else(lags)?)
+            }
+            latest => latest,
+        };
+        Ok(if winner.is_some_and(|winner| winner.is_same_commit(ours)) { Commit::Landed(None) } else { Commit::Lost })
+    }
+
     /// A server that has no such list leaves them to the files, as Java's client assumes.
     async fn names(&self, branch: &str, route: &str) -> Result<Vec<String>> {
         match self.api.names(&self.url(branch, route).await?, route).await {
@@ -70,10 +82,7 @@ impl PaimonCatalog for ServedTable {
         match self.api.client.post(&self.url(branch, "commit").await?, &body).await {
             Ok(reply) => Ok(match reply["success"].as_bool() {
                 Some(true) => Commit::Landed(None),
-                // A server or a proxy that tries twice can lose to its own first attempt.
-                Some(false) => self.files.find(branch, new.snapshot).await.map_or_else(Commit::Unknown, |is_there| {
-                    if is_there { Commit::Landed(None) } else { Commit::Lost }
-                }),
+                Some(false) => self.after_refusal(branch, new.snapshot).await.unwrap_or_else(Commit::Unknown),
                 None => Commit::Unknown(self.api.client.misspoke("it lacks `success`")),
             }),
             Err(Failure { error, in_doubt: true, .. }) => Ok(match ServedHistory::latest(self, branch).await {
@@ -85,12 +94,16 @@ impl PaimonCatalog for ServedTable {
     }
 
     async fn roll_back(&self, branch: &str, to: RollbackTarget<'_>) -> Result<()> {
-        let instant = match to.tag {
+        let instant = match to.tag.filter(|_| to.becomes_earliest) {
             Some(tag) => json!({"type": "tag", "tagName": tag}),
             None => json!({"type": "snapshot", "snapshotId": to.snapshot.id}),
         };
         let from = to.withdrawn.iter().map(|snapshot| snapshot.id).max();
         if from.is_some() || to.is_new {
+            // Paimon's server heeds `fromSnapshot` only with a snapshot, and not with a tag.
+            if ServedHistory::latest(self, branch).await?.is_some_and(|latest| Some(latest.id) > from) {
+                return Err(Error::conflict("a writer committed during the rollback, so nothing was changed"));
+            }
             let body = json!({"instant": instant, "fromSnapshot": from});
             without_reply(self.api.client.post(&self.url(branch, "rollback").await?, &body).await)
                 .map_err(|failure| failure.error)?;

@@ -21,7 +21,7 @@ use super::{
     registry::{Registry, escaped, listed_name, no_such_database},
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     config::RestSettings,
     iceberg::{Change, CommitOutcome, Metadata},
     storage::{Location, Storage},
@@ -186,8 +186,16 @@ impl Registry for Rest {
             access: access.join(","),
             renewal: OnceCell::new(),
         };
-        let vended = own.vended_by(Arc::new(vendor)).await?;
-        vended.check_granted(location, self.remote_signing || self.vended_credentials.is_some()).map(|()| vended)
+        let is_required = self.remote_signing || self.vended_credentials.is_some();
+        match own.vended_by(Arc::new(vendor)).await {
+            Ok(vended) => vended.check_granted(location, is_required).map(|()| vended),
+            // Some listings read no file.
+            Err(error) if !is_required && error.kind != ErrorKind::Unavailable => {
+                tracing::warn!(%error, "the catalog hands out no credentials for {name}");
+                Ok(own.clone())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn check_writable(&self) -> Result<()> {

@@ -12,7 +12,7 @@ use super::{
     url::Dialect,
 };
 use crate::{
-    Result,
+    Error, Result,
     catalog::{TableName, registry::still_locked},
     clock::{self, Clock, SystemClock},
     invocation::Invocation,
@@ -22,7 +22,7 @@ use crate::{
 /// Below Java's 480, and no round number, so that it also tells our rows from Java's.
 const LIFE_SECONDS: u64 = 311;
 /// A lapsed row is watched for this long before it goes. That of a live writer, whose clock misled us, goes sooner.
-const WATCH: Duration = Duration::from_secs(3);
+const WATCH: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 /// Java creates the table only where locking is on.
@@ -126,6 +126,19 @@ async fn take_one(db: &Db, id: &str, deadline: Instant, call: &Invocation) -> Re
 
 #[async_trait]
 impl HeldLock for SqlLock {
+    async fn confirm(&self) -> Result<()> {
+        let find = format!(
+            "SELECT lock_id FROM paimon_distributed_locks WHERE lock_id = $1 AND expire_time_seconds = {LIFE_SECONDS}"
+        );
+        for (id, since) in &self.held {
+            if self.db.select(&find, &[id]).await?.is_empty() || since.elapsed().as_secs() >= LIFE_SECONDS {
+                return Err(Error::conflict("a writer took the table's lock for lapsed")
+                    .advise("With PostgreSQL, the call's time zone must be that of the writers' JVM"));
+            }
+        }
+        Ok(())
+    }
+
     async fn release(self: Box<Self>) -> Result<()> {
         let remove =
             format!("DELETE FROM paimon_distributed_locks WHERE lock_id = $1 AND expire_time_seconds = {LIFE_SECONDS}");

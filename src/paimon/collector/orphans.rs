@@ -4,7 +4,6 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashSet;
 use futures::TryStreamExt;
-use futures::future::OptionFuture;
 
 use super::{
     candidate_index::CandidateIndex,
@@ -268,7 +267,7 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
     for text in declared {
         let path =
             Location::parse_normalised(text).map_err(|error| Error::unsupported(error.message).at(DATA_PATHS[0]))?;
-        let overlaps = |other: &Location| *other == path || other.is_inside(&path) || path.is_inside(other);
+        let overlaps = |other: &Location| other.may_be_within(&path) || path.may_be_within(other);
         if let Some((neighbour, _)) = neighbours.iter().find(|(_, paths)| paths.iter().any(overlaps)) {
             report.warn(format!(
                 "{path} was not searched for orphans, because the table at {neighbour} keeps files there too"
@@ -292,10 +291,8 @@ async fn neighbours(table: &Table) -> Result<Vec<(Location, Vec<Location>)>> {
         paths.push(location.clone());
         Ok((location, paths))
     };
-    let listed =
-        OptionFuture::from(table.metastore.as_ref().map(|metastore| metastore.neighbours())).await.transpose()?;
-    let others = match listed.flatten() {
-        Some(others) => others,
+    let others = match &table.listed_tables {
+        Some(listed) => listed.directories().await?.into_iter().filter(|other| *other != table.location).collect(),
         None => table.catalog.neighbours().await?,
     };
     table.all(others, places).await

@@ -36,9 +36,10 @@ pub enum Outcome {
 pub fn check_writers(table: &Table, latest: Option<&Root>, call: &Invocation, report: &mut Report) -> Result<()> {
     const RISK: &str =
         "Java writers do not use conditional puts, so one that commits at the same moment can replace this snapshot";
-    if table.location.capabilities().atomic_rename
-        || table.metastore.as_ref().is_some_and(|metastore| metastore.excludes_writers())
-    {
+    // We cannot see whether the writers take the lock, so a quiet period still holds.
+    let is_locked = table.metastore.as_ref().is_some_and(|metastore| metastore.excludes_writers())
+        && table.policy.quiet_period.is_none();
+    if table.location.capabilities().atomic_rename || table.served_history().is_some() || is_locked {
         Ok(())
     } else {
         gate::check_quiet(table, latest, RISK, call, report)
@@ -88,7 +89,13 @@ async fn write(table: &Table, draft: &Draft, call: &Invocation, report: &mut Rep
         let new = NewSnapshot { snapshot: &draft.root.snapshot, parent, statistics };
         if is_head { table.catalog.commit(&table.branch, new).await } else { Ok(Commit::Lost) }
     };
-    let outcome = outcome.await;
+    let mut outcome = outcome.await;
+    // A writer that got the lock meanwhile may replace our snapshot.
+    if let (Ok(Commit::Landed(_)), Some(lock), false) = (&outcome, &lock, table.location.capabilities().atomic_rename)
+        && let Err(error) = lock.confirm().await
+    {
+        outcome = Ok(Commit::Unknown(error));
+    }
     if let Some(lock) = lock
         && let Err(error) = lock.release().await
     {

@@ -78,6 +78,12 @@ impl Layout {
         Ok(path)
     }
 
+    /// Whether the names of partitions are those of the writer's time zone.
+    pub(crate) fn depends_on_zone(&self) -> bool {
+        matches!(self.style, Style::Cast(_))
+            && self.partition_types.iter().any(|key| matches!(key, KeyType::Timestamp { zoned: true, .. }))
+    }
+
     pub fn bucket_directory(&self, partition: &[u8], bucket: i64) -> Result<Location> {
         let bucket = if bucket == POSTPONE_BUCKET { "bucket-postpone".to_owned() } else { format!("bucket-{bucket}") };
         match self.partition_path(partition)? {

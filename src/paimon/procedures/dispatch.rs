@@ -18,9 +18,10 @@ pub(crate) async fn serve(table: Table, procedure: &Procedure, call: &Invocation
         listed.check().await?;
     }
     let mut result = replanning(|| dispatch(table.clone(), procedure, call)).await?;
-    if let Some(listed) = listed.filter(|_| !call.dry_run) {
+    if let Some(listed) = listed {
         let stands = "The change to the table stands, and the next call on it updates the metastore's partitions";
-        listed.reconcile(&mut result.report).await.map_err(|error| error.advise(stands))?;
+        let reconciled = listed.reconcile(call.dry_run, &mut result.report).await;
+        reconciled.map_err(|error| if call.dry_run { error } else { error.advise(stands) })?;
     }
     Ok(result)
 }

@@ -24,17 +24,19 @@ impl View {
     pub(super) async fn of(table: &Table) -> Result<Option<Self>> {
         let main = table.clone().on_branch(MAIN_BRANCH).await?;
         if let Some(settings) = Settings::of(&main)? {
-            return Ok(Some(Self::new(main.by_bare_name().await?, settings)));
+            return Self::new(main.by_bare_name().await?, settings).await.map(Some);
         }
-        Ok(Settings::of(table)?.map(|settings| Self::new(table.clone(), settings)))
+        let Some(settings) = Settings::of(table)? else { return Ok(None) };
+        Self::new(table.clone(), settings).await.map(Some)
     }
 
-    fn new(table: Table, settings: Settings) -> Self {
+    async fn new(table: Table, mut settings: Settings) -> Result<Self> {
         let pointers = Pointers::of(&table).filter(|_| settings.outside == Some(Outside::Hive));
-        Self {
-            settings: Settings { outside: settings.outside.filter(|_| pointers.is_none()), ..settings },
-            table,
-            pointers,
+        if let Some(pointers) = &pointers {
+            // What would keep us from moving them must stop the call before its first write.
+            pointers.read(&settings.directory).await?;
+            settings.outside = None;
         }
+        Ok(Self { table, settings, pointers })
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Result,
+    Error, Result,
+    error::reason,
     paimon::{Table, metastore::ViewCatalog},
     storage::Location,
 };
@@ -30,15 +31,22 @@ impl Pointers {
         })
     }
 
-    /// Each database whose entry names a file of `directory`, with that file. Any other entry is another table's.
+    /// Each database whose entry names a file of `directory`, with that file.
+    ///
+    /// An entry that names another may be another table's, or ours under another name of the store.
     pub(super) async fn read(&self, directory: &Location) -> Result<Vec<(&str, String)>> {
         let mut found = Vec::new();
         for database in &self.databases {
-            let pointer = self.catalog.pointer(database, &self.table).await?;
-            let is_ours = |file: &String| {
-                Location::parse_normalised(file).is_ok_and(|file| file.parent().as_ref() == Some(directory))
-            };
-            found.extend(pointer.filter(is_ours).map(|file| (database.as_str(), file)));
+            let Some(file) = self.catalog.pointer(database, &self.table).await? else { continue };
+            if Location::parse_normalised(&file).ok().and_then(|file| file.parent()).as_ref() != Some(directory) {
+                let message = format!(
+                    "the Hive entry {database}.{} of its Iceberg view names {file}, which is not in {directory}",
+                    self.table
+                );
+                return Err(Error::precondition(reason::STALE_ICEBERG_CATALOG, message)
+                    .advise("Reach the table under the location that its writers use, or let Paimon commit once"));
+            }
+            found.push((database.as_str(), file));
         }
         Ok(found)
     }

@@ -18,10 +18,6 @@ pub struct Prepared(Option<Box<(View, State, Plan)>>);
 /// Plans the view's part in a change and writes nothing. In a dry run it reports what would be done.
 pub async fn prepare(table: &Table, change: Change<'_>, call: &Invocation, report: &mut Report) -> Result<Prepared> {
     let Some(view) = View::of(table).await? else { return Ok(Prepared(None)) };
-    if let Some(pointers) = &view.pointers {
-        // A metastore that is down must stop the call before its first write.
-        pointers.read(&view.settings.directory).await?;
-    }
     let state = view.state(Some(call.now())).await?;
     let mut plan = view.plan(&state, &change, call).await?;
     let is_tag = |root: &Root| root.kind == RootKind::Tag && root.branch == view.table.branch;

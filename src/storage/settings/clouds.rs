@@ -6,10 +6,7 @@ use object_store::{
     aws::AmazonS3ConfigKey as S3Key, azure::AzureConfigKey as AzureKey, gcp::GoogleConfigKey as GcsKey,
 };
 
-use super::{
-    profile,
-    rules::{Identity, Keys, Place, Rules, Settings, value_of},
-};
+use super::rules::{EXTERNAL_ID, Identity, Keys, PROFILE, Place, ROLE, Rules, Settings, value_of};
 use crate::{Error, Result, config::Secret, error::reason};
 
 const fn whole<K>(required: &'static [K], optional: &'static [K]) -> Identity<K> {
@@ -102,6 +99,10 @@ pub(crate) struct CloudSettings {
 }
 
 impl CloudSettings {
+    pub(crate) fn allows_ambient(&self) -> bool {
+        self.ambient_credentials
+    }
+
     /// A key that no client knows would be ignored, and the client would look for credentials elsewhere.
     pub(crate) fn new(layers: Vec<Keys>, ambient_credentials: bool) -> Result<Self> {
         let known = |key: &str| {
@@ -109,7 +110,7 @@ impl CloudSettings {
                 || key.parse::<GcsKey>().is_ok()
                 || key.parse::<AzureKey>().is_ok()
                 || key == HADOOP_DIRECTORY
-                || profile::KEYS.contains(&key)
+                || [PROFILE, ROLE, EXTERNAL_ID].contains(&key)
         };
         if let Some(key) = layers.iter().flat_map(Keys::keys).find(|key| !known(&key.to_ascii_lowercase())) {
             return Err(Error::invalid(format!(

@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 
 use ini::Ini;
 
-use super::{CloudSettings, Keys, rules::value_of};
+use super::{
+    CloudSettings, Keys,
+    rules::{EXTERNAL_ID, PROFILE, ROLE, value_of},
+};
 use crate::{Error, Result, config::Secret, error::reason};
-
-const PROFILE: &str = "aws_profile";
-const ROLE: &str = "aws_assume_role_arn";
-const EXTERNAL_ID: &str = "aws_external_id";
-/// Ours, beside those of `object_store`.
-pub(super) const KEYS: [&str; 3] = [PROFILE, ROLE, EXTERNAL_ID];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Role {
@@ -22,13 +19,10 @@ pub(crate) struct Role {
 impl CloudSettings {
     /// With the settings of each named profile beneath those of the layer that names it.
     pub(crate) fn with_profiles(&self) -> Result<Self> {
-        let mut expanded = self.clone();
-        for layer in &mut expanded.layers {
-            if let Some(name) = value_of(layer, PROFILE) {
-                let mut keys = self.profile(name)?;
-                keys.append(layer);
-                *layer = keys;
-            }
+        let mut expanded = Self { layers: Vec::new(), ..self.clone() };
+        for layer in &self.layers {
+            expanded.layers.extend(value_of(layer, PROFILE).map(|name| self.profile(name)).transpose()?);
+            expanded.layers.push(layer.clone());
         }
         // As in AWS's own tools, keys in the environment come before its profile.
         let is_decided =

@@ -5,6 +5,10 @@ use std::{collections::BTreeMap, str::FromStr};
 use crate::{Error, Result, config::Secret, error::reason};
 
 /// One layer, as it is written.
+pub(super) const PROFILE: &str = "aws_profile";
+pub(super) const ROLE: &str = "aws_assume_role_arn";
+pub(super) const EXTERNAL_ID: &str = "aws_external_id";
+
 pub(crate) type Keys = BTreeMap<String, Secret>;
 
 pub(super) fn value_of<'a>(layer: &'a Keys, wanted: &str) -> Option<&'a str> {

@@ -5,6 +5,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from hive_metastore import ttypes
+from hive_metastore.ThriftHiveMetastore import Client
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.catalog.rest import RestCatalog
@@ -125,8 +127,19 @@ def hive_3(hive: Hive, tmp_path_factory: pytest.TempPathFactory) -> Lake:
 
 
 @pytest.fixture(scope="package")
-def hive_4(hive_of: Callable[[int], Hive], tmp_path_factory: pytest.TempPathFactory) -> Lake:
-    return _on_hive(hive_of(4), tmp_path_factory.mktemp("config"))
+def hive_4(hive_of: Callable[[int], Hive], tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lake]:
+    """PyIceberg makes two calls that Hive 4.0.1 no longer has."""
+
+    def get_table(client: Client, dbname: str, tbl_name: str) -> object:
+        return client.get_table_req(ttypes.GetTableRequest(dbname, tbl_name)).table
+
+    def get_tables(client: Client, dbname: str, tbl_names: list[str]) -> object:
+        return [get_table(client, dbname, name) for name in tbl_names]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Client, "get_table", get_table)
+        patch.setattr(Client, "get_table_objects_by_name", get_tables)
+        yield _on_hive(hive_of(4), tmp_path_factory.mktemp("config"))
 
 
 @pytest.fixture(scope="package")

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pyiceberg.catalog import Catalog
@@ -37,9 +38,13 @@ def needed(table: Table) -> set[str]:
     return {Path(path).name for path in paths}
 
 
+def folder(table: Table) -> Path:
+    return Path(urlsplit(table.location()).path)
+
+
 def stored(table: Table) -> set[str]:
     """The names of a local table's files, other than its versions and their checksums."""
-    files = Path(table.location().removeprefix("file://")).rglob("*.*")
+    files = folder(table).rglob("*.*")
     return {file.name for file in files if ".metadata.json" not in file.name}
 
 

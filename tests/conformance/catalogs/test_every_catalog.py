@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pyiceberg.exceptions import CommitFailedException
 
-from catalogs.lake import ids, needed, rows, stored
+from catalogs.lake import folder, ids, needed, rows, stored
 from catalogs.servers import PASSWORD
 from harness.cache import REPOSITORY
 from harness.process import free_port
@@ -30,7 +30,7 @@ def test_a_delete_is_undone_then_made_final(lake):
     assert lake.call("expire_snapshots", table, "retain_max => 1").rows == [["4"]]
     assert (needed(table), len(table.snapshots())) == (stored(table), 1)
 
-    orphan = Path(table.location().removeprefix("file://")) / "data" / "lost.parquet"
+    orphan = folder(table) / "data" / "lost.parquet"
     orphan.write_text("junk")
     os.utime(orphan, (0, 0))
     assert lake.call("remove_orphan_files", table, until_now()).rows == [["1"], ["4"]]
@@ -95,7 +95,7 @@ def test_a_table_that_another_catalog_has_taken_over_keeps_its_files(python_sqli
 def test_a_table_in_a_paimon_directory_is_left_to_paimon(lake):
     table = lake.table()
     schema = REPOSITORY / "tests" / "fixtures" / "warehouse" / "default.db" / "orders" / "schema"
-    shutil.copytree(schema, Path(table.location().removeprefix("file://")) / "schema")
+    shutil.copytree(schema, folder(table) / "schema")
     for procedure, arguments in [("expire_snapshots", "retain_max => 1"), ("create_tag", "tag => 'a'")]:
         assert "Iceberg view" in lake.call(procedure, table, arguments).error
 

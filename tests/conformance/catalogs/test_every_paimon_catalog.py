@@ -56,9 +56,12 @@ def test_java_reads_and_builds_on_what_each_procedure_leaves(lake):
     assert (stray.exists(), table.ids()) == (False, [1, 2, 5])
     assert lake.run("verify", table.name).rows
 
-    table.branch("dev", "two").insert((6, FUTURE, "f"))
-    assert lake.call("expire_partitions", table.on_branch("dev"), DROP_OLD).rows
-    assert (table.on_branch("dev").ids(), table.ids()) == ([6], [1, 2, 5])
+    branch = table.branch("dev", "two")
+    # Java's JDBC catalog cannot name a branch.
+    if lake.settings["metastore"] != "jdbc":
+        branch.insert((6, FUTURE, "f"))
+        assert lake.call("expire_partitions", branch, DROP_OLD).rows == [[f"dt={OLD}"]]
+        assert ({1, 2, 6} & set(branch.ids()), table.ids()) == ({6}, [1, 2, 5])
     assert lake.call("purge_files", table).rows
     table.insert((7, FUTURE, "g"))
     assert (table.ids(), table.tags(), table.ask("read_system_table", name="branches")["rows"]) == ([7], [], [])
@@ -138,7 +141,7 @@ def test_flink_calls_through_the_plug_in(paimon_on, flink, kind):
     lake = paimon_on(kind)
     table = lake.table()
     with Server("--config", lake.config()) as server:
-        flink.use({"type": "lakeside", **reaching(server.address), "lakeside.wraps": "paimon", **table.catalog})
+        flink.use({"type": "lakeside", **reaching(server.url), "lakeside.wraps": "paimon", **table.catalog})
         assert flink.sql(f"CALL sys.expire_partitions(`table` => '{table.name}', {DROP_OLD})") == [[f"dt={OLD}"]]
         assert flink.column(f"SELECT id FROM {table.name}") == ["3"]
     assert table.snapshot()["writerVersion"].startswith("lakeside")
@@ -148,3 +151,14 @@ def test_flink_calls_through_the_plug_in(paimon_on, flink, kind):
 def flink():
     with Flink("2.2", [*CLIENT.class_path(), *DRIVERS.class_path()]) as started:
         yield started
+
+
+@pytest.mark.parametrize("kind", ["hive-3", "postgres", "rest"])
+def test_a_shared_external_path_is_not_searched_for_orphans(paimon_on, kind, tmp_path):
+    lake = paimon_on(kind)
+    shared = {"data-file.external-paths": tmp_path.as_uri(), "data-file.external-paths.strategy": "round-robin"}
+    ours, neighbour = lake.table(shared), lake.table(shared)
+    disk.age(tmp_path)
+    outcome = lake.but(external_locations=[str(tmp_path)]).call("remove_orphan_files", ours)
+    assert (outcome.rows[0], "keeps files there too" in outcome.stderr) == (["0"], True)
+    assert neighbour.ids() == [1, 2, 3]

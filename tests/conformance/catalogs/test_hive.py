@@ -5,6 +5,7 @@ import struct
 import subprocess
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from hive_metastore import ttypes
@@ -112,7 +113,9 @@ def test_the_next_call_repairs_partitions_that_a_failure_left(lake, hive, relay)
 
 def test_the_pointer_of_a_view_follows_but_only_in_a_configured_metastore(lake, hive, hive_3):
     options = {"metadata.iceberg.storage": "hive-catalog", "metadata.iceberg.uri": hive.uri, "file.format": "parquet"}
-    table = lake.table({**options, "metadata.iceberg.database": "views;more_views"})
+    table = lake.table(
+        {**options, "metadata.iceberg.database": "views;more_views", "metadata.iceberg.manifest-compression": "deflate"}
+    )
     views = [(database, table.name.split(".")[1]) for database in ("views", "more_views")]
 
     def seen():
@@ -172,7 +175,7 @@ def test_a_table_inside_another_stops_orphan_removal(lake, hive, hive_3):
         plain.tableName, plain.parameters, plain.sd.location = f"plain_{len(place)}", {"EXTERNAL": "TRUE"}, place
         with hive.client() as client:
             client.create_table(plain)
-        file = Path(place.removeprefix("file://")) / "000000_0"
+        file = Path(urlsplit(place).path) / "000000_0"
         file.write_text("a row of a plain Hive table")
         disk.age(file.parent)
         assert "[SHARED_LOCATION]" in owner.call("remove_orphan_files", table).error
@@ -186,7 +189,7 @@ def test_both_formats_are_found_where_the_metastore_says(lake, hive_3, tmp_path)
     iceberg = hive_3.writer.create_table((database, "far"), SCHEMA, location=(tmp_path / "far").as_uri())
     iceberg.append(rows(1))
     listed = {row[1]: row[2:4] for row in lake.run("list", "tables", database.upper()).rows}
-    assert listed["far"] == ["iceberg", (tmp_path / "far").as_uri()]
+    assert listed["far"] == ["iceberg", str(tmp_path / "far")]
     assert [format for format, _ in listed.values()] == ["iceberg", "paimon"]
     assert len(lake.run("maintain", f"{database}.*").rows) == 2
 
@@ -241,7 +244,7 @@ def test_the_lock_of_a_killed_call_lapses(lake, hive, relay):
     ]
     relay.once(named(b"unlock"), lambda: process.kill() or Mishap.LOSE_REQUEST)
     process = subprocess.Popen(command, env=environment())
-    assert (process.wait(), len(hive.locks())) == (-9, 1)
+    assert (process.wait(), len(hive.locks())) == (-9, 2)
     time.sleep(LOCK_SECONDS + 1)
     hive.ask("drop_lapsed_locks")
     table.insert((4, FUTURE, "d"))

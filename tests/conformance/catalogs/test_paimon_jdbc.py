@@ -1,12 +1,15 @@
 """Java's lock in Paimon's JDBC catalog."""
 
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 import psycopg2
 import pytest
 
 from catalogs.paimon_lake import FUTURE, files
 from catalogs.servers import PASSWORD
+from harness.faulty_proxy import FaultyProxy
 from harness.relay import Mishap, Relay
 
 DROP_OLD = "expiration_time => '1 d'"
@@ -57,3 +60,14 @@ def test_a_directory_without_a_row_is_no_table(paimon_on, sql):
     table, _ = lake.table(), lake.table()
     sql.execute("DELETE FROM paimon_tables WHERE table_name = %s", [table.name.split(".")[1]])
     assert "[TABLE_NOT_FOUND]" in lake.call("purge_files", table).error
+
+
+def test_a_commit_whose_lock_was_taken_away_is_not_called_a_success(paimon_on, minio, sql):
+    lake = paimon_on("postgres")
+    table, prefix = lake.table(), lake.folder.name
+    minio.upload(lake.folder, prefix)
+    with FaultyProxy(minio.port) as proxy:
+        take_away = partial(sql.execute, "DELETE FROM paimon_distributed_locks")
+        proxy.interfere = lambda request: take_away() if request.target.endswith("/LATEST") and request.writes else None
+        on_s3 = replace(lake.but(warehouse=minio.uri(prefix)), env=minio.aws_environment(proxy.endpoint))
+        assert "[COMMIT_UNKNOWN]" in on_s3.call("expire_partitions", table, DROP_OLD).error

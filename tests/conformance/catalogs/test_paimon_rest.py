@@ -74,6 +74,13 @@ def test_a_failed_commit_is_a_true_success_or_an_error(lake, front, status, land
     assert table.ids() == ([3, 4] if lands else [1, 2, 3, 4])
 
 
+def test_a_commit_that_a_proxy_sent_twice_keeps_its_files(lake, front):
+    table = lake.table()
+    on("/commit", front, lambda request, passing: passing(request) and Reply.of({"success": False}))
+    assert lake.but(uri=front.endpoint).call("expire_partitions", table, DROP_OLD).rows == [[f"dt={OLD}"]]
+    assert table.ids() == [3]
+
+
 def test_a_writer_that_comes_first_is_kept(lake, front):
     table, coming = lake.table(), [(5, FUTURE, "e"), (4, FUTURE, "d")]
 

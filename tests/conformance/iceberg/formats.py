@@ -112,8 +112,8 @@ def every_type() -> tuple[Fields, list[list[Any]]]:
         values = [[*each, None][number % (len(each) + 1)] for each in VALUES.values()]
         pairs = [[[each[0], value], [each[1], None]] for each, value in zip(VALUES.values(), values, strict=True)]
         nested = [[values], [values, None, values], [[number, None], [], None], *pairs, [[[number], [1]]]]
-        empty = [[None], [], [], *([] for _ in pairs), []]
-        return [number, *values, *{3: empty, 5: [None] * len(nested)}.get(number % 7, nested)]
+        odd: dict[int, list[Any]] = {3: [[None], [], [], *([] for _ in pairs), []], 5: [None] * len(nested)}
+        return [number, *values, *odd.get(number % 7, nested)]
 
     return fields, [row(number) for number in range(12)]
 

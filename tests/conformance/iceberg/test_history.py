@@ -1,7 +1,6 @@
 """Rollbacks, tags, expiry and orphan removal on tables that Spark wrote, beside Spark's own procedures."""
 
 import json
-import os
 import shutil
 import time
 from datetime import UTC, datetime
@@ -10,23 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness.lakeside import Server, call, run
+from iceberg.history import DAY, FUTURE, age, metadata, ours, plant, snapshots
 from iceberg.spark import MERGE_ON_READ, MODES, details
-
-FUTURE = "2999-01-01 00:00:00"
-DAY = 86_400
-
-
-def ours(spark, procedure, table, arguments="", *flags):
-    named = f", {arguments}" if arguments else ""
-    return call(spark.warehouse, f"CALL sys.{procedure}(table => 'test.{table}'{named})", *flags)
-
-
-def metadata(spark, table):
-    return json.loads(spark.metadata_file(table).read_text())
-
-
-def snapshots(spark, table):
-    return [snapshot["snapshot-id"] for snapshot in metadata(spark, table)["snapshots"]]
 
 
 def moment(spark, table, position, offset=0):
@@ -77,18 +61,6 @@ def refused(spark, table, procedure, arguments, message):
     before = spark.files(table)
     assert message in ours(spark, procedure, table, arguments).error
     assert spark.files(table) == before
-
-
-def plant(path, days=5):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("junk")
-    os.utime(path, (time.time() - days * DAY,) * 2)
-    return path
-
-
-def age(spark, table):
-    for file in spark.files(table):
-        os.utime(file, (time.time() - 5 * DAY,) * 2)
 
 
 def write_history(spark, table, properties):

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from harness.lakeside import run
+from iceberg.history import FUTURE, age, ours, plant, snapshots
 from iceberg.spark import Spark, figures
-from iceberg.test_history import FUTURE, age, ours, plant, snapshots
 
 
 def damaged_files(spark: Spark) -> object:

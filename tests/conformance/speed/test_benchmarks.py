@@ -22,6 +22,8 @@ def benchmark(workload, scratch, lakeside=None):
     [
         ("expire-backlog", ["Java Paimon", "rm"]),
         pytest.param("expire-s3", ["Java Paimon, 64 threads"], marks=pytest.mark.full),
+        pytest.param("expire-hdfs", ["Java Paimon"], marks=pytest.mark.full),
+        pytest.param("maintain-hive", ["Java Paimon"], marks=pytest.mark.full),
         pytest.param("delete-rewrite", ["Spark", "PyIceberg"], marks=pytest.mark.full),
         pytest.param("delete-orc", ["Spark"], marks=pytest.mark.full),
     ],

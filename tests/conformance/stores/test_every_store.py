@@ -126,6 +126,7 @@ def test_flares_workflow_erases_from_an_iceberg_table(store, tmp_path):
     assert run("run", "-o", "json", "--warehouse", f"lakehouse={warehouse}", tmp_path / "flow.yaml", env=store.env).rows
     erase = "CALL sys.delete_from_dataset(table => 'test.t', delete_where => 'id = 2', erase => true, acl => 'rw')"
     assert call(warehouse, erase, env=store.env).rows
+    assert call(warehouse, "CALL sys.expire_snapshots('test.t', 1)", env=store.env).rows == [["2"]]
 
     shutil.rmtree(folder)
     store.download(folder, name)
@@ -147,3 +148,12 @@ def test_a_versioned_oss_bucket_takes_no_commit(opened, java, tmp_path):
                 in call("oss://lake/versioned", f"CALL sys.{text}", env=opened.aws_environment(front.endpoint)).error
             )
     assert opened.keys("versioned") == before
+
+
+@pytest.mark.parametrize(
+    "warehouse", ["oss://b.localhost#.aliyuncs.com", "abfss://c@localhost#.dfs.core.chinacloudapi.cn"]
+)
+def test_a_location_cannot_lead_a_request_to_another_host(warehouse):
+    env = {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+    env |= {"AZURE_STORAGE_ACCOUNT_KEY": clouds.ACCOUNT_KEY, "AZURE_STORAGE_ENDPOINT": "http://127.0.0.1:1"}
+    assert "not the name of a bucket" in run("list", "--warehouse", f"{warehouse}/lake", "tables", env=env).error

@@ -77,7 +77,7 @@ def test_no_commit_is_lost_to_a_writer_or_to_a_failover(table, hdfs):
     assert [n for n in table.ids() if n >= 0] == theirs
 
 
-def test_a_user_without_rights_and_an_unknown_name_service_are_named(table):
+def test_a_user_without_rights_is_named(table):
     table.insert((1, OLD, "a"))
     table.insert((2, OLD, "a"))
     before = table.entries()

@@ -32,7 +32,8 @@ public final class HiveServer {
             Object locks = invoke("txn.TxnUtils", "getTxnStore", settings);
             return Class.forName(HIVE + "txn.TxnStore").getMethod("performTimeOuts").invoke(locks);
         }
-        request.getAsJsonObject("settings").asMap().forEach((key, to) -> System.setProperty(key, to.getAsString()));
+        request.getAsJsonObject("settings").entrySet()
+                .forEach(setting -> System.setProperty(setting.getKey(), setting.getValue().getAsString()));
         System.setProperty("javax.jdo.option.ConnectionURL", DATABASE);
         int version = request.get("version").getAsInt();
         if (version == 2) {

@@ -73,12 +73,14 @@ final class FormatFiles {
     /** A data file of an unpartitioned table or, with a schema of its own, a delete file. Returns its path. */
     private static String commit(JsonObject request) throws IOException {
         Table table = new HadoopTables().load(text(request, "location"));
-        Schema schema = request.has("schema") ? SchemaParser.fromJson(request.get("schema").toString()) : table.schema();
+        Schema schema = request.has("schema") ? SchemaParser.fromJson(request.get("schema").toString())
+                : table.schema();
         FileFormat format = FileFormat.fromString(text(request, "format"));
         String path = table.locationProvider().newDataLocation(format.addExtension(UUID.randomUUID().toString()));
         DataWriter<Record> writer = new GenericFileWriterFactory.Builder(table)
                 .dataFileFormat(format).dataSchema(schema).build()
-                .newDataWriter(EncryptedFiles.plainAsEncryptedOutput(table.io().newOutputFile(path)), table.spec(), null);
+                .newDataWriter(EncryptedFiles.plainAsEncryptedOutput(table.io().newOutputFile(path)), table.spec(),
+                        null);
         try (writer) {
             request.getAsJsonArray("rows").forEach(row -> writer.write((Record) value(schema.asStruct(), row)));
         }
@@ -109,7 +111,8 @@ final class FormatFiles {
                 }
                 return record;
             case LIST:
-                return json.getAsJsonArray().asList().stream().map(x -> value(type.asListType().elementType(), x)).toList();
+                return json.getAsJsonArray().asList().stream()
+                        .map(x -> value(type.asListType().elementType(), x)).toList();
             case MAP:
                 Map<Object, Object> map = new LinkedHashMap<>();
                 for (JsonElement pair : json.getAsJsonArray()) {
