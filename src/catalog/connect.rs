@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Error, Result,
     config::{CatalogEntry, CatalogKind},
-    paimon::ViewCatalog,
+    paimon::ViewCatalogs,
     storage::{Location, Storage},
 };
 
@@ -70,15 +70,21 @@ fn registry(pointer: impl Pointer + 'static, storage: &Storage) -> Option<Arc<dy
     Some(Arc::new(PointerRegistry { pointer, storage: storage.clone() }))
 }
 
-/// The metastores in which a table of the catalog `own` may have its Iceberg view updated.
-pub(super) fn view_catalogs(own: &CatalogEntry, all: &[CatalogEntry]) -> Vec<Arc<dyn ViewCatalog>> {
-    let allowed = [own].into_iter().chain(all.iter().filter(|other| other.name != own.name && !other.common.read_only));
-    let hive = |entry: &CatalogEntry| match &entry.kind {
-        // Bad settings fail in their own catalog.
-        CatalogKind::Hive(settings) => Some(Arc::new(Hive::new(settings, None).ok()?) as _),
-        _ => None,
-    };
-    allowed.filter_map(hive).collect()
+/// The catalogs in which a table of the catalog `own` may have its Iceberg view updated.
+pub(super) fn view_catalogs(own: &CatalogEntry, all: &[CatalogEntry]) -> ViewCatalogs {
+    let mut found = ViewCatalogs::default();
+    // Bad settings fail in their own catalog.
+    for entry in [own].into_iter().chain(all.iter().filter(|other| other.name != own.name && !other.common.read_only)) {
+        match &entry.kind {
+            CatalogKind::Hive(settings) => found.hive.extend(Hive::new(settings, None).map(|hive| Arc::new(hive) as _)),
+            CatalogKind::Rest(settings) => {
+                let rest = Storage::new(&entry.common, &[]).and_then(|storage| Rest::new(settings, &storage));
+                found.rest.extend(rest.map(|rest| Arc::new(rest) as _));
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct Catalog {
     pub(crate) kind: CatalogKind,
     clients: Clients,
     paimon_policy: Arc<paimon::Policy>,
-    view_catalogs: Arc<[Arc<dyn paimon::ViewCatalog>]>,
+    view_catalogs: Arc<paimon::ViewCatalogs>,
     /// The same catalog under its `read_only_storage`.
     reader: Option<Box<Catalog>>,
 }

@@ -1,8 +1,9 @@
 //! What a metastore has of a Paimon table beside its name: a lock, a list of partitions, and the pointer of its view.
 
-use std::{collections::BTreeSet, fmt::Debug};
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::format::{options::Options, snapshot::Snapshot};
 use crate::{Result, invocation::Invocation, storage::Location};
@@ -86,4 +87,22 @@ pub(crate) trait ViewCatalog: Debug + Send + Sync {
 
     /// Does nothing if the entry no longer names `from`.
     async fn move_pointer(&self, database: &str, table: &str, from: &str, to: &str) -> Result<()>;
+}
+
+/// The same for an Iceberg REST catalog.
+#[async_trait]
+pub(crate) trait ViewServer: Debug + Send + Sync {
+    fn is_at(&self, uri: &str, warehouse: &str) -> bool;
+
+    /// A table's metadata.
+    async fn load(&self, database: &str, table: &str) -> Result<Option<Value>>;
+
+    /// Does nothing if a requirement of the commit fails.
+    async fn update(&self, database: &str, table: &str, commit: Value) -> Result<()>;
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ViewCatalogs {
+    pub hive: Vec<Arc<dyn ViewCatalog>>,
+    pub rest: Vec<Arc<dyn ViewServer>>,
 }

@@ -30,7 +30,8 @@ pub use format::file_names::MAIN_BRANCH;
 pub(crate) use listed_partitions::partition_values;
 pub use listings::{LISTINGS, list};
 pub(crate) use metastore::{
-    HeldLock, ListedTables, PartitionList, ServedHistory, TableMetastore, ViewCatalog, lock_names,
+    HeldLock, ListedTables, PartitionList, ServedHistory, TableMetastore, ViewCatalog, ViewCatalogs, ViewServer,
+    lock_names,
 };
 pub use procedures::due;
 pub(crate) use procedures::serve;

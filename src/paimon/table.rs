@@ -13,7 +13,7 @@ use super::{
         options::Options,
         schema::Schema,
     },
-    metastore::{ListedTables, ServedHistory, TableMetastore, ViewCatalog},
+    metastore::{ListedTables, ServedHistory, TableMetastore, ViewCatalogs},
 };
 use crate::{
     Error, Result,
@@ -37,7 +37,7 @@ pub(crate) struct Owners {
     /// Unset without one, or if the configuration names it but gives no `uri`.
     pub metastore: Option<Arc<dyn TableMetastore>>,
     pub listed_tables: Option<Arc<dyn ListedTables>>,
-    pub view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
+    pub view_catalogs: Arc<ViewCatalogs>,
 }
 
 /// Opened for one call, and cheap to clone. What it caches goes with it.
@@ -56,7 +56,7 @@ pub struct Table {
     pub(super) catalog: Arc<dyn PaimonCatalog>,
     pub(super) metastore: Option<Arc<dyn TableMetastore>>,
     pub(super) listed_tables: Option<Arc<dyn ListedTables>>,
-    pub(super) view_catalogs: Arc<[Arc<dyn ViewCatalog>]>,
+    pub(super) view_catalogs: Arc<ViewCatalogs>,
     pub(super) cache: Arc<Cache>,
     /// The stored options of the main branch, which are those of the table's bare name.
     pub(super) main_options: Arc<Options>,

@@ -59,10 +59,14 @@ impl HiveLock {
         ]);
         let reply = match client.change("lock", [(1, request)]).await {
             Ok(reply) => reply,
-            Err(failure) => match failure.was_sent && failure.thrown.is_none() {
-                true => Self::find(client, &name.database, &agent).await.ok().flatten().ok_or(failure.error)?,
-                false => return Err(failure.error.at("cannot take the table's lock")),
-            },
+            Err(failure) => {
+                let found = if failure.was_sent {
+                    Self::find(client, &name.database, &agent).await.ok().flatten()
+                } else {
+                    None
+                };
+                found.ok_or_else(|| failure.error.at("cannot take the table's lock"))?
+            }
         };
         let lock = Self {
             client: client.clone(),
@@ -78,7 +82,7 @@ impl HiveLock {
         }
     }
 
-    /// Our request, if it arrived although its reply did not.
+    /// Our request, if it arrived although the call failed.
     async fn find(client: &Arc<Client>, database: &str, agent: &str) -> Result<Option<Value>> {
         let reply = client.ask("show_locks", [(1, record([(1, text(&database.to_lowercase()))]))]).await?;
         let id = reply

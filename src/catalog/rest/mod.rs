@@ -24,6 +24,7 @@ use crate::{
     Error, ErrorKind, Result,
     config::RestSettings,
     iceberg::{Change, CommitOutcome, Metadata},
+    paimon::ViewServer,
     storage::{Location, Storage},
 };
 
@@ -118,6 +119,15 @@ impl Rest {
         Ok(databases)
     }
 
+    async fn load_reply(&self, name: &TableName) -> Result<Option<Value>> {
+        // With only the snapshots that refs name, the files of all others would look unused.
+        match self.client.get(&format!("{}?snapshots=all", self.routes(LOAD_TABLE).await?.table(name))).await {
+            Ok(reply) => Ok(Some(reply)),
+            Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
     fn metadata(&self, mut reply: Value) -> Result<Metadata> {
         let file = reply.get("metadata-location").and_then(Value::as_str).map(str::to_owned);
         match file.zip(reply.get_mut("metadata").map(Value::take)) {
@@ -159,12 +169,7 @@ impl Registry for Rest {
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Metadata>> {
-        // With only the snapshots that refs name, the files of all others would look unused.
-        match self.client.get(&format!("{}?snapshots=all", self.routes(LOAD_TABLE).await?.table(name))).await {
-            Ok(reply) => self.metadata(reply).map(Some),
-            Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) => Ok(None),
-            Err(failure) => Err(failure.error),
-        }
+        self.load_reply(name).await?.map(|reply| self.metadata(reply)).transpose()
     }
 
     async fn storage(&self, name: &TableName, location: &Location, own: &Storage) -> Result<Storage> {
@@ -216,6 +221,25 @@ impl Registry for Rest {
             Err(Failure { error, in_doubt: true, .. }) => Ok(CommitOutcome::Unknown(error)),
             Err(Failure { status: Some(StatusCode::CONFLICT), .. }) => Ok(CommitOutcome::Conflict),
             Err(failure) => Err(failure.error),
+        }
+    }
+}
+
+#[async_trait]
+impl ViewServer for Rest {
+    fn is_at(&self, uri: &str, warehouse: &str) -> bool {
+        self.warehouse == warehouse && Home::new(uri, &[]).is_ok_and(|named| named.to_string() == self.home.to_string())
+    }
+
+    async fn load(&self, database: &str, table: &str) -> Result<Option<Value>> {
+        Ok(self.load_reply(&TableName::new(database, table)?).await?.map(|reply| reply["metadata"].clone()))
+    }
+
+    async fn update(&self, database: &str, table: &str, commit: Value) -> Result<()> {
+        let url = self.routes(UPDATE_TABLE).await?.table(&TableName::new(database, table)?);
+        match self.client.post(&url, &commit).await {
+            Err(failure) if failure.status != Some(StatusCode::CONFLICT) => Err(failure.error),
+            _ => Ok(()),
         }
     }
 }

@@ -8,6 +8,7 @@ use super::{
     Change, View,
     metadata::Listed,
     plan::Plan,
+    rest_copy::Difference,
     state::{RETIRE_PENDING, State, VERSION_HINT, kept_changing},
 };
 use crate::{Result, invocation::Invocation, paimon::roots::Root, report::Report, storage::Creation};
@@ -50,6 +51,12 @@ impl View {
             if let Some(head) = &plan.head
                 && self.point_metastore_at(head).await?
             {
+                continue;
+            }
+            if let (Some(copy), Some(metadata), Some(_)) = (&self.copy, &plan.metadata, &plan.head)
+                && let Difference::Commit(commit) = copy.difference(metadata).await?
+            {
+                copy.update(commit).await?;
                 continue;
             }
             report.absorb(std::mem::take(&mut plan.notes));

@@ -19,6 +19,7 @@ mod plan;
 mod pointer;
 mod publish;
 mod records;
+mod rest_copy;
 mod schema;
 mod settings;
 mod source;

@@ -2,6 +2,7 @@
 
 use super::{
     pointer::Pointers,
+    rest_copy::RestCopy,
     settings::{Outside, Settings},
 };
 use crate::{
@@ -16,6 +17,8 @@ pub(super) struct View {
     pub settings: Settings,
     /// With these, the Hive metastore is no longer outside.
     pub pointers: Option<Pointers>,
+    /// With this, the REST catalog is outside only for what it cannot follow.
+    pub copy: Option<RestCopy>,
 }
 
 impl View {
@@ -37,6 +40,7 @@ impl View {
             pointers.read(&settings.directory).await?;
             settings.outside = None;
         }
-        Ok(Self { table, settings, pointers })
+        let copy = RestCopy::of(&table).filter(|_| settings.outside == Some(Outside::Rest));
+        Ok(Self { table, settings, pointers, copy })
     }
 }

@@ -9,6 +9,7 @@ use super::{
     Change, View,
     builder::Drafts,
     metadata::{Listed, MAIN_REF, Metadata},
+    rest_copy::Difference,
     settings::Outside,
     state::State,
 };
@@ -86,21 +87,17 @@ impl View {
         plan.moves = metadata.as_ref().and_then(Metadata::head).is_none_or(|listed| !listed.is_of(&head.snapshot))
             || state.versions.last().is_some_and(|newest| *newest > head.id());
         if plan.moves {
-            if let Some(outside) = self.settings.outside {
-                let name = outside.name();
-                if !moves_paimon && !change.frees_files && !call.context.accept_stale_iceberg_catalog {
-                    plan.notes.warn(format!(
-                        "the Iceberg metadata is behind the table and was left so, because Lakeside cannot update \
-                         its {name} catalog; Paimon's next commit updates both"
-                    ));
-                    return Ok(Plan { moves: false, ..plan });
-                }
-                check_accepted(call, outside, "keep pointing at outdated Iceberg metadata")?;
+            if let Some(outside) = self.settings.outside
+                && !moves_paimon
+                && !change.frees_files
+                && !call.context.accept_stale_iceberg_catalog
+            {
                 plan.notes.warn(format!(
-                    "the {name} catalog was not updated: its readers find outdated rows or fail until Paimon's next \
-                     commit, or until you register {}",
-                    self.version_file(head.id())?
+                    "the Iceberg metadata is behind the table and was left so, because Lakeside cannot update \
+                     its {} catalog; Paimon's next commit updates both",
+                    outside.name()
                 ));
+                return Ok(Plan { moves: false, ..plan });
             }
             metadata = Some(self.move_head(metadata, head, state, &roots, &mut plan).await?);
         }
@@ -121,8 +118,24 @@ impl View {
         plan.dropped = before.into_values().filter(|listed| !lists.contains(&listed.manifest_list)).collect();
         plan.dropped.sort_by_key(|listed| listed.snapshot_id);
         plan.may_clean = true;
-        if let Some(outside) = self.settings.outside.filter(|_| plan.moves || self.outside_is_behind(&metadata)) {
+        if let Some(outside) = self.settings.outside.filter(|_| plan.moves || self.outside_is_behind(&metadata))
+            && !self
+                .copy_follows(
+                    &metadata,
+                    plan.moves && state.snapshots.last().is_some_and(|latest| latest.id() > head.id()),
+                )
+                .await?
+        {
             plan.may_clean = false;
+            if plan.moves {
+                check_accepted(call, outside, "keep pointing at outdated Iceberg metadata")?;
+                plan.notes.warn(format!(
+                    "the {} catalog was not updated: its readers find outdated rows or fail until Paimon's next \
+                     commit, or until you register {}",
+                    outside.name(),
+                    self.version_file(head.id())?
+                ));
+            }
             if kills_listed && change.frees_files {
                 check_accepted(call, outside, "keep listing Iceberg snapshots whose files are gone")?;
                 plan.notes.warn(format!(
@@ -142,6 +155,12 @@ impl View {
                 .detail("iceberg_snapshots_dropped", sample(plan.dropped.iter().map(|listed| listed.snapshot_id)));
         }
         Ok(Plan { metadata: Some(metadata), head: Some(head.clone()), ..plan })
+    }
+
+    /// Whether we can make a REST catalog show this metadata. One that is rolled back would refuse the next commit.
+    async fn copy_follows(&self, metadata: &Metadata, is_rollback: bool) -> Result<bool> {
+        let Some(copy) = self.copy.as_ref().filter(|_| !is_rollback) else { return Ok(false) };
+        Ok(!matches!(copy.difference(metadata).await?, Difference::NeedsRebuild))
     }
 
     /// Whether an outside catalog misses what is written to this metadata.

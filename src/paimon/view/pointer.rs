@@ -21,7 +21,7 @@ impl Pointers {
     pub(super) fn of(table: &Table) -> Option<Self> {
         let option = |key| table.options().get(key).map(str::trim).filter(|value| !value.is_empty());
         let uri = option("metadata.iceberg.uri")?;
-        let catalog = table.view_catalogs.iter().find(|catalog| catalog.is_at(uri))?.clone();
+        let catalog = table.view_catalogs.hive.iter().find(|catalog| catalog.is_at(uri))?.clone();
         let (database, name) = table.name.split_once('.')?;
         let databases = option("metadata.iceberg.database").unwrap_or(database).split(';').map(str::trim);
         Some(Self {

@@ -13,7 +13,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
 from catalogs import aws
-from catalogs.lake import Lake
+from catalogs.lake import KINDS, Lake
 from catalogs.paimon_lake import PaimonLake
 from catalogs.servers import DRIVERS, PASSWORD, TOKEN, WAREHOUSE, RestServer, mariadb, paimon_rest, postgres, rest_jvm
 from harness.front import Front
@@ -117,7 +117,7 @@ def hive(hive_of: Callable[[int], Hive]) -> Hive:
 
 
 def _on_hive(hive: Hive, folder: Path) -> Lake:
-    writer = HiveCatalog("hive", uri=hive.uri, **{"lock-check-min-wait-time": "0.02", "lock-check-retries": "50"})
+    writer = HiveCatalog("hive", uri=hive.uri, **{"lock-check-max-wait-time": "0.1", "lock-check-retries": "600"})
     return Lake({"metastore": "hive", "uri": hive.uri}, folder, writer=writer, is_flat=True)
 
 
@@ -155,19 +155,7 @@ def glue(glue_server: Front, tmp_path_factory: pytest.TempPathFactory) -> Lake:
     return Lake({"metastore": "glue", "uri": glue_server.endpoint}, folder, aws.KEYS, writer=writer, is_flat=True)
 
 
-@pytest.fixture(
-    params=[
-        "rest",
-        "java_postgres",
-        "java_mariadb",
-        "java_sqlite",
-        "python_postgres",
-        "python_sqlite",
-        "hive_3",
-        "hive_4",
-        "glue",
-    ]
-)
+@pytest.fixture(params=KINDS)
 def lake(request: pytest.FixtureRequest) -> Lake:
     chosen: Lake = request.getfixturevalue(request.param)
     return chosen

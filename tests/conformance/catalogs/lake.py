@@ -15,6 +15,18 @@ from pyiceberg.table import Table
 
 from harness.lakeside import Outcome, run
 
+# The fixtures that give one.
+KINDS = [
+    "rest",
+    "java_postgres",
+    "java_mariadb",
+    "java_sqlite",
+    "python_postgres",
+    "python_sqlite",
+    "hive_3",
+    "hive_4",
+    "glue",
+]
 SCHEMA = pa.schema([("id", pa.int64())])
 
 

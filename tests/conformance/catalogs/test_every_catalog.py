@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pyiceberg.exceptions import CommitFailedException
 
-from catalogs.lake import folder, ids, needed, rows, stored
+from catalogs.lake import KINDS, folder, ids, needed, rows, stored
 from catalogs.servers import PASSWORD
 from harness.cache import REPOSITORY
 from harness.process import free_port
@@ -38,6 +38,8 @@ def test_a_delete_is_undone_then_made_final(lake):
     assert ids(table) == [2, 4, 5]
 
 
+# Hive 4.0.1 deadlocks its embedded Derby when several clients ask for locks at once.
+@pytest.mark.parametrize("lake", [kind for kind in KINDS if kind != "hive_4"], indirect=True)
 def test_racing_committers_lose_no_commit(lake):
     table = lake.table(properties={"commit.retry.num-retries": "50"})
 

@@ -16,4 +16,4 @@ def tool(program: str, package: str | None = None) -> Path:
     def install(folder: Path) -> None:
         run_checked("micromamba", "create", "-y", "-q", "-p", folder / "env", "-c", "conda-forge", package)
 
-    return cached(f"tool-{program}", [package], install) / "env" / "bin" / program
+    return next(cached(f"tool-{package}", [package], install).glob(f"env/*bin/{program}"))
