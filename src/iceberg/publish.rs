@@ -17,7 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(2500);
 enum Attempt {
     Landed,
     /// Someone else committed first, and this is the table now.
-    Lost(Table),
+    Lost(Box<Table>),
 }
 
 impl Table {
@@ -57,7 +57,7 @@ impl Table {
         // A client or proxy that resends can make a commit lose to its own first attempt, so even a conflict is checked.
         match (self.reload().await, doubt, added_snapshot(change)) {
             (Ok(now), ..) if has_landed(change, &now.metadata) => Ok(Attempt::Landed),
-            (Ok(now), None, _) => Ok(Attempt::Lost(now)),
+            (Ok(now), None, _) => Ok(Attempt::Lost(Box::new(now))),
             (_, Some(cause), added) | (Err(cause), None, added) => {
                 let what = added.map_or("the change".to_owned(), |id| format!("snapshot {id}"));
                 Err(Error::commit_unknown(what, &cause))
@@ -94,7 +94,7 @@ async fn race(mut table: Table, call: &Invocation, proposal: &mut impl Proposal)
         call.control.checkpoint()?;
         match table.attempt(&change, wait).await? {
             Attempt::Landed => return Ok(()),
-            Attempt::Lost(now) => table = now,
+            Attempt::Lost(now) => table = *now,
         }
     }
     Err(Error::conflict(format!("other writers committed first {attempts} times, and nothing was changed"))

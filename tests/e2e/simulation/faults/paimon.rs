@@ -39,15 +39,13 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str, le
             Ok(report) => {
                 assert!(paths(&report).is_disjoint(&lake.files()), "{context}: a file that stays was counted")
             }
-            Err(_) => match case.repeat(&lake).await {
+            Err(_) => {
                 // A call that died after its last step has nothing left to do.
-                Err(error) => assert!(
-                    ["NOTHING_TO_UNDO", "TAG_EXISTS", "TAG_NOT_FOUND"].contains(&error.reason)
-                        && procedure != "rename_tag",
-                    "{context}: {error}"
-                ),
-                Ok(_) => {}
-            },
+                if let Err(error) = case.repeat(&lake).await {
+                    let is_done = ["NOTHING_TO_UNDO", "TAG_EXISTS", "TAG_NOT_FOUND"].contains(&error.reason);
+                    assert!(is_done && procedure != "rename_tag", "{context}: {error}");
+                }
+            }
         }
         lake.assert_whole(&context);
         assert_eq!(rows(&lake), rows(&clean), "{context}");
