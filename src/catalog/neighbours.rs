@@ -95,7 +95,7 @@ mod tests {
             ("/w/t", "/w/t"),
             ("oss://b/t", "s3://b/t"),
             ("az://c/t", "wasbs://c@a.blob.core.windows.net/t"),
-            ("viewfs://m/x/t", "hdfs://a/y/t/z"),
+            ("viewfs://m/x/db/t", "hdfs://a/y/db/t/z"),
             ("/w/t", "/w/t/x/y"),
             ("/w/t/data", "/w/t"),
             ("/w/t/day=1/x", "/w/t"),
@@ -107,6 +107,8 @@ mod tests {
             ("/w/t", "/w/t2"),
             ("/w/t/inner", "/w/t"),
             ("s3://a/t", "s3://b/t"),
+            ("oss://a/t", "oss://b/t"),
+            ("viewfs://m/a.db/t", "hdfs://n/b.db/t"),
             ("az://a/t", "az://b/t"),
             ("/t", "hdfs://a/t"),
         ] {

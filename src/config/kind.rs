@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::{CatalogConfig, Metastore, Secret, TableFormat, optional_duration};
-use crate::{Error, Result};
+use crate::{Error, Result, clock};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(180);
 /// Half the life of a hold, which may be waiting with us.
@@ -24,6 +25,7 @@ pub(crate) struct NewerKeys {
     pub lock: Option<bool>,
     #[serde(deserialize_with = "optional_duration")]
     pub lock_timeout: Option<Duration>,
+    pub lock_time_zone: Option<String>,
     pub region: Option<String>,
     pub remote_signing: Option<bool>,
     #[serde(deserialize_with = "optional_duration")]
@@ -34,12 +36,13 @@ pub(crate) struct NewerKeys {
 }
 
 impl NewerKeys {
-    pub(super) const NAMES: [&str; 12] = [
+    pub(super) const NAMES: [&str; 13] = [
         "allowed_hosts",
         "catalog_id",
         "conditional_alter",
         "kerberos_principal",
         "lock",
+        "lock_time_zone",
         "lock_timeout",
         "region",
         "remote_signing",
@@ -116,6 +119,8 @@ pub(crate) struct SqlSettings {
     pub timeout: Duration,
     /// How long to wait for Paimon's lock. Unset: take none.
     pub lock: Option<Duration>,
+    /// That of the writers' JVM. Unset: the call's.
+    pub lock_zone: Option<TimeZone>,
 }
 
 #[derive(Debug, Clone)]
@@ -137,7 +142,7 @@ pub(crate) struct GlueSettings {
 }
 
 /// Each key that only some kinds take, whether it is set, and those kinds.
-fn particular_keys(config: &CatalogConfig, newer: &NewerKeys) -> [(&'static str, bool, &'static [&'static str]); 19] {
+fn particular_keys(config: &CatalogConfig, newer: &NewerKeys) -> [(&'static str, bool, &'static [&'static str]); 20] {
     const REST: &[&str] = &["iceberg:rest", "paimon:rest"];
     const JDBC: &[&str] = &["iceberg:jdbc", "paimon:jdbc"];
     [
@@ -157,6 +162,7 @@ fn particular_keys(config: &CatalogConfig, newer: &NewerKeys) -> [(&'static str,
         ("password", config.password.is_some(), JDBC),
         ("user", config.user.is_some(), &["iceberg:jdbc", "paimon:jdbc", "hive"]),
         ("lock", newer.lock.is_some(), &["hive", "paimon:jdbc"]),
+        ("lock_time_zone", newer.lock_time_zone.is_some(), &["paimon:jdbc"]),
         ("lock_timeout", newer.lock_timeout.is_some(), &["hive", "paimon:jdbc"]),
         ("conditional_alter", newer.conditional_alter.is_some(), &["hive"]),
         (
@@ -233,8 +239,9 @@ impl CatalogKind {
             Metastore::Jdbc => {
                 let catalog_name =
                     config.catalog_name.as_deref().unwrap_or(if is_paimon { "jdbc" } else { name }).to_owned();
+                let lock_zone = newer.lock_time_zone.as_deref().map(clock::parse_zone).transpose()?;
                 let settings =
-                    SqlSettings { uri, catalog_name, user, password: config.password.clone(), timeout, lock };
+                    SqlSettings { uri, catalog_name, user, password: config.password.clone(), timeout, lock, lock_zone };
                 Ok(if is_paimon { Self::PaimonSql(settings) } else { Self::Sql(settings) })
             }
             Metastore::Hive if lock.is_none() && !is_paimon && newer.conditional_alter != Some(true) => {

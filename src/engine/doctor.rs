@@ -46,6 +46,12 @@ async fn examine_catalog(catalog: &Catalog) -> Vec<(String, Result<String>)> {
     };
     let tables = match listed {
         Ok(tables) => tables,
+        Err(error) if error.reason == reason::CATALOG_UNAVAILABLE => {
+            return vec![(
+                "list tables".to_owned(),
+                Err(error.advise("Check `uri`, and that this machine may reach it")),
+            )];
+        }
         Err(error) => return vec![("list tables".to_owned(), Err(error))],
     };
     let mut checks = vec![("list tables".to_owned(), Ok(format!("{} found", tables.len())))];

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::percent_decode_str;
 
-use super::{MAIN_BRANCH, Table, format::partition_text::escape_into, metastore::PartitionList, state::State};
+use super::{
+    MAIN_BRANCH, Table, format::partition_text::escape_into, metastore::PartitionList, roots::Root, state::State,
+};
 use crate::{
     Error, Result,
     error::reason,
@@ -14,12 +16,17 @@ use crate::{
 };
 
 const ATTEMPTS: usize = 8;
+/// For this long a writer remembers that it has listed a partition, and would not list it again when it refills it.
+const WRITER_MEMORY_MILLIS: i64 = 30 * 60_000;
 
 /// By their values, with the path below the table's directory.
 type Wanted = BTreeMap<Vec<String>, String>;
 
 enum Source {
-    Partitions,
+    Partitions {
+        /// Beside a running writer, only these may go: those that were live before the call.
+        former: Option<Wanted>,
+    },
     Tags {
         key: String,
         /// The tags from before the call.
@@ -44,7 +51,7 @@ pub(crate) fn partition_values(path: &str) -> Vec<String> {
 
 impl ListedPartitions {
     /// `None` if the metastore lists none. Call it before the change.
-    pub(super) async fn of(table: &Table) -> Result<Option<Self>> {
+    pub(super) async fn of(table: &Table, now: i64) -> Result<Option<Self>> {
         let options = &table.main_options;
         let is_partitioned = options.is_on("metastore.partitioned-table")? && !table.schema.partition_keys.is_empty();
         let tag_key = options.get("metastore.tag-to-partition").map(str::trim).filter(|key| !key.is_empty());
@@ -55,7 +62,7 @@ impl ListedPartitions {
         }
         let table = table.clone().on_branch(MAIN_BRANCH).await?.by_bare_name().await?;
         let source = match tag_key.filter(|_| !is_partitioned) {
-            None => Source::Partitions,
+            None => Source::Partitions { former: None },
             Some(key) => {
                 let previews = options
                     .get("metastore.tag-to-partition.preview")
@@ -71,7 +78,15 @@ impl ListedPartitions {
                 }
             }
         };
-        Ok(Some(Self { table, source }))
+        let mut listed = Self { table, source };
+        let is_running = |latest: Root| {
+            let is_ours = latest.snapshot.writer_version.as_ref().is_some_and(|writer| writer.starts_with("lakeside"));
+            !is_ours && now.saturating_sub(latest.snapshot.time_millis) < WRITER_MEMORY_MILLIS
+        };
+        if is_partitioned && listed.table.latest().await?.is_some_and(is_running) {
+            listed.source = Source::Partitions { former: listed.wanted().await? };
+        }
+        Ok(Some(listed))
     }
 
     /// A dry run shows only what differs already.
@@ -117,7 +132,7 @@ impl ListedPartitions {
     async fn listed(&self, list: &dyn PartitionList) -> Result<BTreeSet<Vec<String>>> {
         let (keys, listed) = list.list().await?;
         let own = match &self.source {
-            Source::Partitions => self.table.schema.partition_keys.join(", "),
+            Source::Partitions { .. } => self.table.schema.partition_keys.join(", "),
             Source::Tags { key, .. } => key.clone(),
         };
         match keys.join(", ") {
@@ -134,7 +149,7 @@ impl ListedPartitions {
     pub(super) async fn check(&self) -> Result<()> {
         let Some(list) = self.list() else { return Ok(()) };
         let listed = self.listed(list).await?;
-        if !matches!(self.source, Source::Partitions) || !self.table.layout.depends_on_zone() {
+        if !matches!(self.source, Source::Partitions { .. }) || !self.table.layout.depends_on_zone() {
             return Ok(());
         }
         // In another zone every partition has another name, and the live ones would all look stale.
@@ -156,7 +171,8 @@ impl ListedPartitions {
 
     fn may_go(&self, values: &[String]) -> bool {
         match &self.source {
-            Source::Partitions => values.last().is_some_and(|last| !last.ends_with(".done")),
+            Source::Partitions { former: Some(former) } => former.contains_key(values),
+            Source::Partitions { former: None } => values.last().is_some_and(|last| !last.ends_with(".done")),
             Source::Tags { former, spared, .. } => {
                 former.contains_key(values) || spared.as_ref().is_some_and(|spared| !spared.contains_key(values))
             }

@@ -188,21 +188,21 @@ impl Location {
     /// Whether it is that directory or lies in it, or may do so under another name of the store.
     pub(crate) fn may_be_within(&self, directory: &Location) -> bool {
         let (kinds, stores) = ([self.store.kind(), directory.store.kind()], [&self.store, &directory.store]);
+        let [bucket, other] = stores.map(|store| store.authority.trim_start_matches("oss://").split(['.', '@']).next());
         let is_alias = match kinds {
-            [StoreKind::Hdfs, StoreKind::Hdfs]
-            | [StoreKind::Oss, StoreKind::Oss | StoreKind::S3]
-            | [StoreKind::S3, StoreKind::Oss] => true,
-            [StoreKind::Azure, StoreKind::Azure] => {
-                self.store.authority.split('@').next() == directory.store.authority.split('@').next()
-            }
+            [StoreKind::Hdfs, StoreKind::Hdfs] => true,
+            [StoreKind::Oss, StoreKind::Oss | StoreKind::S3]
+            | [StoreKind::S3, StoreKind::Oss]
+            | [StoreKind::Azure, StoreKind::Azure] => bucket == other,
             _ => self.store == directory.store,
         };
-        // A mount gives a directory another path too, so only its name can tell it from the others.
+        // A mount gives a directory another path too, so only its last two names can tell it from the others.
         let is_mounted =
             stores.iter().any(|store| store.authority.starts_with("viewfs://")) && self.store != directory.store;
+        let ending =
+            directory.key.as_ref().rsplit('/').take(2).fold("/".to_owned(), |rest, name| format!("/{name}{rest}"));
         is_alias
-            && (self.key.prefix_matches(&directory.key)
-                || (is_mounted && self.key.parts().any(|part| part.as_ref() == directory.name())))
+            && (self.key.prefix_matches(&directory.key) || (is_mounted && format!("/{}/", self.key).contains(&ending)))
     }
 
     /// Whether both are in one directory.

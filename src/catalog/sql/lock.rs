@@ -133,7 +133,7 @@ impl HeldLock for SqlLock {
         for (id, since) in &self.held {
             if self.db.select(&find, &[id]).await?.is_empty() || since.elapsed().as_secs() >= LIFE_SECONDS {
                 return Err(Error::conflict("a writer took the table's lock for lapsed")
-                    .advise("With PostgreSQL, the call's time zone must be that of the writers' JVM"));
+                    .advise("With PostgreSQL, set the catalog's `lock_time_zone` to the zone of the writers' JVM"));
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::tz::TimeZone;
 
 use super::{
     connection::{Db, text},
@@ -32,11 +33,17 @@ pub(crate) struct PaimonSql {
     db: Arc<Db>,
     warehouse: Location,
     lock: Option<Duration>,
+    lock_zone: Option<TimeZone>,
 }
 
 impl PaimonSql {
     pub(crate) fn new(settings: &SqlSettings, warehouse: &Location) -> Result<Self> {
-        Ok(Self { db: Db::new(settings, "paimon_tables")?.into(), warehouse: warehouse.clone(), lock: settings.lock })
+        Ok(Self {
+            db: Db::new(settings, "paimon_tables")?.into(),
+            warehouse: warehouse.clone(),
+            lock: settings.lock,
+            lock_zone: settings.lock_zone.clone(),
+        })
     }
 
     async fn names(&self, statement: &str, values: &[&str]) -> Result<Vec<TableName>> {
@@ -74,7 +81,7 @@ impl PaimonRegistry for PaimonSql {
         let catalog =
             FileCatalog { storage: own.clone(), warehouse: Some(self.warehouse.clone()), table: location.clone() };
         let patience = if self.lock.is_some() && lock::is_used(&self.db).await? { self.lock } else { None };
-        let metastore = Arc::new(SqlTable { db: self.db.clone(), name, patience });
+        let metastore = Arc::new(SqlTable { db: self.db.clone(), name, patience, zone: self.lock_zone.clone() });
         Ok(Some(PaimonEntry { location, storage: own.clone(), catalog: Arc::new(catalog), metastore }))
     }
 }
@@ -85,6 +92,7 @@ struct SqlTable {
     name: TableName,
     /// Unset if no lock is taken.
     patience: Option<Duration>,
+    zone: Option<TimeZone>,
 }
 
 #[async_trait]
@@ -97,6 +105,7 @@ impl TableMetastore for SqlTable {
         let Some(patience) = self.patience else { return Ok(None) };
         let prefix = format!("{}.{}", self.db.catalog, self.name.database);
         let ids = lock_names(&self.name.table, branch).into_iter().map(|table| format!("{prefix}.{table}"));
+        let call = &Invocation { zone: self.zone.as_ref().unwrap_or(&call.zone).clone(), ..call.clone() };
         Ok(Some(Box::new(lock::take(&self.db, &self.name, ids.collect(), patience, call).await?)))
     }
 }

@@ -52,6 +52,7 @@ pub(crate) fn escaped(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+#[cfg_attr(not(feature = "sql"), allow(dead_code))]
 pub(crate) fn unescaped(text: &str) -> Cow<'_, [u8]> {
     if !has_escapes(text) {
         return text.as_bytes().into();

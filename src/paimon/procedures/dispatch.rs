@@ -13,7 +13,8 @@ pub(crate) async fn serve(table: Table, procedure: &Procedure, call: &Invocation
     gate::check_maintainable(&table)?;
     let table = table.in_zone(&call.zone)?;
     served_history::check_files(&table, matches!(procedure, Procedure::PurgeFiles(_))).await?;
-    let listed = if matches!(procedure, Procedure::Verify(_)) { None } else { ListedPartitions::of(&table).await? };
+    let listed =
+        if matches!(procedure, Procedure::Verify(_)) { None } else { ListedPartitions::of(&table, call.now()).await? };
     if let Some(listed) = &listed {
         listed.check().await?;
     }

@@ -39,7 +39,7 @@ impl View {
             let state = self.state(Some(call.now())).await?;
             let mut plan = self.plan(&state, change, call).await?;
             if plan.writes {
-                self.write(&state, plan, &mut written, report).await?;
+                self.write(&state, plan, &mut written, call, report).await?;
                 continue;
             }
             if let Some(head) = &plan.head
@@ -53,10 +53,7 @@ impl View {
             {
                 continue;
             }
-            if let (Some(copy), Some(metadata), Some(_)) = (&self.copy, &plan.metadata, &plan.head)
-                && let Difference::Commit(commit) = copy.difference(metadata).await?
-            {
-                copy.update(commit).await?;
+            if self.update_copy(&plan, call).await? {
                 continue;
             }
             report.absorb(std::mem::take(&mut plan.notes));
@@ -71,12 +68,13 @@ impl View {
     pub(super) async fn write(
         &self,
         state: &State,
-        plan: Plan,
+        mut plan: Plan,
         written: &mut Written,
+        call: &Invocation,
         report: &mut Report,
     ) -> Result<()> {
         let (Some(metadata), Some(head)) = (&plan.metadata, &plan.head) else { return Ok(()) };
-        let drafts = plan.drafts.into_iter().map(|(name, bytes)| Ok((self.file(&name)?, bytes)));
+        let drafts = std::mem::take(&mut plan.drafts).into_iter().map(|(name, bytes)| Ok((self.file(&name)?, bytes)));
         let drafts = drafts.collect::<Result<Vec<_>>>()?;
         let files: Vec<_> = drafts.iter().map(|(file, _)| file.clone()).collect();
         self.table.all(drafts, |table, (file, bytes)| async move { table.storage.put(&file, bytes).await }).await?;
@@ -92,6 +90,8 @@ impl View {
         // If the table has moved on after a rollback, the writer's version has the number of an abandoned one.
         if plan.moves && self.point_at(head).await? {
             self.point_metastore_at(head).await?;
+            // A writer that commits first finds the copy behind, and drops it to make it anew.
+            self.update_copy(&plan, call).await?;
             self.retire_versions(head, state).await?;
         }
         written.dropped.extend(plan.dropped);
@@ -118,6 +118,17 @@ impl View {
             return Ok(false);
         }
         pointers.move_to(entries, self.version_file(head.id())?.name()).await
+    }
+
+    /// Says whether the REST catalog was sent a commit.
+    async fn update_copy(&self, plan: &Plan, call: &Invocation) -> Result<bool> {
+        let (Some(copy), Some(metadata), true) = (&self.copy, &plan.metadata, plan.updates_copy) else {
+            return Ok(false);
+        };
+        match copy.difference(metadata, call.now()).await? {
+            Difference::Commit(commit) => copy.update(commit).await.map(|()| true),
+            _ => Ok(false),
+        }
     }
 
     /// Deletes the versions above the head, to which readers would probe, and those that Paimon would rotate out.

@@ -6,7 +6,7 @@ use super::{
     settings::{Outside, Settings},
 };
 use crate::{
-    Result,
+    Error, Result,
     paimon::{MAIN_BRANCH, Table},
 };
 
@@ -17,6 +17,8 @@ pub(super) struct View {
     pub settings: Settings,
     /// With these, the Hive metastore is no longer outside.
     pub pointers: Option<Pointers>,
+    /// Why a configured metastore stays outside.
+    pub pointer_failure: Option<Error>,
     /// With this, the REST catalog is outside only for what it cannot follow.
     pub copy: Option<RestCopy>,
 }
@@ -34,13 +36,14 @@ impl View {
     }
 
     async fn new(table: Table, mut settings: Settings) -> Result<Self> {
-        let pointers = Pointers::of(&table).filter(|_| settings.outside == Some(Outside::Hive));
-        if let Some(pointers) = &pointers {
-            // What would keep us from moving them must stop the call before its first write.
-            pointers.read(&settings.directory).await?;
-            settings.outside = None;
+        let (mut pointers, mut pointer_failure) = (None, None);
+        if let Some(named) = Pointers::of(&table).filter(|_| settings.outside == Some(Outside::Hive)) {
+            match named.read(&settings.directory).await.map(drop) {
+                Ok(()) => (pointers, settings.outside) = (Some(named), None),
+                Err(error) => pointer_failure = Some(error),
+            }
         }
         let copy = RestCopy::of(&table).filter(|_| settings.outside == Some(Outside::Rest));
-        Ok(Self { table, settings, pointers, copy })
+        Ok(Self { table, settings, pointers, pointer_failure, copy })
     }
 }

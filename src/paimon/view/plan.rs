@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     pub dropped: Vec<Listed>,
     /// No outside catalog can be relying on the manifests of dropped snapshots.
     pub may_clean: bool,
+    /// The REST catalog gets `metadata` too.
+    pub updates_copy: bool,
     /// What to tell the caller once the plan is carried out.
     pub notes: Report,
 }
@@ -86,18 +88,11 @@ impl View {
         let mut metadata = self.without_lost_lists(state).await?;
         plan.moves = metadata.as_ref().and_then(Metadata::head).is_none_or(|listed| !listed.is_of(&head.snapshot))
             || state.versions.last().is_some_and(|newest| *newest > head.id());
+        let may_stay_behind =
+            plan.moves && !moves_paimon && !change.frees_files && !call.context.accept_stale_iceberg_catalog;
         if plan.moves {
-            if let Some(outside) = self.settings.outside
-                && !moves_paimon
-                && !change.frees_files
-                && !call.context.accept_stale_iceberg_catalog
-            {
-                plan.notes.warn(format!(
-                    "the Iceberg metadata is behind the table and was left so, because Lakeside cannot update \
-                     its {} catalog; Paimon's next commit updates both",
-                    outside.name()
-                ));
-                return Ok(Plan { moves: false, ..plan });
+            if let Some(outside) = self.settings.outside.filter(|_| may_stay_behind && self.copy.is_none()) {
+                return Ok(left_behind(state, outside));
             }
             metadata = Some(self.move_head(metadata, head, state, &roots, &mut plan).await?);
         }
@@ -118,17 +113,22 @@ impl View {
         plan.dropped = before.into_values().filter(|listed| !lists.contains(&listed.manifest_list)).collect();
         plan.dropped.sort_by_key(|listed| listed.snapshot_id);
         plan.may_clean = true;
-        if let Some(outside) = self.settings.outside.filter(|_| plan.moves || self.outside_is_behind(&metadata))
-            && !self
-                .copy_follows(
-                    &metadata,
-                    plan.moves && state.snapshots.last().is_some_and(|latest| latest.id() > head.id()),
-                )
-                .await?
+        match self.copy_follows(&metadata, state, call).await {
+            Ok(follows) => plan.updates_copy = follows,
+            Err(error) if (moves_paimon || change.frees_files) && !call.context.accept_stale_iceberg_catalog => {
+                return Err(error);
+            }
+            Err(error) => plan.notes.warn(format!("the REST catalog was not updated: {error}")),
+        }
+        if let Some(outside) =
+            self.settings.outside.filter(|_| !plan.updates_copy && (plan.moves || self.outside_is_behind(&metadata)))
         {
+            if may_stay_behind {
+                return Ok(left_behind(state, outside));
+            }
             plan.may_clean = false;
             if plan.moves {
-                check_accepted(call, outside, "keep pointing at outdated Iceberg metadata")?;
+                self.check_accepted(call, outside, "keep pointing at outdated Iceberg metadata")?;
                 plan.notes.warn(format!(
                     "the {} catalog was not updated: its readers find outdated rows or fail until Paimon's next \
                      commit, or until you register {}",
@@ -137,7 +137,7 @@ impl View {
                 ));
             }
             if kills_listed && change.frees_files {
-                check_accepted(call, outside, "keep listing Iceberg snapshots whose files are gone")?;
+                self.check_accepted(call, outside, "keep listing Iceberg snapshots whose files are gone")?;
                 plan.notes.warn(format!(
                     "the {} catalog was not updated, and may list snapshots whose files are gone",
                     outside.name()
@@ -158,9 +158,16 @@ impl View {
     }
 
     /// Whether we can make a REST catalog show this metadata. One that is rolled back would refuse the next commit.
-    async fn copy_follows(&self, metadata: &Metadata, is_rollback: bool) -> Result<bool> {
+    async fn copy_follows(&self, metadata: &Metadata, state: &State, call: &Invocation) -> Result<bool> {
+        let latest = state.snapshots.last();
+        let is_rollback = latest.is_some_and(|latest| latest.id() > metadata.current_snapshot_id);
         let Some(copy) = self.copy.as_ref().filter(|_| !is_rollback) else { return Ok(false) };
-        Ok(!matches!(copy.difference(metadata).await?, Difference::NeedsRebuild))
+        Ok(match copy.difference(metadata, call.now()).await? {
+            Difference::None | Difference::Commit(_) => true,
+            // A writer that has committed since the view was read is why it is ahead. The plan is then made again.
+            Difference::Ahead => self.table.latest().await?.map(|now| now.id()) > latest.map(Root::id),
+            Difference::NeedsRebuild => false,
+        })
     }
 
     /// Whether an outside catalog misses what is written to this metadata.
@@ -185,18 +192,31 @@ impl View {
         metadata.retain_snapshots(|listed| !lost.contains(&listed.snapshot_id));
         Ok(Some(metadata))
     }
+
+    fn check_accepted(&self, call: &Invocation, outside: Outside, consequence: &str) -> Result<()> {
+        if call.context.accept_stale_iceberg_catalog {
+            return Ok(());
+        }
+        let cause = match (&self.pointer_failure, &self.copy) {
+            (Some(error), _) => error.to_string(),
+            (_, Some(_)) => "It lacks the table, or would need a rollback or a new schema".to_owned(),
+            (None, None) => "No configured catalog is that server".to_owned(),
+        };
+        let message = format!(
+            "the table is published to an Iceberg {} catalog, which Lakeside cannot update and which would \
+             {consequence}; use Paimon's own connector, or pass accept_stale_iceberg_catalog => true",
+            outside.name()
+        );
+        Err(Error::precondition(reason::STALE_ICEBERG_CATALOG, message).advise(cause))
+    }
 }
 
-fn check_accepted(call: &Invocation, outside: Outside, consequence: &str) -> Result<()> {
-    if call.context.accept_stale_iceberg_catalog {
-        return Ok(());
-    }
-    let remedy =
-        if outside == Outside::Hive { "configure a catalog with the table's `metadata.iceberg.uri`, " } else { "" };
-    let message = format!(
-        "the table is published to an Iceberg {} catalog, which Lakeside cannot update and which would \
-         {consequence}; {remedy}use Paimon's own connector, or pass accept_stale_iceberg_catalog => true",
+fn left_behind(state: &State, outside: Outside) -> Plan {
+    let mut plan = Plan { metadata: state.base.clone(), ..Plan::default() };
+    plan.notes.warn(format!(
+        "the Iceberg metadata is behind the table and was left so, because Lakeside cannot update its {} catalog; \
+         Paimon's next commit updates both",
         outside.name()
-    );
-    Err(Error::precondition(reason::STALE_ICEBERG_CATALOG, message))
+    ));
+    plan
 }

@@ -27,6 +27,8 @@ pub async fn prepare(table: &Table, change: Change<'_>, call: &Invocation, repor
     if call.dry_run {
         report.absorb(std::mem::take(&mut plan.notes));
         view.clean(&state, &plan, &plan.dropped, call, report).await;
+    } else if let Some(copy) = view.copy.as_ref().filter(|_| plan.moves && plan.updates_copy) {
+        copy.check_writable().await?;
     }
     Ok(Prepared(Some(Box::new((view, state, plan)))))
 }
@@ -47,7 +49,7 @@ impl Prepared {
         let published = async {
             let mut written = Written::default();
             if plan.moves {
-                view.write(&state, plan, &mut written, report).await?;
+                view.write(&state, plan, &mut written, call, report).await?;
             }
             view.settle(&Change::default(), written, call, report).await
         };

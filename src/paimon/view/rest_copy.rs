@@ -10,6 +10,9 @@ use crate::{
     paimon::{Table, metastore::ViewServer},
 };
 
+/// Longer than a writer tries to reach the server.
+const WRITER_MILLIS: i64 = 600_000;
+
 #[derive(Debug, Clone)]
 pub(super) struct RestCopy {
     server: Arc<dyn ViewServer>,
@@ -22,6 +25,7 @@ pub(super) enum Difference {
     None,
     /// The requirements and the updates of one commit.
     Commit(Value),
+    Ahead,
     /// Java would drop the table and make it again, which we never do.
     NeedsRebuild,
 }
@@ -40,9 +44,14 @@ impl RestCopy {
         })
     }
 
-    pub(super) async fn difference(&self, view: &Metadata) -> Result<Difference> {
-        let Some(copy) = self.server.load(&self.database, &self.table).await? else { return Ok(Difference::None) };
-        Ok(commit(&copy, view).unwrap_or(Difference::NeedsRebuild))
+    pub(super) async fn difference(&self, view: &Metadata, now: i64) -> Result<Difference> {
+        // Java makes the copy with its first commit, so one that we do not find may only be hidden from us.
+        let copy = self.server.load(&self.database, &self.table).await?;
+        Ok(copy.and_then(|copy| commit(&copy, view, now)).unwrap_or(Difference::NeedsRebuild))
+    }
+
+    pub(super) async fn check_writable(&self) -> Result<()> {
+        self.update(json!({"requirements": [], "updates": []})).await
     }
 
     /// Does nothing if somebody else committed first.
@@ -51,10 +60,10 @@ impl RestCopy {
     }
 }
 
-fn commit(copy: &Value, view: &Metadata) -> Option<Difference> {
+fn commit(copy: &Value, view: &Metadata, now: i64) -> Option<Difference> {
     let snapshots = copy["snapshots"].as_array().map_or(&[][..], Vec::as_slice);
     let Some(current) = snapshots.iter().find(|snapshot| snapshot["snapshot-id"] == copy["current-snapshot-id"]) else {
-        return snapshots.is_empty().then_some(Difference::None);
+        return (snapshots.is_empty() && copy["table-uuid"].is_string()).then_some(Difference::None);
     };
     let is = |snapshot: &Value, listed: &Listed| snapshot["manifest-list"] == listed.manifest_list.as_str();
     let is_kept = |snapshot: &Value| view.snapshots.iter().any(|listed| is(snapshot, listed));
@@ -63,13 +72,13 @@ fn commit(copy: &Value, view: &Metadata) -> Option<Difference> {
     if directory(current["manifest-list"].as_str()?) != directory(&head.manifest_list) {
         return None;
     }
-    // A writer has moved on since the view was read, or the table was rolled back.
-    if current["snapshot-id"].as_i64() > Some(head.snapshot_id) {
-        return None;
+    if !is(current, head) && current["snapshot-id"].as_i64() >= Some(head.snapshot_id) {
+        return Some(Difference::Ahead);
     }
     // A writer sends its own snapshot, and would fail if we were first.
-    let is_left_to_writer = !head.is_ours() && is_kept(current);
-    if !is(current, head) && !is_left_to_writer {
+    if !head.is_ours() && now.saturating_sub(head.timestamp_ms) < WRITER_MILLIS {
+        is_kept(current).then_some(())?;
+    } else if !is(current, head) {
         updates.push(json!({"action": "add-snapshot", "snapshot": added(copy, view, head)?}));
         updates.push(json!({"action": "set-snapshot-ref", "ref-name": MAIN_REF, "type": "branch", "snapshot-id": head.snapshot_id}));
     }
@@ -89,9 +98,8 @@ fn commit(copy: &Value, view: &Metadata) -> Option<Difference> {
 
 /// The head as the server would take it. After a rollback its numbers are too low for that.
 fn added(copy: &Value, view: &Metadata, head: &Listed) -> Option<Value> {
-    let mut snapshot = serde_json::to_value(head).ok().filter(|_| head.is_ours())?;
+    let mut snapshot = serde_json::to_value(head).ok()?;
     let is_later = snapshot["sequence-number"].as_i64() > copy["last-sequence-number"].as_i64()
-        && Some(head.snapshot_id) > copy["current-snapshot-id"].as_i64()
         && snapshot["first-row-id"].as_i64() >= copy["next-row-id"].as_i64();
     let ids = |schema: &Value| -> Option<Vec<_>> {
         Some(schema["fields"].as_array()?.iter().map(|field| (field["id"].clone(), field["name"].clone())).collect())

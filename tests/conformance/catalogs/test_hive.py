@@ -77,6 +77,13 @@ def test_partitions_follow_every_call(paimon_on, hive_of, version):
     assert hive.partitions(table.name) == []
 
 
+def test_a_partition_that_a_running_writer_emptied_stays(lake, hive):
+    table = lake.table({"metastore.partitioned-table": "true", "dynamic-partition-overwrite": "false"})
+    table.ask("write", rows=[], kind="INSERT", overwrite={"dt": FUTURE})
+    assert lake.call("expire_partitions", table, DROP_OLD).rows
+    assert (table.ids(), hive.partitions(table.name)) == ([], [f"dt={FUTURE}"])
+
+
 def test_tags_are_partitions(lake, hive):
     table = lake.create({"metastore.tag-to-partition": "day"}, keys=[])
     for n in (1, 2):

@@ -33,7 +33,8 @@ def test_a_held_lock_is_waited_for_and_a_lapsed_one_taken(paimon_on, sql):
     table = lake.table()
     before, lock = files(table.path), f"{lake.settings['catalog_name']}.{table.name}"
     sql.execute("INSERT INTO paimon_distributed_locks (lock_id, expire_time_seconds) VALUES (%s, 480)", [lock])
-    assert "still locked" in lake.but(lock_timeout="1 s").call("expire_partitions", table, DROP_OLD).error
+    waiting = replace(lake.but(lock_timeout="12 s", lock_time_zone="UTC"), env={"TZ": "Asia/Shanghai"})
+    assert "still locked" in waiting.call("expire_partitions", table, DROP_OLD).error
     assert (files(table.path), locks(sql, table)) == (before, [480])
     sql.execute("UPDATE paimon_distributed_locks SET acquired_at = NOW() - INTERVAL '481 s' WHERE lock_id = %s", [lock])
     assert lake.call("expire_partitions", table, DROP_OLD).rows

@@ -58,3 +58,12 @@ def test_a_rollback_that_the_catalog_cannot_follow_is_refused(published):
     _, table, copy, call = published
     assert "[STALE_ICEBERG_CATALOG]" in call("rollback_to", "snapshot_id => 2").error
     assert (table.snapshot_ids(), ids(copy)) == ([1, 2, 3], [1, 2, 3])
+
+
+def test_no_file_goes_while_the_catalog_hides_the_table_or_denies_a_commit(published, rest, server):
+    _, table, copy, call = published
+    server.refuse_next("POST", 403)
+    assert "[CATALOG_DENIED]" in call("expire_partitions", "expiration_time => '1 d'").error
+    rest.writer.rename_table(copy.name(), (copy.name()[0], "renamed"))
+    assert "lacks the table" in call("expire_snapshots", "retain_max => 1, retain_min => 1").error
+    assert table.snapshot_ids() == [1, 2, 3]
