@@ -239,7 +239,8 @@ mod tests {
 
     #[test]
     fn endless_nesting_is_refused() {
-        assert!(decoded(&[12, 0, 1].repeat(100_000)).unwrap_err().to_string().contains("invalid"));
+        let error = decoded(&[12, 0, 1].repeat(100_000)).unwrap_err();
+        assert!(matches!(error, thrift::Error::Protocol(why) if why.message.contains("nested too deeply")));
     }
 
     proptest! {
