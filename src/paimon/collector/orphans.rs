@@ -15,7 +15,7 @@ use super::{
     undo::Undoable,
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     error::reason,
     invocation::Invocation,
     paimon::{
@@ -262,7 +262,17 @@ async fn external_data_directories(table: &Table, report: &mut Report) -> Result
     if declared.is_empty() {
         return Ok(Vec::new());
     }
-    let (mut allowed, neighbours) = tokio::try_join!(allowed_external_locations(table), neighbours(table))?;
+    let (allowed, neighbours) = tokio::join!(allowed_external_locations(table), neighbours(table));
+    let (mut allowed, neighbours) = match neighbours {
+        // A metastore may well list tables that are not ours to read.
+        Err(error) if table.listed_tables.is_some() && error.kind != ErrorKind::Unavailable => {
+            report.warn(format!(
+                "its external paths were not searched for orphans, because another table may use them: {error}"
+            ));
+            return Ok(Vec::new());
+        }
+        neighbours => (allowed?, neighbours?),
+    };
     let mut directories = Vec::new();
     for text in declared {
         let path =

@@ -160,5 +160,5 @@ def test_a_shared_external_path_is_not_searched_for_orphans(paimon_on, kind, tmp
     ours, neighbour = lake.table(shared), lake.table(shared)
     disk.age(tmp_path)
     outcome = lake.but(external_locations=[str(tmp_path)]).call("remove_orphan_files", ours)
-    assert (outcome.rows[0], "keeps files there too" in outcome.stderr) == (["0"], True)
+    assert (outcome.rows[0], "not searched for orphans" in outcome.stderr) == (["0"], True)
     assert neighbour.ids() == [1, 2, 3]
