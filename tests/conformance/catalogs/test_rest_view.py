@@ -51,7 +51,9 @@ def test_the_catalog_follows_commits_and_expiry_once_it_is_configured(published)
     assert ids(copy) == [3]
     assert call("rollback_to_as_latest", "snapshot_id => 2").rows
     assert call("expire_snapshots", "retain_max => 1, retain_min => 1").rows
-    assert (ids(copy), [snapshot.snapshot_id for snapshot in copy.snapshots()]) == ([1, 2], [5])
+    # The restore has put a tag on snapshot 2.
+    assert (ids(copy), [snapshot.snapshot_id for snapshot in copy.snapshots()]) == ([1, 2], [2, 5])
+    assert len(table.tags()) == 1
 
 
 def test_a_rollback_that_the_catalog_cannot_follow_is_refused(published):
