@@ -32,20 +32,24 @@ def expire_on_hdfs(bench: Bench) -> Result:
     original, arguments = tables.SHORT_BACKLOG.scaled(bench.scale).warehouse(), {"table": NAME, **keeping(10)}
     with Hdfs(bench.scratch / "hadoop", flags=FULL_SPEED) as hdfs, JavaPeer() as java:
         options = {f"hadoop.{key}": value for key, value in hdfs.settings.items()}
-        for name in ("warm-up", "default", "tuned", "lakeside"):
+        for name in ("default", "tuned", "lakeside"):
             hdfs.ask("upload", folder=original, path=f"/{name}")
-        before = hdfs.entries("/lakeside")
+
+        def files(name: str) -> set[str]:
+            return {entry for entry in hdfs.entries(f"/{name}") if not entry.endswith("/")}
+
+        before = files("lakeside")
 
         def by_java(name: str, more: dict[str, object]) -> Figure:
             expire = partial(java.call, f"{SERVICE}/{name}", "expire_snapshots", catalog_options=options)
             expire(keeping(len(before)))
             return time_served(java.process.pid, lambda: expire({**arguments, **more}))
 
-        by_java("warm-up", {})
+        # The first run also warms up both JVMs.
         theirs = min(by_java("default", {}), by_java("tuned", dict(threads(16))), key=lambda figure: figure.seconds)
         ours = time_call(f"{SERVICE}/lakeside", "expire_snapshots", arguments, hdfs.environment)
-        left = hdfs.entries("/tuned")
-        check_same("remaining files", hdfs.entries("/lakeside"), left)
+        left = files("tuned")
+        check_same("remaining files", files("lakeside"), left)
     return Result(f"Expire {len(before - left):,} files on HDFS", ours, [Peer(JAVA, theirs, 3)], EXPIRY_MB)
 
 

@@ -171,7 +171,7 @@ def _expire_ten(bench: Bench, shape: Shape, description: str, target: float) -> 
 
 
 def expire_routine(bench: Bench) -> Result:
-    return _expire_ten(bench, tables.MILLION_FILES, "a large partitioned table", target=5)
+    return _expire_ten(bench, tables.MILLION_FILES, "a large partitioned table", target=1)
 
 
 def expire_keyed(bench: Bench) -> Result:

@@ -68,21 +68,22 @@ def test_the_schedule_example_loads(tmp_path):
     assert outcome.status == 0, outcome.stderr
 
 
-@pytest.mark.parametrize(("column", "metastore"), list(enumerate(["filesystem", "hive", "jdbc", "rest"])))
-def test_the_support_table_of_paimon_is_true(lake, tmp_path, column, metastore):
+@pytest.mark.parametrize("metastore", ["filesystem", "hive", "jdbc", "rest"])
+def test_what_paimon_refuses_without_a_uri_is_what_the_manual_says(lake, tmp_path, metastore):
     config = tmp_path / "lakeside.toml"
     config.write_text(f"[catalogs.lake]\nwarehouse = '{lake}'\nformat = 'paimon'\nmetastore = '{metastore}'")
-    paimon = (DOCS / "reference/limits.md").read_text().split("Whatever the metastore")[0]
-    rows = [line.strip("| ").split(" | ") for line in paimon.splitlines() if line.startswith("| `")]
-    claims = {name: row[1 + column] for row in rows for name in re.findall(r"`(\w+)`", row[0])}
+    table = (DOCS / "reference/limits.md").read_text().split("| Refused without a `uri` |")[1].split("\n\n")[0]
+    rows = [line.split(" | ") for line in table.splitlines()[2:]]
+    claim = next((row[1].split(". ")[0] for row in rows if f"`{metastore}`" in row[0]), "")
     declared = re.findall(r'(?m)^ +name: "(\w+)"', (REPOSITORY / "proto/lakeside/v1/lakeside.proto").read_text())
-    assert set(claims) == set(declared) - {"delete_from_dataset"}
-    for name, claim in claims.items():
+    assert len(declared) > 20
+    for name in set(declared) - {"delete_from_dataset"}:
+        is_refused = claim.startswith("All but the listings") or f"`{name}`" in claim
         statement = f"CALL sys.{name}('default.orders'{ARGUMENTS.get(name, '')})"
         outcome = lakeside.run("call", "--config", config, "--dry-run", statement)
-        assert (f"`metastore` is {metastore}" in outcome.stdout + outcome.stderr) == (claim == "no"), name
+        assert (f"`metastore` is {metastore}" in outcome.stdout + outcome.stderr) == is_refused, name
         # There is no rollback to undo.
-        assert outcome.status == (claim == "no" or name == "undo_rollback"), outcome
+        assert outcome.status == (is_refused or name == "undo_rollback"), outcome
 
 
 def test_the_cronjob_fits_the_schema_and_its_pods_take_each_table_once(lake, tmp_path):

@@ -1,9 +1,16 @@
 import com.google.gson.JsonObject;
 import java.io.File;
 import java.io.IOException;
+import java.io.OutputStream;
 import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
@@ -15,6 +22,8 @@ import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 
 /** Two NameNodes, of which one is active, and a DataNode. */
 public final class HdfsCluster {
+    private static final int UPLOADS = 32;
+
     private final Configuration settings = new HdfsConfiguration();
     private MiniDFSCluster cluster;
     private int active;
@@ -41,8 +50,7 @@ public final class HdfsCluster {
                 active = 1 - active;
                 cluster.transitionToActive(active);
             }
-            case "upload" -> FileUtil.copy(disk(), path(request, "folder"), hdfs(), path(request, "path"), false,
-                    settings);
+            case "upload" -> upload(Paths.get(request.get("folder").getAsString()), path(request, "path"));
             case "download" -> FileUtil.copy(hdfs(), path(request, "path"), disk(), path(request, "folder"), false,
                     settings);
             case "list" -> {
@@ -51,6 +59,24 @@ public final class HdfsCluster {
             default -> throw new IllegalArgumentException("unknown request " + request);
         }
         return null;
+    }
+
+    /** Side by side, since each file mostly waits for the DataNode. */
+    private void upload(java.nio.file.Path folder, Path target) throws Exception {
+        FileSystem hdfs = hdfs();
+        ExecutorService pool = Executors.newFixedThreadPool(UPLOADS);
+        try (Stream<java.nio.file.Path> files = Files.walk(folder)) {
+            List<Future<Long>> uploads = files.filter(Files::isRegularFile).map(file -> pool.submit(() -> {
+                try (OutputStream copy = hdfs.create(new Path(target + "/" + folder.relativize(file)))) {
+                    return Files.copy(file, copy);
+                }
+            })).toList();
+            for (Future<Long> upload : uploads) {
+                upload.get();
+            }
+        } finally {
+            pool.shutdown();
+        }
     }
 
     /** A directory ends in a slash. */
