@@ -3,6 +3,9 @@ import java.net.URI;
 import java.time.Instant;
 import java.util.HashMap;
 import java.util.Map;
+import okhttp3.mockwebserver.Dispatcher;
+import okhttp3.mockwebserver.MockResponse;
+import okhttp3.mockwebserver.RecordedRequest;
 import org.apache.paimon.rest.RESTCatalogServer;
 import org.apache.paimon.rest.auth.AuthProvider;
 import org.apache.paimon.rest.auth.BearTokenAuthProvider;
@@ -26,10 +29,25 @@ public final class PaimonRestServer implements AuthProvider {
             String warehouse = request.get("warehouse").getAsString();
             ConfigResponse config = new ConfigResponse(Map.of("prefix", "tenant", "warehouse", warehouse), Map.of());
             RESTCatalogServer server = new RESTCatalogServer(
-                    request.get("folder").getAsString(), new PaimonRestServer(request), config, warehouse);
+                    request.get("folder").getAsString(), new PaimonRestServer(request), config, warehouse) {
+                @Override
+                public Dispatcher initDispatcher(AuthProvider provider) {
+                    return oneAtATime(super.initDispatcher(provider));
+                }
+            };
             server.start();
             return URI.create(server.getUrl()).getPort();
         });
+    }
+
+    /** The server keeps its state in collections that are not safe for several threads. */
+    private static Dispatcher oneAtATime(Dispatcher dispatcher) {
+        return new Dispatcher() {
+            @Override
+            public synchronized MockResponse dispatch(RecordedRequest request) throws InterruptedException {
+                return dispatcher.dispatch(request);
+            }
+        };
     }
 
     @Override
