@@ -8,6 +8,7 @@
 
 pub mod api;
 pub mod avro;
+mod byte_progress;
 // Row deletes use all of it, and CALL statements a part.
 #[cfg_attr(not(feature = "sql"), allow(dead_code))]
 mod calendar;

@@ -5,12 +5,27 @@
 use tokio::task::{JoinHandle, JoinSet};
 use tracing::{Instrument, Span};
 
+use crate::byte_progress::ByteProgress;
+
+fn carried<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    ByteProgress::current().scope(crate::planning::carried(work)).in_current_span()
+}
+
 pub(crate) fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-    tokio::spawn(crate::planning::carried(crate::pins::carried(work)).in_current_span())
+    tokio::spawn(carried(crate::pins::carried(work)))
 }
 
 pub(crate) fn spawn_in<T: Send + 'static>(set: &mut JoinSet<T>, work: impl Future<Output = T> + Send + 'static) {
-    set.spawn(crate::planning::carried(work).in_current_span());
+    set.spawn(carried(work));
+}
+
+/// Decodes this many bytes of metadata. For a few, a thread of their own would cost more than the work.
+pub(crate) fn spawn_decoding<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    const FEW: usize = 32 << 10;
+    if bytes <= FEW { spawn(async { work() }) } else { spawn_blocking(work) }
 }
 
 pub(crate) fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {

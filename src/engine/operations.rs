@@ -16,6 +16,7 @@ use tokio_util::{
 use crate::{
     Error, ErrorKind, Result,
     api::{Operation, OperationState},
+    byte_progress::ByteProgress,
     error::reason,
     invocation::Control,
 };
@@ -33,6 +34,7 @@ pub struct Operations {
 struct Entry {
     identity: Operation,
     control: Control,
+    bytes: ByteProgress,
     outcome: OnceLock<Result<()>>,
     ended: CancellationToken,
 }
@@ -47,7 +49,7 @@ impl Entry {
             Some(Err(error)) => (OperationState::Failed, error.to_string()),
         };
         let progress = self.control.progress.borrow().clone();
-        let (stage, done, total) = (progress.stage.to_owned(), progress.done, progress.total);
+        let (stage, done, total) = (self.bytes.describe(progress.stage), progress.done, progress.total);
         Operation { state: state.into(), error, stage, done, total, ..self.identity.clone() }
     }
 
@@ -122,7 +124,7 @@ impl Operations {
             !forgotten
         });
         let (control, outcome, ended) = (control.clone(), OnceLock::new(), CancellationToken::new());
-        let entry = Arc::new(Entry { identity, control, outcome, ended });
+        let entry = Arc::new(Entry { identity, control, bytes: ByteProgress::current(), outcome, ended });
         entries.push_back(entry.clone());
         Ok(Registration { entry, _slot: slot, _running: self.running.token() })
     }

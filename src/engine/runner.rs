@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Error, Result,
     api::Request,
+    byte_progress::ByteProgress,
     catalog::{Catalogs, Table, TableName},
     clock::Clock,
     invocation::Control,
@@ -86,7 +87,8 @@ impl Runner {
     /// Runs the work of a call to its end, whatever that is. No secret is left in the outcome.
     pub(super) async fn run_to_end(&self, control: &Control, work: impl Future<Output = Result<CallResult>>) -> Ending {
         let started = Instant::now();
-        let (outcome, deleted) = deleted::counting(crate::planning::counting(control, catch_panic(work))).await;
+        let work = ByteProgress::default().scope(crate::planning::counting(control, catch_panic(work)));
+        let (outcome, deleted) = deleted::counting(work).await;
         let (outcome, deleted) = match outcome.map_err(|error| self.secrets.scrub(error)) {
             Ok(mut result) => {
                 let report = &mut result.report;

@@ -26,6 +26,12 @@ impl Table {
         let configured = keys.iter().find_map(|key| self.metadata.text_property(key)).map(str::to_owned);
         configured.unwrap_or_else(|| format!("{}/data", self.metadata.directory()))
     }
+
+    /// Whether a data file takes a round trip to read. It may, although the metadata is on a disk.
+    pub(super) fn has_remote_data(&self) -> bool {
+        let data = Location::parse(&self.data_directory()).ok();
+        data.iter().chain([&self.location]).any(|directory| !directory.capabilities().mounted)
+    }
 }
 
 impl Staging {

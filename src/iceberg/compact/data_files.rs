@@ -1,7 +1,7 @@
 //! `rewrite_data_files`: which groups of files to rewrite, and the commit that swaps them.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -87,8 +87,7 @@ impl<'a> Compaction<'a> {
         table.check_rewritable()?;
         let mut options = Options::parse(request.options)?;
         let grouping = Grouping::take(&mut options, Sizes::of_data_files(&table.metadata)?)?;
-        let mut workers = Workers::new(&table, usize::MAX, &call.control);
-        workers.at_once = grouping.at_once.map_or(workers.at_once, |most| most.min(workers.at_once));
+        let workers = grouping.workers(&table, &call.control);
         let spec_id = options.at_least("output-spec-id", 0)?.unwrap_or(table.metadata.default_partition_spec_id());
         if table.metadata.partition_spec_by_id(spec_id).is_none() {
             return Err(Error::invalid(format!(
@@ -166,15 +165,6 @@ impl<'a> Compaction<'a> {
     }
 }
 
-pub(super) fn by_path(scan: &Scan) -> Result<HashMap<&str, &Arc<ScanFile>>> {
-    let mut live = HashMap::new();
-    match scan.files.iter().find(|file| live.insert(file.file().path.as_str(), *file).is_some()) {
-        Some(twice) => Err(Error::corrupt(format!("the table lists {} twice", twice.file().path))
-            .advise("Remove one of its entries first")),
-        None => Ok(live),
-    }
-}
-
 impl Rewrite for Compaction<'_> {
     const STAGE: &'static str = "rewriting files";
 
@@ -203,7 +193,7 @@ impl Rewrite for Compaction<'_> {
         if self.commits.is_none() {
             self.commits = Some(self.plan(table, done)?);
         }
-        let (live, mut tasks) = (by_path(&self.scan)?, Vec::new());
+        let (live, mut tasks) = (self.scan.by_path()?, Vec::new());
         for group in self.commits.iter().filter_map(VecDeque::front).flatten() {
             let files =
                 group.paths.iter().filter_map(|path| live.get(path.as_str())).filter(|file| done.of(file).is_none());
@@ -245,7 +235,7 @@ impl Rewrite for Compaction<'_> {
 
     async fn edit<'e>(&'e mut self, table: &Table, done: &'e Done, _: Option<&Staging>) -> Result<Option<Edit<'e>>> {
         let (live, scanner) =
-            (by_path(&self.scan)?, self.scanner.as_ref().ok_or_else(|| Error::internal("a compaction has no plan"))?);
+            (self.scan.by_path()?, self.scanner.as_ref().ok_or_else(|| Error::internal("a compaction has no plan"))?);
         let mut edit = Edit { manifests: &self.scan.manifests, is_replace: true, ..Edit::default() };
         let mut groups = Vec::new();
         for output in done.outputs() {

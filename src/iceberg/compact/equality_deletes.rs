@@ -11,11 +11,11 @@ use async_trait::async_trait;
 use super::{
     Tally,
     commits::{self, InCommits},
-    data_files::by_path,
     tally::{Side, partition_name},
 };
 use crate::{
     Error, Result,
+    byte_progress::ByteProgress,
     iceberg::{
         Table,
         data::{HiddenRows, Positions, Reader, WriteSettings, check_readable},
@@ -73,7 +73,7 @@ impl Rewrite for Conversion {
 
     async fn look(&mut self, table: &Table, done: &mut Done) -> Result<()> {
         self.scan = self.scanner.scan(table).await?;
-        by_path(&self.scan)?;
+        self.scan.by_path()?;
         done.keep_true(table, 0, &self.scan.files.iter().map(AsRef::as_ref).collect::<Vec<_>>()).await.map(drop)
     }
 
@@ -185,6 +185,7 @@ impl Performer for Finder {
         };
         let hidden = self.hidden.of(file).await?;
         self.control.advance(1);
+        ByteProgress::current().advance(file.file().size);
         Ok(match hidden.all.len() > hidden.by_position.len() {
             true => Made {
                 found: Some(Found::new(Positions::new(), hidden)),

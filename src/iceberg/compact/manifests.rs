@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 
 use crate::{
     Error, Result,
+    byte_progress::ByteProgress,
     error::did_you_mean,
     iceberg::{
         Change, Table,
@@ -132,8 +133,10 @@ impl ManifestRewrite<'_> {
     async fn distribute(&self, table: &Table, old: &[ManifestFile], count: usize) -> Result<Vec<Vec<(usize, usize)>>> {
         let (mut by_key, mut read, mut manifest) =
             (BTreeMap::<_, Vec<_>>::new(), pin!(table.read_manifests(old.to_vec())), 0);
-        self.call.control.begin("reading manifests", old.len());
-        while let Some((_, entries)) = read.try_next().await? {
+        let (stage, progress) = ("reading manifests", ByteProgress::current());
+        self.call.control.begin(stage, old.len());
+        progress.begin(stage, bytes(old));
+        while let Some((listed, entries)) = read.try_next().await? {
             self.call.control.checkpoint()?;
             for (position, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_live()) {
                 let key: Vec<_> =
@@ -142,6 +145,7 @@ impl ManifestRewrite<'_> {
             }
             manifest += 1;
             self.call.control.advance(1);
+            progress.advance(listed.manifest_length.unsigned_abs());
         }
         let places: Vec<_> = by_key.into_values().flatten().collect();
         Ok(places.chunks(places.len().div_ceil(count.max(1)).max(1)).map(<[_]>::to_vec).collect())

@@ -2,7 +2,13 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
-use crate::{Error, Result, error::did_you_mean, iceberg::Metadata, memory::MEGABYTE};
+use crate::{
+    Error, Result,
+    error::did_you_mean,
+    iceberg::{Metadata, Table, rewrite::Workers},
+    invocation::Control,
+    memory::MEGABYTE,
+};
 
 /// Each option is taken by whoever knows it, and any that is left is refused.
 pub(super) struct Options {
@@ -108,13 +114,18 @@ pub(super) struct Grouping {
     pub rewrite_all: bool,
     pub max_group_bytes: u64,
     pub max_group_files: usize,
-    pub at_once: Option<usize>,
+    at_once: Option<usize>,
     pub job_order: JobOrder,
     /// `None` without partial progress.
     pub max_commits: Option<usize>,
 }
 
 impl Grouping {
+    pub(super) fn workers(&self, table: &Table, control: &Control) -> Workers {
+        let workers = Workers::new(table, usize::MAX, control);
+        Workers { at_once: workers.at_once.min(self.at_once.unwrap_or(usize::MAX)), ..workers }
+    }
+
     pub(super) fn take(options: &mut Options, of_table: Sizes) -> Result<Self> {
         let around = options.at_least("target-file-size-bytes", 1)?.map_or(of_table, Sizes::around);
         let sizes = Sizes {

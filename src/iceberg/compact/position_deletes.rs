@@ -11,7 +11,6 @@ use ::iceberg::spec::FormatVersion;
 use super::{
     Tally,
     commits::{self, InCommits},
-    data_files::by_path,
     equality_deletes::{by_partition, estimate},
     groups::{Candidate, bytes},
     options::{Grouping, Options, Sizes},
@@ -19,6 +18,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    byte_progress::ByteProgress,
     error::reason,
     iceberg::{
         Table,
@@ -33,6 +33,8 @@ use crate::{
     invocation::Invocation,
     report::Report,
 };
+
+const READING: &str = "reading delete files";
 
 pub(crate) async fn rewrite_position_deletes(
     table: Table,
@@ -54,8 +56,7 @@ pub(crate) async fn rewrite_position_deletes(
             ));
         }
     };
-    let mut workers = Workers::new(&table, usize::MAX, &call.control);
-    workers.at_once = grouping.at_once.map_or(workers.at_once, |most| most.min(workers.at_once));
+    let workers = grouping.workers(&table, &call.control);
     let mut merge = Merge {
         condition: super::condition(&table, filter, call).await?,
         scanner: Scanner::for_compaction(&table, &Condition::Constant(Some(true))),
@@ -109,7 +110,7 @@ fn choose<'a>(
     grouping: &Grouping,
     per_partition: bool,
 ) -> Result<BTreeMap<&'a Partition, Vec<&'a Listed>>> {
-    let (live, mut partitions) = (by_path(scan)?, BTreeMap::<_, Vec<_>>::new());
+    let (live, mut partitions) = (scan.by_path()?, BTreeMap::<_, Vec<_>>::new());
     for delete in scanner.deletes().filter(|delete| is_position_file(&delete.entry.file)) {
         partitions.entry(&delete.entry.file.partition).or_default().push(delete);
     }
@@ -189,18 +190,18 @@ impl Rewrite for Merge {
         }
 
         let (reader, mut reads, mut failures) = (Reader::new(table)?, Vec::new(), Vec::new());
-        for delete in chosen
-            .values()
-            .flatten()
-            .map(|delete| &delete.entry.file)
-            .filter(|file| !self.read.contains_key(&file.path))
-        {
+        let all = chosen.values().flatten().map(|delete| &delete.entry.file);
+        let unread: Vec<_> = all.filter(|file| !self.read.contains_key(&file.path)).collect();
+        ByteProgress::current().begin(READING, unread.iter().map(|file| file.size).fold(0, u64::saturating_add));
+        for delete in unread {
             let (reader, delete) = (reader.clone(), delete.without_metrics());
             reads.push((reading_cost(&delete), async move {
-                Ok((Box::pin(read_position_deletes(&reader, &delete)).await, delete))
+                let read = Box::pin(read_position_deletes(&reader, &delete)).await;
+                ByteProgress::current().advance(delete.size);
+                Ok((read, delete))
             }));
         }
-        for (read, delete) in self.workers.run("reading delete files", reads).await? {
+        for (read, delete) in self.workers.run(READING, reads).await? {
             match read {
                 Ok(by_path) => drop(self.read.insert(delete.path, by_path)),
                 Err(error) if self.grouping.max_commits.is_none() => return Err(error),
@@ -211,7 +212,7 @@ impl Rewrite for Merge {
 
         // Each new file takes the highest sequence number of those that it replaces.
         let (live, mut wanted, mut numbers) =
-            (by_path(&self.scan)?, BTreeMap::<_, BTreeMap<&str, Positions>>::new(), HashMap::new());
+            (self.scan.by_path()?, BTreeMap::<_, BTreeMap<&str, Positions>>::new(), HashMap::new());
         for delete in chosen.values().flatten().map(|delete| &delete.entry) {
             for (path, positions) in self.read.get(&delete.file.path).into_iter().flatten() {
                 let applies = |data: &&&Arc<ScanFile>| {

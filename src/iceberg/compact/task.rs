@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
+    byte_progress::ByteProgress,
     iceberg::{
         data::{BATCH_BYTES, FileWriter, HiddenRows, WriteSettings, decoded_ahead, stored_schema},
         manifest::{ContentFile, Partition, Spec},
@@ -27,6 +28,7 @@ use crate::{
         scan::ScanFile,
         staging::Staging,
     },
+    invocation::Control,
     memory::MEGABYTE,
     report::Batches,
 };
@@ -126,8 +128,7 @@ impl Compactor {
     fn memory(&self, task: &Task, sorts: bool) -> Memory {
         let (limit, table) = (self.workers.memory_bytes, &self.hidden.reader.table);
         let per_file = task.files.iter().map(|file| reading_cost(file.file())).max().unwrap_or(0).max(1);
-        let most_ahead =
-            if table.location.capabilities().mounted { self.workers.at_once as u64 } else { FILES_AHEAD_IN_A_CLOUD };
+        let most_ahead = if table.has_remote_data() { FILES_AHEAD_IN_A_CLOUD } else { self.workers.at_once as u64 };
         let files_ahead = (limit / 4 / per_file).min(most_ahead).min(task.files.len() as u64).max(1);
         let decoded = bytes(task).saturating_mul(EXPANSION);
         // The writer buffers a row group, and copies it once to upload it.
@@ -221,17 +222,31 @@ impl Compactor {
                 let reader = hidden.reader.holding(file.file(), WHOLE_UP_TO).await?;
                 let gone = hidden.read_with(&reader, &file).await?.all;
                 visible.fetch_sub(gone.len(), Ordering::SeqCst);
-                control.advance(1);
-                let rows = match gone.len() == file.file().rows {
-                    true => stream::empty().boxed(),
-                    false => reader.survivors(&file.data.entry, &columns, 0..file.file().rows, gone),
-                };
-                Ok::<_, Error>(rows.map(move |batch| control.checkpoint().and(batch)))
+                let count = file.file().rows.saturating_sub(gone.len());
+                let rows = reader.survivors(&file.data.entry, &columns, 0..file.file().rows, gone);
+                Ok::<_, Error>(with_progress(rows, count, file.file().size, control))
             };
             std::future::ready(decoded_ahead(open.try_flatten_stream().boxed()))
         };
         stream::iter(task.files.clone()).map(decode).buffered(ahead).flatten().boxed()
     }
+}
+
+/// Counts a file's bytes in step with its `count` rows, and the file itself with the last of them. Without
+/// any, nothing is read.
+fn with_progress(rows: Batches, mut count: u64, mut size: u64, control: Control) -> Batches {
+    let (bytes, mut has_ended) = (ByteProgress::current(), false);
+    let mut advance = move |read: u64| {
+        let share = if read < count { (size as f64 * read as f64 / count as f64) as u64 } else { size }.min(size);
+        control.advance(usize::from(read >= count && !std::mem::replace(&mut has_ended, true)));
+        bytes.advance(share);
+        (count, size) = (count.saturating_sub(read), size - share);
+        control.checkpoint()
+    };
+    if count == 0 {
+        return stream::iter(advance(0).err().map(Err)).boxed();
+    }
+    rows.map(move |batch| batch.and_then(|batch| advance(batch.num_rows() as u64).map(|()| batch))).boxed()
 }
 
 /// For rows that are ordered by their partitions. `unsplit` is theirs if the keys have none.

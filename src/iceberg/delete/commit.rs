@@ -37,15 +37,10 @@ impl Statement {
     ///
     /// A crash leaves the table as it was or as it should be, with at worst files that nothing refers to.
     pub async fn run(self, call: &Invocation) -> Result<(Plan, Option<i64>)> {
-        self.run_or_share(call).await?.ok_or_else(|| Error::internal("a delete ended without a plan"))
+        self.run_with(None, call).await?.ok_or_else(|| Error::internal("a delete ended without a plan"))
     }
 
-    /// `None` if the call was one part of a job.
-    pub(crate) async fn run_or_share(self, call: &Invocation) -> Result<Option<(Plan, Option<i64>)>> {
-        self.run_with(None, call).await
-    }
-
-    /// A filter that is `given` takes the place of the statement's SQL.
+    /// A filter that is `given` takes the place of the statement's SQL. `None` if the call was one part of a job.
     pub(crate) async fn run_with(
         self,
         given: Option<Arc<dyn RowFilter>>,
@@ -205,22 +200,15 @@ impl Delete<'_> {
         let compiled = self.compiled.as_mut().ok_or_else(unplanned)?;
         let scan = compiled.scanner.scan(table).await?;
         let others = match &mut compiled.eraser {
-            Some(eraser) => eraser.look(table, !done.outputs().is_empty()).await?,
+            Some(eraser) => eraser.look(table, !done.is_empty()).await?,
             None => &[],
         };
-        let mut paths = HashSet::new();
-        for file in scan.files.iter().map(|file| file.file()) {
-            check_readable(file)?;
-            // Deletes name a file by its path, so its two entries would each get a deletion vector.
-            if !paths.insert(file.path.as_str()) {
-                let message = format!("the table lists {} twice", file.path);
-                return Err(Error::corrupt(message).advise("Remove one of its entries first"));
-            }
-        }
+        scan.files.iter().try_for_each(|file| check_readable(file.file()))?;
+        let paths = scan.by_path()?;
         let live: Vec<&ScanFile> = others.iter().chain(&scan.files).map(AsRef::as_ref).collect();
         let touched = done.keep_true(table, compiled.rules, &live).await?;
         let mut affected = self.plan.iter().flat_map(|plan| &plan.affected);
-        let touched = touched || affected.any(|affected| !paths.contains(affected.file.file().path.as_str()));
+        let touched = touched || affected.any(|affected| !paths.contains_key(affected.file.file().path.as_str()));
         drop(paths);
         Ok((scan, touched))
     }

@@ -11,14 +11,14 @@ use super::{
     plan::Erasure,
 };
 use crate::{
-    Error, Result,
+    Result,
     iceberg::{
         Table,
         data::WriteSettings,
         manifest::DataContentType,
         prune::Condition,
         rewrite::{Done, Kind, Uncover},
-        scan::{Pruning, ScanFile, Scanner},
+        scan::{Pruning, ScanFile, Scanner, by_path},
     },
 };
 
@@ -96,10 +96,7 @@ impl Eraser {
             }
         }
         plan.affected.extend(uncovered);
-        let mut paths = HashSet::new();
-        if let Some(twice) = plan.affected.iter().find(|affected| !paths.insert(&affected.file.file().path)) {
-            return Err(Error::corrupt(format!("the table lists {} twice", twice.file.file().path)));
-        }
+        by_path(plan.affected.iter().map(|affected| &affected.file))?;
         without_own_deletes(&mut erasure, plan);
         plan.erasure = Some(erasure);
         Ok(tasks)

@@ -62,7 +62,7 @@ impl Deleter {
     async fn delete_from(&self, file: &Arc<ScanFile>, searches: bool, uncover: Uncover) -> Result<Made> {
         let mut reader = self.hidden.reader.clone();
         if searches && !file.wholly_matches {
-            let is_far = !reader.table.location.capabilities().mounted;
+            let is_far = reader.table.has_remote_data();
             reader =
                 reader.holding(file.file(), if is_far && self.copies.is_some() { WHOLE_IN_A_CLOUD } else { 0 }).await?;
         }

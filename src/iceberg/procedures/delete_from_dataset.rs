@@ -30,7 +30,7 @@ pub async fn run(statement: Statement, request: &DeleteFromDatasetRequest, call:
         statement.compile_aside(call).await?;
         return Ok(report);
     }
-    let Some((plan, committed)) = statement.run_or_share(call).await? else { return Ok(report) };
+    let Some((plan, committed)) = statement.run_with(None, call).await? else { return Ok(report) };
     report = Report { snapshot_id: plan.reader.table.head_id()?, ..plan.result(plan.scan.rows, committed) };
     report.files.push(Arc::new(file_rows(&plan)));
 

@@ -33,14 +33,18 @@ impl Done {
         self.outputs.get(&file.file().path)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.outputs.is_empty()
+    }
+
     /// Each once, in the order of their first files.
-    pub(crate) fn outputs(&self) -> Vec<&Output> {
+    pub(crate) fn outputs(&self) -> Vec<&Arc<Output>> {
         let is_first = |(path, output): &(&String, &Arc<Output>)| {
             output.basis.files.first().is_some_and(|first| first.0 == **path)
         };
         let mut outputs: Vec<_> = self.outputs.iter().filter(is_first).collect();
         outputs.sort_by_key(|(path, _)| *path);
-        outputs.into_iter().map(|(_, output)| &**output).collect()
+        outputs.into_iter().map(|(_, output)| output).collect()
     }
 
     /// It replaces those that it shares a file with.
@@ -58,17 +62,12 @@ impl Done {
 
     /// Drops the outputs that are not true of these live files, and says whether a file that is still there was touched.
     pub(crate) async fn keep_true(&mut self, table: &Table, rules: u64, files: &[&ScanFile]) -> Result<bool> {
-        if self.outputs.is_empty() {
+        if self.is_empty() {
             return Ok(false);
         }
         let live: HashMap<&str, &ScanFile> = files.iter().map(|file| (file.file().path.as_str(), *file)).collect();
         let (mut digests, mut lapsed, mut touched) = (Digests::default(), Vec::new(), false);
-        let outputs: Vec<_> = self
-            .outputs()
-            .into_iter()
-            .filter_map(|output| self.outputs.get(&output.basis.files.first()?.0).cloned())
-            .collect();
-        for output in outputs {
+        for output in self.outputs().into_iter().cloned().collect::<Vec<_>>() {
             for (path, before) in &output.basis.files {
                 let file = live.get(path.as_str());
                 let is_true = match file {

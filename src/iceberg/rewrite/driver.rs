@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Result,
+    byte_progress::ByteProgress,
     iceberg::{
         Change, Table,
         publish::{Proposal, commit},
@@ -136,7 +137,9 @@ impl<R: Rewrite> Driver<'_, R> {
         if planned_under.is_some_and(|rules| rules != performer.rules()) {
             return Ok(());
         }
-        let files = tasks.iter().map(|task| task.files.len()).sum();
+        let sizes = || tasks.iter().flat_map(|task| &task.files).map(|file| file.file().size);
+        self.call.control.begin(R::STAGE, sizes().count());
+        ByteProgress::current().begin(R::STAGE, sizes().fold(0, u64::saturating_add));
         let mut jobs = Vec::new();
         for task in tasks {
             let (performer, ledger) = (performer.clone(), self.ledger.clone());
@@ -149,7 +152,6 @@ impl<R: Rewrite> Driver<'_, R> {
                 Ok(output)
             }));
         }
-        self.call.control.begin(R::STAGE, files);
         self.workers.run_all(jobs).await?.into_iter().for_each(|output| self.done.insert(output));
         Ok(())
     }

@@ -42,7 +42,7 @@ impl Workers {
     pub(crate) fn new(table: &Table, memory_bytes: usize, control: &Control) -> Self {
         Self {
             memory_bytes: (memory_bytes as u64).min(budget().work.size()),
-            at_once: cores() * if table.location.capabilities().mounted { 1 } else { FILES_PER_CORE_IN_A_CLOUD },
+            at_once: cores() * if table.has_remote_data() { FILES_PER_CORE_IN_A_CLOUD } else { 1 },
             control: control.clone(),
         }
     }

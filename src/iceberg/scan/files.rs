@@ -1,10 +1,13 @@
 //! What a scan finds.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::iceberg::manifest::{ContentFile, DataContentType, Entry, ManifestFile};
+use crate::{
+    Error, Result,
+    iceberg::manifest::{ContentFile, DataContentType, Entry, ManifestFile},
+};
 
 /// A live entry and the manifest that holds it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,6 +66,24 @@ pub struct Scan {
     pub rows: Option<u64>,
     /// Files left out as Spark leaves them out, although their NaNs may match.
     pub overlooked: usize,
+}
+
+impl Scan {
+    pub(crate) fn by_path(&self) -> Result<HashMap<&str, &Arc<ScanFile>>> {
+        by_path(&self.files)
+    }
+}
+
+/// Refuses a file with two entries: deletes name a file by its path, so each entry would get a deletion vector.
+pub(crate) fn by_path<'a>(
+    files: impl IntoIterator<Item = &'a Arc<ScanFile>>,
+) -> Result<HashMap<&'a str, &'a Arc<ScanFile>>> {
+    let mut live = HashMap::new();
+    match files.into_iter().find(|file| live.insert(file.file().path.as_str(), *file).is_some()) {
+        Some(twice) => Err(Error::corrupt(format!("the table lists {} twice", twice.file().path))
+            .advise("Remove one of its entries first")),
+        None => Ok(live),
+    }
 }
 
 /// The same in every process of one version.

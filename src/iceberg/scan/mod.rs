@@ -5,8 +5,8 @@ mod files;
 mod scanner;
 
 pub(crate) use delete_index::referenced_path;
-pub(crate) use files::digest;
 pub use files::{Listed, Scan, ScanFile, SharedDeletes};
+pub(crate) use files::{by_path, digest};
 pub(crate) use scanner::Scanner;
 
 pub use super::prune::pruner::Pruning;

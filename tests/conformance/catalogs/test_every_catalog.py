@@ -38,6 +38,16 @@ def test_a_delete_is_undone_then_made_final(lake):
     assert ids(table) == [2, 4, 5]
 
 
+def test_a_table_is_compacted_and_its_old_files_then_expire(lake):
+    table = lake.table()
+    table.append(rows(5))
+    assert lake.call("rewrite_manifests", table).rows == [["2", "1"]]
+    assert lake.call("rewrite_data_files", table, "options => 'min-input-files=2'").rows[0][:2] == ["2", "1"]
+    assert lake.call("expire_snapshots", table, "retain_max => 1").rows
+    assert (ids(table), needed(table)) == ([2, 3, 4, 5], stored(table))
+    assert len(list(folder(table).rglob("*.parquet"))) == 1
+
+
 # Hive 4.0.1 deadlocks its embedded Derby when several clients ask for locks at once.
 @pytest.mark.parametrize("lake", [kind for kind in KINDS if kind != "hive_4"], indirect=True)
 def test_racing_committers_lose_no_commit(lake):

@@ -42,6 +42,22 @@ def test_a_delete_with_inputs_is_seen_through_the_cached_catalog(shop, warehouse
         shop.sql("CALL sys.delete_from_dataset('test.customer', 'true')")
 
 
+def test_each_compaction_runs_as_a_procedure(shop):
+    shop.sql("CREATE TABLE t (id INT, v INT, PRIMARY KEY (id) NOT ENFORCED) WITH ('write.upsert.enabled' = 'true')")
+    shop.sql("INSERT INTO t VALUES (1, 0), (2, 0)")
+    shop.sql("INSERT INTO t VALUES (2, 1), (3, 1)")
+    everything = "(`table` => 'test.t', options => 'rewrite-all=true,min-input-files=2')"
+    for call in [
+        "convert_equality_deletes('test.t')",
+        f"rewrite_position_delete_files{everything}",
+        "rewrite_manifests('test.t')",
+        f"rewrite_data_files{everything}",
+    ]:
+        assert int(shop.sql(f"CALL sys.{call}")[0][0]) > 0, call
+        assert sorted(shop.sql("SELECT * FROM t")) == [["1", "0"], ["2", "1"], ["3", "1"]], call
+    assert shop.column("SELECT content FROM `t$files`") == ["0"]
+
+
 def test_matching_rows_have_the_values_that_iceberg_reads(shop):
     values = {
         "BOOLEAN": "true",

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -253,6 +255,20 @@ def test_the_dry_run_and_the_listing_show_what_is_due(spark):
         ["p=0", 60, 6, 0],
         ["p=1", 60, 6, 1],
     ]
+
+
+def test_progress_counts_files_and_bytes(spark, tmp_path):
+    create(spark)
+    size = int(spark.column("SELECT sum(file_size_in_bytes) FROM test.t.files")[0])
+    config = tmp_path / "slow.toml"
+    config.write_text(f"[catalogs.lake]\nwarehouse = '{spark.warehouse}'\nmax_requests_per_second = 15\n")
+    with Server("--config", config) as server, ThreadPoolExecutor(1) as pool:
+        call = pool.submit(run, "call", "--server", server.url, pack("request_id => 'followed'"))
+        while (watched := run("operations", "watch", "--server", server.url, "followed")).status and not call.done():
+            pass
+        assert call.result().status == 0
+    steps = re.findall(rf"rewriting files \((.+) of {size / 1024:.2f} KiB\) (\d+)/12", watched.stdout)
+    assert len({done for done, _ in steps}) == len({files for _, files in steps}) > 2, watched.stdout
 
 
 WORKFLOW = """version: v1

@@ -104,6 +104,15 @@ def test_a_join_that_outgrows_the_smallest_budget_spills_also_without_a_sidecar(
     assert lake.ids("target") == [id for id in before if id not in deleted]
 
 
+def test_a_compaction_applies_more_keys_than_the_smallest_budget_holds(lake):
+    lake.create_upserted("upserts", partitions=1, keys=1_500_000)
+    statement = "CALL sys.rewrite_data_files('t.upserts', options => 'rewrite-all=true')"
+    env = {"LAKESIDE__LIMITS__MEMORY_MB": "64"}
+    assert "TMPDIR" in call(lake.warehouse, statement, env=env | {"TMPDIR": str(lake.warehouse / "absent")}).error
+    assert call(lake.warehouse, statement, env=env).rows[0][:2] == ["1", "1"]
+    assert lake.ids("upserts") == [-1]
+
+
 def test_a_budget_that_is_too_small_is_refused(lake):
     with pytest.raises(RuntimeError) as failure:
         Sidecar(lake, {"LAKESIDE__LIMITS__MEMORY_MB": "1"})

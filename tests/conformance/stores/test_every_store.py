@@ -111,12 +111,14 @@ class InFolder(PyArrowFileIO):
         return SubTreeFileSystem(self.properties["folder"], LocalFileSystem())
 
 
-def test_flares_workflow_erases_from_an_iceberg_table(store, tmp_path):
+def test_an_iceberg_table_is_erased_from_and_compacted(store, tmp_path):
     name, folder = uuid.uuid4().hex, tmp_path / "lake"
     warehouse = f"{store.root}/{name}"
     settings = {"py-io-impl": f"{__name__}.InFolder", "root": warehouse, "folder": str(folder)}
     rows = pa.table({"id": [1, 2, 3], "state_code": ["AL", "CA", "CA"]})
-    as_first_version(iceberg_table(warehouse, rows, settings))
+    table = iceberg_table(warehouse, rows, settings)
+    table.append(pa.table({"id": [4], "state_code": ["CA"]}))
+    as_first_version(table)
     store.upload(folder, name)
 
     page = (REPOSITORY / "docs/iceberg/workflows.md").read_text()
@@ -126,13 +128,15 @@ def test_flares_workflow_erases_from_an_iceberg_table(store, tmp_path):
     assert run("run", "-o", "json", "--warehouse", f"lakehouse={warehouse}", tmp_path / "flow.yaml", env=store.env).rows
     erase = "CALL sys.delete_from_dataset(table => 'test.t', delete_where => 'id = 2', erase => true, acl => 'rw')"
     assert call(warehouse, erase, env=store.env).rows
-    assert call(warehouse, "CALL sys.expire_snapshots('test.t', 1)", env=store.env).rows == [["2"]]
+    pack = "CALL system.rewrite_data_files(table => 'test.t', options => map('min-input-files', '2'))"
+    assert call(warehouse, pack, env=store.env).rows[0][:2] == ["2", "1"]
+    assert call(warehouse, "CALL sys.expire_snapshots('test.t', 1)", env=store.env).rows == [["4"]]
 
     shutil.rmtree(folder)
     store.download(folder, name)
     version = (folder / "test/t/metadata/version-hint.text").read_text()
     table = StaticTable.from_metadata(f"{warehouse}/test/t/metadata/v{version}.metadata.json", settings)
-    assert table.scan().to_arrow()["id"].to_pylist() == [3]
+    assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [3, 4]
     assert len(list(folder.rglob("*.parquet"))) == 1
 
 

@@ -126,7 +126,8 @@ impl Sidecar {
         let (table, separator) = (self.0.lake.table, if arguments.is_empty() { "" } else { ", " });
         let statement = format!("CALL sys.{procedure}(table => 'test.{table}'{separator}{arguments})");
         let request = CallRequest { statement, ..CallRequest::default() };
-        self.engine()?.call_statement(&request, Control::default()).await.inspect_err(is_no_bug)
+        let control = self.script().control.clone();
+        self.engine()?.call_statement(&request, control).await.inspect_err(is_no_bug)
     }
 
     pub async fn send(&self, procedure: Procedure) -> Result<Report> {

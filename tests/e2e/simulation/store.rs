@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream, stream::BoxStream};
-use lakeside::config::TableFormat;
+use lakeside::{config::TableFormat, invocation::Control};
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
     ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart, path::Path,
@@ -30,12 +30,15 @@ pub enum Fault {
     Outage(usize),
     /// The process dies: this request and all later ones have no effect.
     Crash,
+    /// The request succeeds, and meanwhile the caller cancels.
+    Cancel,
 }
 
 impl Fault {
     /// What it means for the request that comes `distance` after the one that it strikes.
     fn at(self, distance: usize) -> Option<Self> {
         match self {
+            Self::Cancel => None,
             Self::After | Self::Outage(_) if distance == 0 => Some(Self::After),
             Self::Outage(more) => (distance <= more).then_some(Self::Before),
             _ => (distance == 0 || self == Self::Crash).then_some(Self::Before),
@@ -56,6 +59,7 @@ pub enum Request {
 pub struct Script {
     pub requests: Vec<Request>,
     pub fault: Option<(usize, Fault)>,
+    pub control: Control,
     /// Draws how long each request takes, in turns of the scheduler.
     pub delays: Option<StdRng>,
     /// This request waits until the test takes its number away.
@@ -105,6 +109,9 @@ impl Scripted {
             let mut script = self.script.lock().unwrap();
             let number = script.requests.len();
             script.requests.push(request);
+            if script.fault == Some((number, Fault::Cancel)) {
+                script.control.cancel.cancel();
+            }
             let fault = script.fault.and_then(|(at, fault)| fault.at(number.checked_sub(at)?));
             (number, fault, script.delays.as_mut().map_or(0, draw_delay))
         };

@@ -53,14 +53,14 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) ->
     assert_eq!(orphans(&clean), [].into());
     assert_ne!(clean.files(), start.files());
 
-    for script in case.scripts().await {
+    for script in case.scripts().await.into_iter().chain(case.cancels().await) {
         let Struck { lake, fault, context, outcome, open_uploads } = case.strike(script).await;
         let now = Shape::of(&lake, &first, &context);
         let is_as = |other: &Shape| (&now.rows_by_ref, &now.snapshots) == (&other.rows_by_ref, &other.snapshots);
         assert!(is_as(&after) || (is_as(&before) && outcome.is_err()), "{context}: {now:?}");
 
         // With storage back, and sure that its commit has not landed, a call takes away what it wrote.
-        let can_tidy = matches!(fault, Fault::Before | Fault::After);
+        let can_tidy = matches!(fault, Fault::Before | Fault::After | Fault::Cancel);
         let is_in_doubt = outcome.as_ref().is_err_and(|error| error.reason == "COMMIT_UNKNOWN");
         let written = &orphans(&lake) - &start.files();
         assert!(!can_tidy || is_in_doubt || written.is_empty(), "{context}: {written:?} stay");

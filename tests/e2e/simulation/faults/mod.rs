@@ -159,6 +159,14 @@ impl Case<'_> {
         scripts
     }
 
+    /// A cancel during each request. The quick run takes only every third read.
+    async fn cancels(&self) -> Vec<Script> {
+        let is_long = std::env::var("LAKESIDE_SCHEDULES").is_ok();
+        let requests = self.run(&self.start.copy(), Script::default()).await.1.requests.into_iter().enumerate();
+        let chosen = requests.filter(|(number, request)| is_long || *request != Request::Read || number % 3 == 0);
+        chosen.map(|(number, _)| Script { fault: Some((number, Fault::Cancel)), ..Script::default() }).collect()
+    }
+
     async fn strike(&self, script: Script) -> Struck {
         let (lake, (number, fault)) = (self.start.copy(), script.fault.unwrap());
         let bulk = if script.deletes_in_bulk { ", deleting in bulk" } else { "" };
@@ -166,7 +174,8 @@ impl Case<'_> {
             format!("{}({}) on {}, {fault:?} at request {number}{bulk}", self.procedure, self.arguments, lake.table);
         let (outcome, script) = self.run(&lake, script).await;
         if let Err(error) = &outcome {
-            assert!(error.message.contains("injected"), "{context}: {error}");
+            let cause = if fault == Fault::Cancel { "cancelled" } else { "injected" };
+            assert!(error.message.contains(cause), "{context}: {error}");
         }
         Struck { lake, fault, context, outcome, open_uploads: script.uploads_begun - script.uploads_ended }
     }
