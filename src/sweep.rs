@@ -32,6 +32,12 @@ impl Bounds {
         file.parent().is_some_and(|directory| self.contain_directory(&directory))
     }
 
+    /// One of the files that lie outside, if any does.
+    pub(crate) fn one_outside<'a>(&mut self, files: impl IntoIterator<Item = &'a Location>) -> Option<&'a Location> {
+        let mut seen = HashSet::default();
+        files.into_iter().find(|file| seen.insert(file.directory_key()) && !self.contain(file))
+    }
+
     pub(crate) fn contain_directory(&mut self, directory: &Location) -> bool {
         *self.known.entry(directory.clone()).or_insert_with(|| {
             let real = resolved(directory);
@@ -64,8 +70,8 @@ pub(crate) async fn delete_in_waves<W: Waves>(
         control.checkpoint()?;
         let end = (start..files.count()).find(|next| wave_at(*next) != wave_at(start)).unwrap_or(files.count());
         if W::HAVE_CHECKSUMS {
-            let checksums: Vec<_> =
-                (start..end).filter_map(|position| checksum_of(&files.location(position)?)).collect();
+            let checksums: Box<dyn Iterator<Item = Location> + Send> =
+                Box::new((start..end).filter_map(|position| checksum_of(&files.location(position)?)));
             storage.delete_all(checksums, &Control::default()).await.complete()?;
         }
         let wave: Box<dyn Iterator<Item = Location> + Send> =

@@ -64,7 +64,12 @@ impl Location {
         if ![StoreKind::Disk, StoreKind::Hdfs].contains(&store.kind()) && (key.starts_with('/') || key.contains("//")) {
             return Err(unusable(text, "it has an empty segment (`//`), which writers read in different ways"));
         }
-        Self::of_segments(text, store, key.split('/').filter(|segment| !segment.is_empty()).collect())
+        match key.contains("//") {
+            true => {
+                Self::of_key(text, store, &Vec::from_iter(key.split('/').filter(|name| !name.is_empty())).join("/"))
+            }
+            false => Self::of_key(text, store, key),
+        }
     }
 
     /// Reads a directory as Paimon and Hadoop do, which drop empty segments and resolve `.` and `..` in the text.
@@ -77,7 +82,7 @@ impl Location {
                 name => segments.push(name),
             }
         }
-        Self::of_segments(text, store, segments)
+        Self::of_key(text, store, &segments.join("/"))
     }
 
     /// The text as Hadoop's file systems record it: with `a/b` for `a//b`.
@@ -129,9 +134,8 @@ impl Location {
         Ok((StoreId { backend, authority }, key))
     }
 
-    fn of_segments(text: &str, store: StoreId, segments: Vec<&str>) -> Result<Self> {
-        let key = Path::parse(segments.join("/"));
-        let key = key.map_err(|_| unusable(text, "it has a `.`, `..` or a control character"))?;
+    fn of_key(text: &str, store: StoreId, key: &str) -> Result<Self> {
+        let key = Path::parse(key).map_err(|_| unusable(text, "it has a `.`, `..` or a control character"))?;
         Ok(Self { store: Arc::new(store), key })
     }
 
@@ -171,7 +175,12 @@ impl Location {
 
     /// The last segment.
     pub fn name(&self) -> &str {
-        self.key.filename().unwrap_or_default()
+        self.split_name().1
+    }
+
+    /// The key's directory and its last segment. `Path`'s own methods take several times as long.
+    fn split_name(&self) -> (&str, &str) {
+        self.key.as_ref().rsplit_once('/').unwrap_or(("", self.key.as_ref()))
     }
 
     /// The path from `directory` down to this location, if it lies strictly inside.
@@ -207,8 +216,12 @@ impl Location {
 
     /// Whether both are in one directory.
     pub fn is_beside(&self, other: &Location) -> bool {
-        let directory = self.key.as_ref().strip_suffix(self.name());
-        self.store == other.store && directory == other.key.as_ref().strip_suffix(other.name())
+        self.directory_key() == other.directory_key()
+    }
+
+    /// Equal for the files of one directory, and cheaper than [`Location::parent`].
+    pub(crate) fn directory_key(&self) -> (&StoreId, &str) {
+        (&self.store, self.split_name().0)
     }
 
     pub fn is_local(&self) -> bool {

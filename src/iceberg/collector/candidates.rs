@@ -1,6 +1,6 @@
 //! Files that will go unless the table turns out to name them.
 
-use std::os::unix::fs::MetadataExt;
+use std::{collections::hash_map::Entry, os::unix::fs::MetadataExt};
 
 use foldhash::{HashMap, HashSet};
 
@@ -40,9 +40,9 @@ fn name_of(path: &str) -> &str {
 
 impl Candidates {
     pub(crate) fn add(&mut self, location: Location, candidate: Candidate) {
-        if !self.files.contains_key(&location) {
-            *self.names.entry(location.name().into()).or_default() += 1;
-            self.files.insert(location, candidate);
+        if let Entry::Vacant(new) = self.files.entry(location) {
+            *self.names.entry(new.key().name().into()).or_default() += 1;
+            new.insert(candidate);
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) fn check_confined(table: &Table, candidates: &Candidates) -> Result<(
     }
     candidates.out_of_reach.iter().try_for_each(|path| Location::check_spelling(path))?;
     let mut bounds = Bounds::of(table.external_locations.iter().chain([&table.location]));
-    let outside = candidates.files.keys().find(|file| !bounds.contain(file)).map(Location::to_string);
+    let outside = bounds.one_outside(candidates.files.keys()).map(Location::to_string);
     match outside.as_ref().or(candidates.out_of_reach.iter().next()) {
         Some(file) => Err(outside_table(file)),
         None => Ok(()),
@@ -37,7 +37,7 @@ pub(crate) struct FilesToDelete(Vec<(Location, Candidate)>);
 impl FilesToDelete {
     pub(crate) fn new(candidates: Candidates) -> Self {
         let mut files: Vec<_> = candidates.files.into_iter().collect();
-        files.sort_by(|a, b| (a.1.kind.wave(), &a.0).cmp(&(b.1.kind.wave(), &b.0)));
+        files.sort_unstable_by(|a, b| (a.1.kind.wave(), &a.0).cmp(&(b.1.kind.wave(), &b.0)));
         Self(files)
     }
 

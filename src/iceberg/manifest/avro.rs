@@ -1,6 +1,6 @@
 //! Reads Avro files whose fields have Iceberg ids. A field is decoded only when it is asked for.
 
-use std::collections::HashMap;
+use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
 use apache_avro::{Schema, from_avro_datum, to_avro_datum, types::Value};
 use serde_json::Value as Json;
@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::names::is_field;
 use crate::{
     Error, Result,
-    avro::{Container, Cursor, Malformed, Shape},
+    avro::{Container, Cursor, Encoding, Malformed, Shape},
 };
 
 const MAGIC: &[u8] = b"Obj\x01";
@@ -36,6 +36,10 @@ impl Layout {
         let fields = schema.get("fields").and_then(Json::as_array).into_iter().flatten();
         let inner = |field: &Json| field.get("type").map(Self::of).unwrap_or_default();
         Self(fields.map(|field| (field.get("field-id").and_then(Json::as_i64), inner(field))).collect())
+    }
+
+    fn inside(&self, position: usize) -> &Self {
+        self.0.get(position).map_or(&NO_IDS, |(_, inner)| inner)
     }
 
     fn position(&self, fields: &[crate::avro::Field], id: i32) -> Option<usize> {
@@ -91,6 +95,8 @@ pub(crate) struct Record<'a> {
     layout: &'a Layout,
     fields: &'a [crate::avro::Field],
     values: Vec<Option<Encoded<'a>>>,
+    /// The records among them, by position. Passing over one takes as long as finding its fields.
+    inner: Vec<(usize, Record<'a>)>,
 }
 
 fn wrong_type(id: i32) -> Error {
@@ -105,11 +111,17 @@ impl<'a> Record<'a> {
     /// Moves `cursor` past the record.
     fn read(cursor: &mut Cursor<'a>, shape: &'a Shape, layout: &'a Layout) -> Result<Self> {
         let Shape::Record(fields) = cursor.branch(shape)? else { return Err(unreadable("a record was expected")) };
-        let mut values = Vec::with_capacity(fields.len());
-        for field in fields {
-            values.push(Encoded::next(cursor, &field.shape).map_err(|error| unreadable(Error::from(error)))?);
+        let (mut values, mut inner) = (Vec::with_capacity(fields.len()), Vec::new());
+        for (position, field) in fields.iter().enumerate() {
+            let mut start = *cursor;
+            if let Ok(shape @ Shape::Record(_)) = start.branch(&field.shape) {
+                values.push(Some(Encoded { shape, cursor: start }));
+                inner.push((position, Self::read(cursor, &field.shape, layout.inside(position))?));
+            } else {
+                values.push(Encoded::next(cursor, &field.shape).map_err(|error| unreadable(Error::from(error)))?);
+            }
         }
-        Ok(Self { layout, fields, values })
+        Ok(Self { layout, fields, values, inner })
     }
 
     pub(crate) fn has(&self, id: i32) -> bool {
@@ -123,7 +135,7 @@ impl<'a> Record<'a> {
     /// `None` if the field is absent or null.
     fn find(&self, id: i32) -> Option<(Encoded<'a>, &'a Layout)> {
         let position = self.layout.position(self.fields, id)?;
-        Some((self.at(position)?, self.layout.0.get(position).map_or(&NO_IDS, |(_, inner)| inner)))
+        Some((self.at(position)?, self.layout.inside(position)))
     }
 
     pub(crate) fn optional<T: FromAvro>(&self, id: i32) -> Result<Option<T>> {
@@ -134,9 +146,10 @@ impl<'a> Record<'a> {
         self.optional(id)?.ok_or_else(|| missing(id))
     }
 
-    pub(crate) fn record(&self, id: i32) -> Result<Self> {
-        let (mut value, layout) = self.find(id).ok_or_else(|| missing(id))?;
-        Self::read(&mut value.cursor, value.shape, layout)
+    pub(crate) fn record(&self, id: i32) -> Result<&Self> {
+        let position = self.layout.position(self.fields, id).filter(|position| self.at(*position).is_some());
+        let position = position.ok_or_else(|| missing(id))?;
+        self.inner.iter().find(|(at, _)| *at == position).map(|(_, record)| record).ok_or_else(|| wrong_type(id))
     }
 
     pub(crate) fn records(&self, id: i32) -> Result<Option<Vec<Self>>> {
@@ -234,10 +247,33 @@ pub(crate) fn could_go_on(file: &[u8]) -> Result<bool> {
     Ok(records == 0 || FULL.iter().any(|full| start < *full && *full <= end))
 }
 
+/// An Avro schema, with its ids.
+struct Parsed {
+    encoding: Arc<Encoding>,
+    json: Json,
+    layout: Layout,
+}
+
+impl Parsed {
+    /// Parsing takes longer than reading a hundred entries, and one file's schema is mostly the last one's.
+    fn of(encoding: &Arc<Encoding>) -> Result<Arc<Self>> {
+        thread_local! {
+            static LAST: RefCell<Option<Arc<Parsed>>> = const { RefCell::new(None) };
+        }
+        if let Some(last) = LAST.with_borrow(Clone::clone).filter(|last| Arc::ptr_eq(&last.encoding, encoding)) {
+            return Ok(last);
+        }
+        let json = serde_json::from_slice(&encoding.schema_json).map_err(unreadable)?;
+        let parsed = Arc::new(Self { encoding: encoding.clone(), layout: Layout::of(&json), json });
+        LAST.set(Some(parsed.clone()));
+        Ok(parsed)
+    }
+}
+
 pub(crate) struct File<'a> {
     whole: &'a [u8],
     container: Container<'a>,
-    pub schema: Json,
+    parsed: Arc<Parsed>,
 }
 
 impl<'a> File<'a> {
@@ -246,11 +282,11 @@ impl<'a> File<'a> {
             return Err(unreadable("it does not start as one"));
         }
         let container = Container::open(whole).map_err(unreadable)?;
-        Ok(Self {
-            whole,
-            schema: serde_json::from_slice(&container.encoding.schema_json).map_err(unreadable)?,
-            container,
-        })
+        Ok(Self { whole, parsed: Parsed::of(&container.encoding)?, container })
+    }
+
+    pub(crate) fn schema(&self) -> &Json {
+        &self.parsed.json
     }
 
     /// The header's entries, and the file from its first sync marker on.
@@ -275,10 +311,10 @@ impl<'a> File<'a> {
     }
 
     pub(crate) fn read<T>(self, mut convert: impl FnMut(Record<'_>) -> Result<T>) -> Result<Vec<T>> {
-        let (layout, mut converted, mut refusal) = (Layout::of(&self.schema), Vec::new(), None);
+        let (mut converted, mut refusal) = (Vec::new(), None);
         let read = self.container.each_record(|cursor| {
             let mut rest = *cursor;
-            let record = Record::read(&mut rest, &self.container.encoding.shape, &layout);
+            let record = Record::read(&mut rest, &self.container.encoding.shape, &self.parsed.layout);
             converted.push(record.and_then(&mut convert).inspect_err(|error| refusal = Some(error.clone()))?);
             Ok(cursor.take(cursor.0.len() - rest.0.len()).map(drop)?)
         });

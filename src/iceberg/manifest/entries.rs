@@ -42,7 +42,7 @@ pub(crate) fn each_entry(
         };
         let mut file = match spec {
             Some(spec) => decode_file(record.record(2)?, spec, stored)?,
-            None => decode_path(&record.record(2)?, manifest.partition_spec_id)?,
+            None => decode_path(record.record(2)?, manifest.partition_spec_id)?,
         };
         match &mut next_row_id {
             Some(next) if status != ManifestStatus::Deleted && file.first_row_id.is_none() => {
@@ -96,15 +96,15 @@ fn decode_path(record: &Record<'_>, spec_id: i32) -> Result<ContentFile> {
     })
 }
 
-fn decode_file(record: Record<'_>, spec: &Spec, stored: &[StoredField]) -> Result<ContentFile> {
+fn decode_file(record: &Record<'_>, spec: &Spec, stored: &[StoredField]) -> Result<ContentFile> {
     let is_uncounted = record.required::<i64>(103)? < 0;
-    let file = decode_path(&record, spec.declared.spec_id())?;
+    let file = decode_path(record, spec.declared.spec_id())?;
     if is_uncounted {
         let message = format!("{} was imported without a count of its rows", file.path);
         return Err(Error::unsupported(message).advise("Rewrite it with Spark's rewrite_data_files"));
     }
     Ok(ContentFile {
-        partition: spec.read(&record, stored)?,
+        partition: spec.read(record, stored)?,
         metrics: Metrics {
             column_sizes: record.pairs(108, 117)?,
             value_counts: record.pairs(109, 119)?,

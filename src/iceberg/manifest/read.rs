@@ -38,9 +38,9 @@ impl ManifestSource {
             return Ok((0, self.manifests.iter().map(|path| unlisted(path, id)).collect()));
         };
         let bytes = table.read(path).await?;
-        let size = bytes.len() as u64;
-        let manifests = crate::task::spawn_blocking(move || decode_whole_list(&bytes, claimed_files)).await?;
-        Ok((size, manifests.map_err(|error| error.at(path))?))
+        let size = bytes.len();
+        let manifests = crate::task::spawn_decoding(size, move || decode_whole_list(&bytes, claimed_files)).await?;
+        Ok((size as u64, manifests.map_err(|error| error.at(path))?))
     }
 }
 
@@ -107,11 +107,12 @@ impl Table {
         if manifest.manifest_length == 0 {
             manifest.manifest_length = bytes.len() as i64;
         }
+        let size = bytes.len();
         let decode = move || match decode_paths(&bytes, &manifest) {
             Ok(entries) => Ok((manifest, entries)),
             Err(error) => Err(error.at(&manifest.manifest_path)),
         };
-        crate::task::spawn_blocking(decode).await?
+        crate::task::spawn_decoding(size, decode).await?
     }
 
     /// Reads several manifests at once, and yields them in order.

@@ -29,13 +29,13 @@ pub(super) fn read_entries<T>(
     listed: Option<&ManifestFile>,
     mut convert: impl FnMut(Record<'_>, &[StoredField]) -> Result<T>,
 ) -> Result<(Vec<T>, Vec<StoredField>)> {
-    let mut file = File::open(bytes)?;
-    let mut fields = stored_fields(&mut file.schema);
+    let file = File::open(bytes)?;
+    let mut fields = stored_fields(file.schema());
     if fields.iter().any(|field| matches!(field.kind, Some(PrimitiveType::Fixed(_)))) {
-        let amended = file.with_schema(&with_fixed_as_bytes(file.schema.clone(), &fields))?;
+        let amended = file.with_schema(&with_fixed_as_bytes(file.schema().clone(), &fields))?;
         if has_lengths(&amended, &fields, listed).unwrap_or(false) {
-            let mut file = File::open(&amended)?;
-            fields = stored_fields(&mut file.schema);
+            let file = File::open(&amended)?;
+            fields = stored_fields(file.schema());
             return Ok((file.read(|record| convert(record, &fields))?, fields));
         }
     }
@@ -61,35 +61,41 @@ fn has_lengths(amended: &[u8], fields: &[StoredField], listed: Option<&ManifestF
 }
 
 fn with_fixed_as_bytes(mut schema: Json, stored: &[StoredField]) -> Json {
-    for (field, stored) in partition_fields(&mut schema).into_iter().flatten().zip(stored) {
-        if let (Some(PrimitiveType::Fixed(_)), Some(kind)) = (&stored.kind, type_of(field)) {
+    let fields = partition_fields(&schema).and_then(|pointer| schema.pointer_mut(&pointer)?.as_array_mut());
+    for (field, stored) in fields.into_iter().flatten().zip(stored) {
+        let kind = type_of(field).and_then(|pointer| field.pointer_mut(&pointer));
+        if let (Some(PrimitiveType::Fixed(_)), Some(kind)) = (&stored.kind, kind) {
             *kind = json!("bytes");
         }
     }
     schema
 }
 
-/// A field's type, without the union that makes it optional.
-fn type_of(field: &mut Json) -> Option<&mut Json> {
-    match field.get_mut("type")? {
-        Json::Array(branches) => branches.iter_mut().find(|branch| **branch != "null"),
-        plain => Some(plain),
+/// The JSON pointer to a field's type, without the union that makes it optional.
+fn type_of(field: &Json) -> Option<String> {
+    match field.get("type")? {
+        Json::Array(branches) => Some(format!("/type/{}", branches.iter().position(|branch| *branch != "null")?)),
+        _ => Some("/type".to_owned()),
     }
 }
 
-fn partition_fields(entry: &mut Json) -> Option<&mut Vec<Json>> {
-    fn inner(record: &mut Json, id: i32) -> Option<&mut Json> {
-        let mut fields = record.get_mut("fields")?.as_array_mut()?.iter_mut();
-        type_of(fields.find(|field| is_field(field["field-id"].as_i64(), field["name"].as_str().unwrap_or(""), id))?)
+/// The JSON pointer to them.
+fn partition_fields(entry: &Json) -> Option<String> {
+    fn inner(record: &Json, id: i32) -> Option<String> {
+        let is_it = |field: &Json| is_field(field["field-id"].as_i64(), field["name"].as_str().unwrap_or(""), id);
+        let (position, field) = record.get("fields")?.as_array()?.iter().enumerate().find(|(_, field)| is_it(field))?;
+        Some(format!("/fields/{position}{}", type_of(field)?))
     }
-    inner(inner(entry, 2)?, 102)?.get_mut("fields")?.as_array_mut()
+    let file = inner(entry, 2)?;
+    Some(format!("{file}{}/fields", inner(entry.pointer(&file)?, 102)?))
 }
 
-fn stored_fields(schema: &mut Json) -> Vec<StoredField> {
+fn stored_fields(schema: &Json) -> Vec<StoredField> {
     // A second field of one `fixed` type only names it.
     let mut named = HashMap::new();
-    let fields = partition_fields(schema).into_iter().flatten().map(|field| {
-        let kind = type_of(field).and_then(|written| {
+    let fields = partition_fields(schema).and_then(|pointer| schema.pointer(&pointer)?.as_array());
+    let fields = fields.into_iter().flatten().map(|field| {
+        let kind = type_of(field).and_then(|pointer| field.pointer(&pointer)).and_then(|written| {
             let kind = written.as_str().and_then(|name| named.get(name).cloned()).or_else(|| kind_of(written))?;
             named.extend(written["name"].as_str().map(|name| (name.to_owned(), kind.clone())));
             Some(kind)
