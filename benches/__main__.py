@@ -51,7 +51,8 @@ def main() -> int:
         print(report.HEADER, flush=True)
         for name in dict.fromkeys(arguments.workloads or WORKLOADS):
             try:
-                print(report.rows(WORKLOADS[name](bench)), flush=True)
+                results = WORKLOADS[name](bench)
+                print(*map(report.rows, results if isinstance(results, list) else [results]), sep="\n", flush=True)
             except Disagreement as disagreement:
                 print(f"{name}: {disagreement}", file=sys.stderr)
                 status = 1

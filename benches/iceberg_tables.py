@@ -1,10 +1,14 @@
 """The Iceberg tables that Spark and Flink write for the benchmarks, and copies of them in memory."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from pyiceberg.catalog import Catalog
+from pyiceberg.table import Table
 
 from benches.measure import FULL_SPEED, JAVA, Bench, Figure, cores, replace_folder, time_served, warm_up
 from harness.cache import cached
@@ -114,6 +118,14 @@ class Copy:
         figure = self.bench.repeat(self.reset, run)
         written = _data_bytes(self._in_memory) - _data_bytes(self._original)
         return replace(figure, written_mb=max(written, 0) / (1 << 20))
+
+    @contextmanager
+    def lent(self, table: str, catalog: Catalog, name: str) -> Iterator[Table]:
+        """For a peer without a Hadoop catalog. Its last commit is then put where Spark will look."""
+        metadata = self.warehouse / "bench" / table / "metadata"
+        version = int((metadata / "version-hint.text").read_text())
+        yield catalog.register_table(name, str(metadata / f"v{version}.metadata.json"))
+        shutil.copy(catalog.load_table(name).metadata_location, metadata / f"v{version + 1}.metadata.json")
 
     def by_spark(self, spark: Spark, statement: str) -> Figure:
         spark.sql("USE bench")

@@ -1,6 +1,5 @@
 """Row deletes, run by Spark, PyIceberg and Lakeside on copies of one table. Spark reads back what each leaves."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -48,17 +47,12 @@ class Customers(Copy):
 
     def by_pyiceberg(self) -> Figure:
         """It runs in this process, so its memory is not known."""
-        metadata = self.warehouse / "bench" / self.delete.table / "metadata"
 
         def run() -> Figure:
-            version = int((metadata / "version-hint.text").read_text())
             catalog = InMemoryCatalog("bench", warehouse=str(self.warehouse))
             catalog.create_namespace("bench")
-            table = catalog.register_table("bench.table", str(metadata / f"v{version}.metadata.json"))
-            seconds = seconds_of(partial(table.delete, self.delete.condition))
-            # It has no Hadoop catalog, so its commit is put where Spark will look.
-            shutil.copy(table.metadata_location, metadata / f"v{version + 1}.metadata.json")
-            return Figure(seconds)
+            with self.lent(self.delete.table, catalog, "bench.table") as table:
+                return Figure(seconds_of(partial(table.delete, self.delete.condition)))
 
         warm_up(self.reset, run)
         return self.repeat(run)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from benches import native_peer
 from benches.iceberg_tables import LARGER_THAN_SPARK, Copy, Spark, customers, overwrites, upserts
 from benches.measure import Bench, Figure, Peer, Result, check_same, time_command, time_served
 from benches.paimon_workloads import S3_DELAY_SECONDS
@@ -39,6 +40,7 @@ class Work:
     text: str
     target: float
     by_flink: bool = False
+    has_native_peer: bool = False
 
     def for_spark(self) -> str:
         return self.text if self.text.startswith("CALL") else f"DELETE FROM bench.t WHERE {self.text}"
@@ -53,9 +55,9 @@ def _state(spark: Spark) -> set[str]:
     return spark.sql(ROWS) | spark.sql(counts)
 
 
-def _result(work: Work, ours: Figure, theirs: Figure) -> Result:
+def _result(work: Work, ours: Figure, theirs: Figure, *others: Peer) -> Result:
     most_written = theirs.written_mb * LARGER_THAN_SPARK if theirs.written_mb else None
-    return Result(work.description, ours, [Peer("Spark", theirs, work.target)], max_written_mb=most_written)
+    return Result(work.description, ours, [Peer("Spark", theirs, work.target), *others], max_written_mb=most_written)
 
 
 def local(work: Work, bench: Bench) -> Result:
@@ -64,7 +66,11 @@ def local(work: Work, bench: Bench) -> Result:
         theirs, expected = copy.by_spark(spark, work.for_spark()), _state(spark)
         ours = copy.repeat(partial(time_command, "call", "--warehouse", copy.warehouse, work.for_lakeside()))
         check_same("rows, files and snapshots of Lakeside and Spark", _state(spark), expected)
-    return _result(work, ours, theirs)
+        others = []
+        if work.has_native_peer:
+            others.append(Peer(native_peer.NAME, native_peer.compact(copy), 1))
+            check_same(f"rows of {native_peer.NAME} and Spark", spark.sql(ROWS) - expected, set())
+    return _result(work, ours, theirs, *others)
 
 
 def on_s3(work: Work, bench: Bench) -> Result:
@@ -107,7 +113,7 @@ LEVEL_3 = "'write.parquet.compression-level' = '3'"
 TWENTY = f"id IN ({', '.join(str(7 + 499_979 * number) for number in range(20))})"
 EXPIRE = "CALL system.expire_snapshots('bench.t', TIMESTAMP '2999-01-01 00:00:00', 10)"
 SORT = "CALL system.rewrite_data_files(table => 'bench.t', strategy => 'sort', sort_order => 'city_id')"
-PACKING = Work("Pack 1,000 files of 5,000 rows", small_files, PACK, 5)
+PACKING = Work("Pack 1,000 files of 5,000 rows", small_files, PACK, 5, has_native_peer=True)
 SCATTERED = Work("Delete a scattered 2%", twenty_files, "state_code = 'S7'", 5)
 LOCAL = {
     "splice-row": Work("Delete one row from a file of 10M", one_file, "id = 4321987", 20),
@@ -115,7 +121,12 @@ LOCAL = {
     "pack": PACKING,
     "sort": Work("Sort 1,000 files of 5,000 rows", small_files, SORT, 4),
     "pack-upserts": Work(
-        "Compact 1M keys after 20 upserts", lambda scale: upserts(_scaled(1_000_000, scale), 20), PACK, 10, True
+        "Compact 1M keys after 20 upserts",
+        lambda scale: upserts(_scaled(1_000_000, scale), 20),
+        PACK,
+        10,
+        by_flink=True,
+        has_native_peer=True,
     ),
     "expire-iceberg": Work(
         "Expire 90 snapshots and 9,000 files", lambda scale: overwrites(100, _scaled(100, scale)), EXPIRE, 25

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -22,6 +23,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import IntegerType, LongType, NestedField, StringType
+from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 
 SCHEMA = Schema(NestedField(1, "id", LongType()), NestedField(2, "p", IntegerType()), NestedField(3, "v", StringType()))
 SPEC = PartitionSpec(PartitionField(2, 1000, IdentityTransform(), "p"))
@@ -29,13 +31,15 @@ ENTRIES_PER_MANIFEST = 5000
 Entry = Mapping[str, Any]
 
 
-class _DeleteManifestWriter(m.ManifestWriterV2):
-    def content(self) -> m.ManifestContent:
-        return m.ManifestContent.DELETES
+def _entry_schema() -> Any:
+    entry = m.manifest_entry_schema_with_data_file(2, m.data_file_with_partition(SPEC.partition_type(SCHEMA), 2))
+    text = json.dumps(AvroSchemaConversion().iceberg_to_avro(entry, schema_name="manifest_entry"))
+    # PyIceberg declares equality ids as longs, which Java refuses.
+    return json.loads(text.replace('"element-id": 136, "items": "long"', '"element-id": 136, "items": "int"'))
 
-    @property
-    def _meta(self) -> dict[str, str]:
-        return {**super()._meta, "content": "deletes"}
+
+def _by_field(figures: Mapping[int, object]) -> list[dict[str, object]]:
+    return [{"key": key, "value": value} for key, value in figures.items()]
 
 
 def numbers(start: int, count: int) -> pa.Array:
@@ -57,11 +61,11 @@ class Synthetic:
         metadata = new_table_metadata(SCHEMA, SPEC, UNSORTED_SORT_ORDER, str(self.folder), properties)
         self._publish(1, json.loads(metadata.model_dump_json()))
 
-    def write(self, table: pa.Table, partition: int = 0, row_group: int | None = None) -> Entry:
+    def write(self, table: pa.Table, partition: int = 0, **options: int) -> Entry:
         """A data file or, if the table has only ids, an equality delete file."""
         schema, path = SCHEMA.select(*table.column_names), self._new("data", ".parquet")
         table = table.cast(schema_to_pyarrow(schema))
-        pq.write_table(table, path, compression="zstd", use_dictionary=False, row_group_size=row_group)
+        pq.write_table(table, path, compression="zstd", use_dictionary=False, **options)
         footer, is_delete = pq.read_metadata(path), table.column_names == ["id"]
         numeric = [
             (f.field_id, f.name, f.field_type)
@@ -75,15 +79,15 @@ class Synthetic:
         return {
             "content": m.DataFileContent.EQUALITY_DELETES if is_delete else m.DataFileContent.DATA,
             "file_path": path,
-            "file_format": m.FileFormat.PARQUET,
-            "partition": Record(partition),
+            "file_format": "PARQUET",
+            "partition": {"p": partition},
             "record_count": len(table),
             "file_size_in_bytes": Path(path).stat().st_size,
-            "column_sizes": dict.fromkeys(schema.field_ids, 100),
-            "value_counts": dict.fromkeys(schema.field_ids, len(table)),
-            "null_value_counts": dict.fromkeys(schema.field_ids, 0),
-            "lower_bounds": lower,
-            "upper_bounds": upper,
+            "column_sizes": _by_field(dict.fromkeys(schema.field_ids, 100)),
+            "value_counts": _by_field(dict.fromkeys(schema.field_ids, len(table))),
+            "null_value_counts": _by_field(dict.fromkeys(schema.field_ids, 0)),
+            "lower_bounds": _by_field(lower),
+            "upper_bounds": _by_field(upper),
             "split_offsets": [footer.row_group(n).column(0).data_page_offset for n in range(footer.num_row_groups)],
             "equality_ids": [1] if is_delete else None,
             "sort_order_id": 0,
@@ -114,18 +118,32 @@ class Synthetic:
         return f"{self.folder}/{folder}/{uuid.uuid4()}{ending}"
 
     def _manifest(self, snapshot_id: int, entries: Sequence[Entry]) -> m.ManifestFile:
-        kind = m.ManifestWriterV2 if entries[0]["content"] == m.DataFileContent.DATA else _DeleteManifestWriter
-        with kind(
-            SPEC, SCHEMA, self._io.new_output(self._new("metadata", "-m0.avro")), snapshot_id, "deflate"
-        ) as writer:
-            for entry in entries:
-                file = m.DataFile.from_args(**entry)
-                writer.add(m.ManifestEntry.from_args(status=m.ManifestEntryStatus.ADDED, data_file=file))
-        manifest = writer.to_manifest_file()
-        # PyIceberg declares equality ids as longs, which Java refuses. Avro encodes both alike.
-        path, ids = Path(manifest.manifest_path), b'"element-id": 136, "items": '
-        path.write_bytes(path.read_bytes().replace(ids + b'"long"', ids + b'"int" ', 1))
-        return manifest
+        """In blocks of Java's size. PyIceberg's own writer makes a block of each entry, and is ten times slower."""
+        path, has_deletes = self._new("metadata", "-m0.avro"), entries[0]["content"] != m.DataFileContent.DATA
+        header = {
+            "schema": SCHEMA.model_dump_json(),
+            "partition-spec": json.dumps([field.model_dump() for field in SPEC.fields]),
+            "partition-spec-id": "0",
+            "format-version": "2",
+            "content": "deletes" if has_deletes else "data",
+        }
+        records = ({"status": 1, "snapshot_id": snapshot_id, "data_file": entry} for entry in entries)
+        with Path(path).open("wb") as out:
+            fastavro.writer(out, _entry_schema(), records, "deflate", sync_interval=64_000, metadata=header)
+        partitions = [Record(entry["partition"]["p"]) for entry in entries]
+        return m.ManifestFile.from_args(
+            manifest_path=path,
+            manifest_length=Path(path).stat().st_size,
+            partition_spec_id=0,
+            content=m.ManifestContent(has_deletes),
+            sequence_number=m.UNASSIGNED_SEQ,
+            min_sequence_number=m.UNASSIGNED_SEQ,
+            added_snapshot_id=snapshot_id,
+            added_files_count=len(entries),
+            added_rows_count=sum(entry["record_count"] for entry in entries),
+            partitions=m.construct_partition_summaries(SPEC, SCHEMA, partitions),
+            **{f"{status}_{unit}_count": 0 for status in ("existing", "deleted") for unit in ("files", "rows")},
+        )
 
     def _commit(self, snapshot_id: int, new: Iterable[m.ManifestFile]) -> bool:
         version, metadata = self.load()

@@ -31,11 +31,22 @@ class Linked(Synthetic):
             shutil.rmtree(folder, ignore_errors=True)
         super().__init__(bench.scratch / "synthetic")
         fill(self, bench.scale)
-        run_checked("cp", "--archive", "--link", self.folder, self._saved)
+        self._link(self.folder, self._saved)
+
+    @staticmethod
+    def _link(source: Path, target: Path) -> None:
+        shutil.rmtree(target, ignore_errors=True)
+        run_checked("cp", "--archive", "--link", source, target)
 
     def reset(self) -> None:
-        shutil.rmtree(self.folder)
-        run_checked("cp", "--archive", "--link", self._saved, self.folder)
+        self._link(self._saved, self.folder)
+
+    def prepare(self, statement: str) -> None:
+        """Later resets lead to the table as this statement, if there is one, leaves it."""
+        if statement:
+            self.reset()
+            self.call(statement)
+            self._link(self.folder, self._saved)
 
     def call(self, statement: str, *flags: str) -> Figure:
         return time_command("call", "--warehouse", self.warehouse, *flags, statement)
@@ -128,7 +139,8 @@ RACES = {
 def _wide_rows(table: Synthetic, scale: float) -> None:
     count = max(round(2500 * scale), 10)
     texts = pa.array((os.urandom(8).hex() * (1 << 16) for _ in range(count)), pa.large_string())
-    table.append([table.write(rows(0, count, text=texts), row_group=count)])
+    # The writer looks at the size of its page only after each batch.
+    table.append([table.write(rows(0, count, text=texts), row_group_size=count, write_batch_size=8)])
 
 
 def _keyed(partitions: int, keys: int, table: Synthetic, scale: float) -> None:
@@ -169,33 +181,73 @@ BUDGETS: dict[str, tuple[str, Fill, str, str]] = {
 }
 
 
-def on_many_files(what: str, by_spark: str, by_us: tuple[str, ...], bench: Bench) -> Result:
-    table = Linked(bench, partial(_partitions, 1000, 100, 1))
-    with Spark(table.warehouse) as spark:
-        run = partial(time_served, spark.process.pid, partial(spark.sql, by_spark))
-        warm_up(table.reset, run)
-        theirs = bench.repeat(table.reset, run)
-        expected = {name for name in files_in(table.folder) if name.endswith((".avro", ".parquet"))}
-    ours = bench.repeat(table.reset, partial(table.call, *by_us))
-    check_same("remaining files", {n for n in files_in(table.folder) if n.endswith((".avro", ".parquet"))}, expected)
+@dataclass(frozen=True)
+class Lookup:
+    description: str
+    by_spark: str
+    by_us: tuple[str, ...]
+    # Runs before it, untimed.
+    after: str = ""
+
+
+def _many_files(files_per_commit: int, bench: Bench) -> Linked:
+    return Linked(bench, partial(_partitions, 1000, 100, files_per_commit))
+
+
+def _by_lakeside(lookup: Lookup, table: Linked, bench: Bench) -> Figure:
+    return bench.repeat(table.reset, partial(table.call, *lookup.by_us))
+
+
+def on_many_files(lookup: Lookup, bench: Bench) -> Result:
+    table = _many_files(1, bench)
     files = len(files_in(table.folder / "data"))
-    return Result(f"{what} among {files:,} files", ours, [Peer("Spark", theirs)], 150, max_cpu_seconds=1.5)
+    table.prepare(lookup.after)
+
+    def remaining() -> set[str]:
+        return {name for name in files_in(table.folder) if name.endswith((".avro", ".parquet"))}
+
+    with Spark(table.warehouse) as spark:
+        run = partial(time_served, spark.process.pid, partial(spark.sql, lookup.by_spark))
+        warm_up(table.reset, run)
+        theirs, expected = bench.repeat(table.reset, run), remaining()
+    ours = _by_lakeside(lookup, table, bench)
+    check_same("remaining files", remaining(), expected)
+    return Result(
+        f"{lookup.description} among {files:,} files", ours, [Peer("Spark", theirs)], 150, max_cpu_seconds=1.5
+    )
 
 
-EXPIRE = "CALL system.expire_snapshots('bench.t', TIMESTAMP '2999-01-01 00:00:00', 10)"
+EXPIRE = "CALL system.expire_snapshots('bench.t', TIMESTAMP '2999-01-01 00:00:00', {})"
 ORPHANS = "CALL system.remove_orphan_files('bench.t')"
 MANY_FILES = {
-    "many-expire": ("Expire all but 10 snapshots", EXPIRE, (EXPIRE,)),
-    "many-orphans": ("Look for orphans", ORPHANS, (ORPHANS,)),
-    "many-preview": (
+    "many-expire": Lookup("Expire all but 10 appends", EXPIRE.format(10), (EXPIRE.format(10),)),
+    "many-orphans": Lookup("Look for orphans", ORPHANS, (ORPHANS,)),
+    "many-preview": Lookup(
         "Preview a delete in one partition",
         "SELECT count(*) FROM bench.t WHERE p = 7 AND id = 71",
         (_delete("p = 7 AND id = 71"), "--dry-run"),
     ),
+    # The drop replaces every manifest, so each file is a candidate. It changes the table, so it comes last.
+    "many-expire-drop": Lookup("Expire a dropped partition", EXPIRE.format(1), (EXPIRE.format(1),), _delete("p = 7")),
 }
 
-WORKLOADS: dict[str, Callable[[Bench], Result]] = {
+
+def growth(bench: Bench) -> list[Result]:
+    def measure(table: Linked) -> Iterator[Figure]:
+        for lookup in MANY_FILES.values():
+            table.prepare(lookup.after)
+            yield _by_lakeside(lookup, table, bench)
+
+    tenths, wholes = (list(measure(_many_files(files, bench))) for files in (1, 10))
+    return [
+        Result(f"{lookup.description} among ten times the files", whole, [Peer("Lakeside on a tenth", tenth, 1 / 11)])
+        for lookup, tenth, whole in zip(MANY_FILES.values(), tenths, wholes, strict=True)
+    ]
+
+
+WORKLOADS: dict[str, Callable[[Bench], Result | list[Result]]] = {
     **{name: partial(beside_a_writer, race) for name, race in RACES.items()},
     **{name: partial(within_budget, *case) for name, case in BUDGETS.items()},
-    **{name: partial(on_many_files, *case) for name, case in MANY_FILES.items()},
+    **{name: partial(on_many_files, lookup) for name, lookup in MANY_FILES.items()},
+    "many-growth": growth,
 }

@@ -28,7 +28,7 @@ def benchmark(workload, scratch, lakeside=None):
         pytest.param("spread-workers", ["One worker"], marks=pytest.mark.full),
         pytest.param("spread-tasks", [], marks=pytest.mark.full),
         pytest.param("delete-orc", ["Spark"], marks=pytest.mark.full),
-        pytest.param("pack", ["Spark"], marks=pytest.mark.full),
+        pytest.param("pack", ["Spark", "iceberg-compaction"], marks=pytest.mark.full),
         pytest.param("race-upserts", ["Lakeside on a quiet table"], marks=pytest.mark.full),
     ],
 )
