@@ -86,31 +86,48 @@ impl FileWriter {
     }
 }
 
-/// A whole file, of rows that `put` encodes in this schema.
-pub(crate) fn deflated<T>(
-    schema: &Json,
-    properties: &[(&str, String)],
-    rows: &[T],
-    put: impl Fn(&T, &mut Vec<u8>),
-) -> Result<Vec<u8>> {
+/// A file of records that are encoded already, compressed as they come.
+pub(crate) struct Deflated {
+    sync: [u8; 16],
+    blocks: Vec<u8>,
+    /// The open block, and its count of records.
+    plain: Vec<u8>,
+    count: i64,
+}
+
+impl Deflated {
     /// Where Java ends a block. A list that was cut is known by that.
     const BLOCK_BYTES: usize = 64_000;
-    let (sync, mut rows) = (rand::random(), rows.iter().peekable());
-    let properties: Vec<_> = properties.iter().map(|(key, value)| (*key, value.as_bytes())).collect();
-    let mut file = header(schema.to_string().as_bytes(), Codec::Deflate, &properties, sync);
-    while rows.peek().is_some() {
-        let (mut count, mut plain, mut compressed) = (0, Vec::new(), Vec::new());
-        while let Some(row) = rows.next_if(|_| plain.len() < BLOCK_BYTES) {
-            put(row, &mut plain);
-            count += 1;
-        }
-        let deflating = DeflateEncoder::new(plain.as_slice(), Compression::new(4)).read_to_end(&mut compressed);
-        deflating.map_err(|error| Error::internal(format!("cannot compress an Avro block: {error}")))?;
-        push_long(&mut file, count);
-        push_sized(&mut file, &compressed);
-        file.extend(sync);
+
+    pub(crate) fn new() -> Self {
+        Self { sync: rand::random(), blocks: Vec::new(), plain: Vec::new(), count: 0 }
     }
-    Ok(file)
+
+    /// `put` appends one record.
+    pub(crate) fn add(&mut self, put: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        put(&mut self.plain);
+        self.count += 1;
+        if self.plain.len() >= Self::BLOCK_BYTES { self.end_block() } else { Ok(()) }
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let mut compressed = Vec::new();
+        let deflating = DeflateEncoder::new(self.plain.as_slice(), Compression::new(4)).read_to_end(&mut compressed);
+        deflating.map_err(|error| Error::internal(format!("cannot compress an Avro block: {error}")))?;
+        push_long(&mut self.blocks, std::mem::take(&mut self.count));
+        push_sized(&mut self.blocks, &compressed);
+        self.blocks.extend(self.sync);
+        self.plain.clear();
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self, schema: &Json, properties: &[(&str, String)]) -> Result<Vec<u8>> {
+        if self.count > 0 {
+            self.end_block()?;
+        }
+        let properties: Vec<_> = properties.iter().map(|(key, value)| (*key, value.as_bytes())).collect();
+        Ok([header(schema.to_string().as_bytes(), Codec::Deflate, &properties, self.sync), self.blocks].concat())
+    }
 }
 
 fn unwritable(error: apache_avro::Error) -> Error {

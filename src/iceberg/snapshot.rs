@@ -11,8 +11,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::{
     Change, Table,
     manifest::{
-        ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, Spec, encode_entries,
-        encode_list, manifest_is_counted,
+        ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, ManifestWriter, Spec,
+        each_entry, encode_list, manifest_is_counted,
     },
     scan::{Listed, digest},
     staging::Staging,
@@ -40,6 +40,7 @@ pub(crate) struct Edit<'a> {
     pub forget_statistics: bool,
 }
 
+type AddEntry<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
 type FileKey<'a> = (&'a str, Option<i64>);
 /// A manifest's path and first row id, and the digest of what it loses.
 type Loss = (String, Option<u64>, u64);
@@ -192,7 +193,7 @@ impl SnapshotWriter {
         for ((spec_id, _), files) in &groups {
             let spec = table.spec_as_stored(*spec_id, edit.manifests).await?;
             for share in files.chunks(ENTRIES_PER_MANIFEST) {
-                let mut entries = Vec::new();
+                let mut entries = Vec::with_capacity(share.len());
                 for (file, sequence_number) in share {
                     entries.push(Entry {
                         status: ManifestStatus::Added,
@@ -259,19 +260,28 @@ impl SnapshotWriter {
         if let Some(written) = self.rewritten.get(&loss) {
             return Ok((Some(loss), written.clone()));
         }
-        let mut entries = table.entries(manifest).await?;
-        entries.retain(Entry::is_live);
-        for entry in &mut entries {
-            entry.status = ManifestStatus::Existing;
-            if losing.contains(&entry.file.key()) {
-                (entry.status, entry.snapshot_id) = (ManifestStatus::Deleted, self.id);
-                if forget_statistics {
-                    entry.file.metrics = Default::default();
+        let (bytes, old, id) = (table.read(&manifest.manifest_path).await?, manifest.clone(), self.id);
+        let losing: HashSet<_> = losing.iter().map(|(path, offset)| ((*path).to_owned(), *offset)).collect();
+        let declared = Spec::of(&table.metadata, manifest.partition_spec_id)?;
+        // Decoded, a manifest takes twenty times its size, so each entry is encoded as soon as it is read.
+        let entries = move |add: AddEntry<'_>| {
+            let carry = |mut entry: Entry| {
+                if !entry.is_live() {
+                    return Ok(());
                 }
-            }
-        }
+                entry.status = ManifestStatus::Existing;
+                if losing.contains(&(entry.file.path.clone(), entry.file.content_offset)) {
+                    (entry.status, entry.snapshot_id) = (ManifestStatus::Deleted, id);
+                    if forget_statistics {
+                        entry.file.metrics = Default::default();
+                    }
+                }
+                add(entry)
+            };
+            each_entry(&bytes, &old, Some(&declared), carry).map_err(|error| error.at(&old.manifest_path))
+        };
         let spec = table.spec_as_stored(manifest.partition_spec_id, std::slice::from_ref(manifest)).await?;
-        Ok((Some(loss), self.write_manifests(table, &spec, entries).await?))
+        Ok((Some(loss), self.write_each(table, &spec, entries).await?))
     }
 
     /// One manifest, unless the entries are partitioned by UUIDs that readers order differently.
@@ -281,15 +291,26 @@ impl SnapshotWriter {
         spec: &Spec,
         entries: Vec<Entry>,
     ) -> Result<Vec<ManifestFile>> {
-        let (mut groups, mut manifests) = (BTreeMap::<_, Vec<Entry>>::new(), Vec::new());
-        for entry in entries {
-            groups.entry(spec.uuid_signs(&entry.file.partition)).or_default().push(entry);
-        }
-        for entries in groups.into_values() {
-            let (metadata, spec, id, path) =
-                (table.metadata.clone(), spec.clone(), self.id, self.staging.manifest_path()?);
-            let encode = move || encode_entries(&metadata, &spec, id, path, &entries);
-            let (bytes, manifest) = crate::task::spawn_blocking(encode).await??;
+        self.write_each(table, spec, |add| entries.into_iter().try_for_each(add)).await
+    }
+
+    async fn write_each(
+        &self,
+        table: &Table,
+        spec: &Spec,
+        entries: impl FnOnce(AddEntry<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<Vec<ManifestFile>> {
+        let (metadata, spec, id, staging) = (table.metadata.clone(), spec.clone(), self.id, self.staging.clone());
+        let encode = move || {
+            let mut writers = BTreeMap::new();
+            entries(&mut |entry| {
+                let writer = writers.entry(spec.uuid_signs(&entry.file.partition));
+                writer.or_insert_with(|| ManifestWriter::new(&metadata, &spec)).add(entry)
+            })?;
+            writers.into_values().map(|writer| writer.finish(id, staging.manifest_path()?)).collect::<Result<Vec<_>>>()
+        };
+        let mut manifests = Vec::new();
+        for (bytes, manifest) in crate::task::spawn_blocking(encode).await?? {
             self.staging.put(&manifest.manifest_path, bytes).await?;
             manifests.push(manifest);
         }

@@ -48,7 +48,9 @@ impl Affected {
             false if masks => Action::Mask,
             false => Action::Rewrite,
         };
-        Self { file, action, matched: matching - &hidden.all, matched_hidden: matching & &hidden.all, hidden }
+        // An empty intersection would still take memory, for each of maybe a million files.
+        let matched_hidden = if hidden.all.is_empty() { Positions::new() } else { matching & &hidden.all };
+        Self { file, action, matched: matching - &hidden.all, matched_hidden, hidden }
     }
 }
 

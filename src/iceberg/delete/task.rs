@@ -77,9 +77,8 @@ impl Deleter {
             && let Some((settings, staging)) = &self.copies
         {
             let path = staging.data_path(Some(&file.file().path), ".parquet")?;
-            added.push(
-                self.copy(&reader, settings, &file.data.entry, affected.matched | affected.hidden.all, path).await?,
-            );
+            let gone = affected.matched | affected.hidden.all;
+            added = vec![self.copy(&reader, settings, &file.data.entry, gone, path).await?];
         }
         Ok(Made { added, found: Some(found), tolerates: Tolerance::EqualityDeletes, failure: None })
     }

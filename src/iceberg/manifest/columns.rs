@@ -127,5 +127,7 @@ pub(super) fn write<T>(
     rows: &[T],
     properties: &[(&str, String)],
 ) -> Result<Vec<u8>> {
-    write::deflated(&record_schema(name, columns), properties, rows, |row, out| put_record(columns, row, out))
+    let mut blocks = write::Deflated::new();
+    rows.iter().try_for_each(|row| blocks.add(|out| put_record(columns, row, out)))?;
+    blocks.finish(&record_schema(name, columns), properties)
 }

@@ -1,13 +1,16 @@
 //! From entries to a manifest's bytes. The numbers are the field ids of the Iceberg specification.
 
+use std::collections::BTreeSet;
+
 use ::iceberg::spec::{FormatVersion, UNASSIGNED_SEQUENCE_NUMBER};
 use serde_json::json;
 
 use super::{
-    ByField, ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, Metrics, Spec,
+    ByField, ContentFile, DataContentType, Entry, ManifestContentType, ManifestFile, ManifestStatus, Metrics,
+    Partition, Spec,
     columns::{self, Column, Raw, ToAvro},
 };
-use crate::{Result, iceberg::Metadata};
+use crate::{Result, avro::write::Deflated, iceberg::Metadata};
 
 /// The sequence number of an added file that takes its commit's.
 pub(crate) const INHERITED: i64 = UNASSIGNED_SEQUENCE_NUMBER;
@@ -22,29 +25,86 @@ pub fn encode_manifest(
     path: String,
     entries: &[Entry],
 ) -> Result<(Vec<u8>, ManifestFile)> {
-    let inheriting = |entry: &Entry| match entry.status {
-        ManifestStatus::Added => Entry { sequence_number: INHERITED, ..entry.clone() },
-        _ => entry.clone(),
-    };
-    encode_entries(metadata, spec, snapshot_id, path, &entries.iter().map(inheriting).collect::<Vec<_>>())
+    let mut writer = ManifestWriter::new(metadata, spec);
+    for entry in entries {
+        let sequence_number = if entry.status == ManifestStatus::Added { INHERITED } else { entry.sequence_number };
+        writer.add(Entry { sequence_number, ..entry.clone() })?;
+    }
+    writer.finish(snapshot_id, path)
 }
 
-/// The same, but that an added entry keeps its sequence number unless that is [`INHERITED`].
-pub(crate) fn encode_entries(
-    metadata: &Metadata,
-    spec: &Spec,
-    snapshot_id: i64,
-    path: String,
-    entries: &[Entry],
-) -> Result<(Vec<u8>, ManifestFile)> {
-    let version = metadata.format_version();
-    let content = match entries.first().map(|entry| entry.file.content) {
-        None | Some(DataContentType::Data) => ManifestContentType::Data,
-        Some(_) => ManifestContentType::Deletes,
-    };
-    entries
-        .iter()
-        .try_for_each(|entry| spec.check(&entry.file.partition).map_err(|error| error.at(&entry.file.path)))?;
+/// [`encode_manifest`], one entry at a time. An added entry keeps its sequence number unless that is [`INHERITED`].
+pub(crate) struct ManifestWriter<'a> {
+    metadata: &'a Metadata,
+    spec: &'a Spec,
+    columns: Vec<Column<Entry>>,
+    blocks: Deflated,
+    content: ManifestContentType,
+    /// The files and the rows of each status.
+    counts: [(u64, u64); 3],
+    /// Java's next commit drops every delete file that is older than the oldest live entry.
+    oldest: Option<i64>,
+    partitions: BTreeSet<Partition>,
+}
+
+impl<'a> ManifestWriter<'a> {
+    pub(crate) fn new(metadata: &'a Metadata, spec: &'a Spec) -> Self {
+        Self {
+            metadata,
+            spec,
+            columns: entry_columns(metadata.format_version(), spec),
+            blocks: Deflated::new(),
+            content: ManifestContentType::Data,
+            counts: Default::default(),
+            oldest: None,
+            partitions: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, entry: Entry) -> Result<()> {
+        self.spec.check(&entry.file.partition).map_err(|error| error.at(&entry.file.path))?;
+        self.blocks.add(|out| columns::put_record(&self.columns, &entry, out))?;
+        if entry.file.content != DataContentType::Data {
+            self.content = ManifestContentType::Deletes;
+        }
+        let (files, rows) = &mut self.counts[entry.status as usize];
+        (*files, *rows) = (*files + 1, rows.saturating_add(entry.file.rows));
+        self.oldest = self.oldest.into_iter().chain(own_sequence_number(&entry).filter(|_| entry.is_live())).min();
+        self.partitions.insert(entry.file.partition);
+        Ok(())
+    }
+
+    pub(crate) fn finish(self, snapshot_id: i64, path: String) -> Result<(Vec<u8>, ManifestFile)> {
+        let Self { metadata, spec, content, counts, .. } = self;
+        let schema = columns::record_schema("manifest_entry", &self.columns);
+        let bytes = self.blocks.finish(&schema, &properties(metadata, spec, content))?;
+        let files = |status| u32::try_from(counts[status as usize].0).ok();
+        let rows = |status| Some(counts[status as usize].1);
+        let sequence_number = metadata.next_sequence_number();
+        let listed = ManifestFile {
+            manifest_path: path,
+            manifest_length: bytes.len() as i64,
+            partition_spec_id: spec.declared.spec_id(),
+            content,
+            sequence_number,
+            min_sequence_number: self.oldest.unwrap_or(sequence_number),
+            added_snapshot_id: snapshot_id,
+            added_files_count: files(ManifestStatus::Added),
+            existing_files_count: files(ManifestStatus::Existing),
+            deleted_files_count: files(ManifestStatus::Deleted),
+            added_rows_count: rows(ManifestStatus::Added),
+            existing_rows_count: rows(ManifestStatus::Existing),
+            deleted_rows_count: rows(ManifestStatus::Deleted),
+            partitions: Some(spec.summarize(self.partitions.iter())),
+            key_metadata: None,
+            first_row_id: None,
+        };
+        Ok((bytes, listed))
+    }
+}
+
+/// Those of a manifest's header.
+fn properties(metadata: &Metadata, spec: &Spec, content: ManifestContentType) -> [(&'static str, String); 6] {
     let fields = metadata.spec_json(spec.declared.spec_id()).cloned().unwrap_or_else(|| json!(spec.declared.fields()));
     // Readers bind the spec to this schema, so it must be one that still has the spec's source columns.
     let fits = |schema: &&::iceberg::spec::SchemaRef| {
@@ -56,41 +116,14 @@ pub(crate) fn encode_entries(
     };
     let older = || metadata.schemas_iter().filter(fits).max_by_key(|schema| schema.schema_id());
     let schema = Some(metadata.current_schema()).filter(fits).or_else(older).unwrap_or(metadata.current_schema());
-    let properties = [
+    [
         ("schema", metadata.schema_json(schema).to_string()),
         ("schema-id", schema.schema_id().to_string()),
         ("partition-spec", fields.to_string()),
         ("partition-spec-id", spec.declared.spec_id().to_string()),
-        ("format-version", (version as u8).to_string()),
+        ("format-version", (metadata.format_version() as u8).to_string()),
         ("content", content.to_string()),
-    ];
-    let bytes = columns::write("manifest_entry", &entry_columns(version, spec), entries, &properties)?;
-
-    let with = |status| entries.iter().filter(move |entry| entry.status == status);
-    let files = |status| u32::try_from(with(status).count()).ok();
-    let rows = |status| Some(with(status).map(|entry| entry.file.rows).sum());
-    let sequence_number = metadata.next_sequence_number();
-    // Java's next commit drops every delete file that is older than the oldest of these.
-    let oldest = entries.iter().filter(|entry| entry.is_live()).filter_map(own_sequence_number).min();
-    let listed = ManifestFile {
-        manifest_path: path,
-        manifest_length: bytes.len() as i64,
-        partition_spec_id: spec.declared.spec_id(),
-        content,
-        sequence_number,
-        min_sequence_number: oldest.unwrap_or(sequence_number),
-        added_snapshot_id: snapshot_id,
-        added_files_count: files(ManifestStatus::Added),
-        existing_files_count: files(ManifestStatus::Existing),
-        deleted_files_count: files(ManifestStatus::Deleted),
-        added_rows_count: rows(ManifestStatus::Added),
-        existing_rows_count: rows(ManifestStatus::Existing),
-        deleted_rows_count: rows(ManifestStatus::Deleted),
-        partitions: Some(spec.summarize(entries.iter().map(|entry| &entry.file.partition))),
-        key_metadata: None,
-        first_row_id: None,
-    };
-    Ok((bytes, listed))
+    ]
 }
 
 fn own_sequence_number(entry: &Entry) -> Option<i64> {

@@ -20,7 +20,11 @@ pub(super) fn decode_paths(bytes: &[u8], manifest: &ManifestFile) -> Result<Vec<
 
 fn decode(bytes: &[u8], manifest: &ManifestFile, spec: Option<&Spec>) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    each_entry(bytes, manifest, spec, |entry| entries.push(entry)).map(|()| entries)
+    let keep = |entry| {
+        entries.push(entry);
+        Ok(())
+    };
+    each_entry(bytes, manifest, spec, keep).map(|()| entries)
 }
 
 /// Without a spec, the entries have no partition values and no statistics. After an error they may not be all.
@@ -28,7 +32,7 @@ pub(crate) fn each_entry(
     bytes: &[u8],
     manifest: &ManifestFile,
     spec: Option<&Spec>,
-    mut visit: impl FnMut(Entry),
+    mut visit: impl FnMut(Entry) -> Result<()>,
 ) -> Result<()> {
     let mut live = 0;
     let mut next_row_id = manifest.first_row_id.filter(|_| manifest.content == ManifestContentType::Data);
@@ -59,8 +63,7 @@ pub(crate) fn each_entry(
             sequence_number,
             file_sequence_number: record.optional(4)?.or(inherited),
             file,
-        });
-        Ok(())
+        })
     })?;
     // A file that ends between two blocks is sound Avro, and only the list can tell that entries are missing.
     let listed = manifest.added_files_count.zip(manifest.existing_files_count);

@@ -18,7 +18,7 @@ mod stored;
 pub use ::iceberg::spec::{DataContentType, ManifestContentType, ManifestFile, ManifestStatus};
 pub use content::{ByField, ContentFile, Entry, Metrics, of_field};
 pub use encode::encode_manifest;
-pub(crate) use encode::{INHERITED, encode_entries};
+pub(crate) use encode::{INHERITED, ManifestWriter};
 pub use entries::decode_manifest;
 pub(crate) use entries::{decode_bounds, each_entry};
 pub(crate) use list::manifest_is_counted;

@@ -51,6 +51,7 @@ pub(crate) struct Basis {
     /// Of the branch's head.
     pub sequence_number: i64,
     /// Each file's path, and the digest of its entry and of its deletes.
+    #[serde(deserialize_with = "compact")]
     pub files: Vec<(String, u64)>,
 }
 
@@ -64,6 +65,7 @@ pub(crate) struct Output {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Made {
+    #[serde(deserialize_with = "compact")]
     pub added: Vec<ContentFile>,
     pub found: Option<Found>,
     pub tolerates: Tolerance,
@@ -102,6 +104,11 @@ impl Found {
     pub(crate) fn hidden(&self) -> Hidden {
         Hidden { by_position: self.by_position.clone(), all: self.hidden.clone() }
     }
+}
+
+/// A list that grows has room for four items at least, and a clone has none to spare. A job may have a million outputs.
+fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de> + Clone>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Vec::deserialize(deserializer).map(|grown| grown.to_vec())
 }
 
 fn encode<S: Serializer>(positions: &Positions, serializer: S) -> Result<S::Ok, S::Error> {

@@ -176,6 +176,7 @@ impl Scanner {
                         None => contents.unconfirmed.push(listed),
                     }
                 }
+                Ok(())
             };
             each_entry(&bytes, &manifest, Some(&spec), sort_out).map_err(|error| error.at(&path)).map(|()| contents)
         };
