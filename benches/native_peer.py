@@ -13,7 +13,7 @@ NAME = "iceberg-compaction"
 
 def compact(copy: Copy) -> Figure:
     """It runs in this process, so its memory is not known."""
-    import iceberg_compaction  # Only benches/run installs it.
+    import iceberg_compaction  # The quick checks do not install it.
 
     with rest_jvm() as jvm:
         database = copy.bench.scratch / f"{uuid.uuid4()}.db"

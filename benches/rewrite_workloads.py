@@ -55,6 +55,11 @@ def _state(spark: Spark) -> set[str]:
     return spark.sql(ROWS) | spark.sql(counts)
 
 
+def _outline(spark: Spark) -> set[str]:
+    """What holds whatever size a compaction gives its files."""
+    return spark.sql(ROWS) | spark.sql("SELECT operation, count(*) FROM bench.t.snapshots GROUP BY operation")
+
+
 def _result(work: Work, ours: Figure, theirs: Figure, *others: Peer) -> Result:
     most_written = theirs.written_mb * LARGER_THAN_SPARK if theirs.written_mb else None
     return Result(work.description, ours, [Peer("Spark", theirs, work.target), *others], max_written_mb=most_written)
@@ -66,10 +71,10 @@ def local(work: Work, bench: Bench) -> Result:
         theirs, expected = copy.by_spark(spark, work.for_spark()), _state(spark)
         ours = copy.repeat(partial(time_command, "call", "--warehouse", copy.warehouse, work.for_lakeside()))
         check_same("rows, files and snapshots of Lakeside and Spark", _state(spark), expected)
-        others = []
+        others, outline = [], _outline(spark)
         if work.has_native_peer:
             others.append(Peer(native_peer.NAME, native_peer.compact(copy), 1))
-            check_same(f"rows of {native_peer.NAME} and Spark", spark.sql(ROWS) - expected, set())
+            check_same(f"rows and operations of {native_peer.NAME} and Lakeside", _outline(spark), outline)
     return _result(work, ours, theirs, *others)
 
 

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     ErrorKind, Result,
     api::{CallRequest, Effect, Extended, Operation, Procedure, Request, transcode},
+    byte_progress::ByteProgress,
     catalog::{Catalogs, TableName},
     clock::{self, Clock, SystemClock},
     config::{Config, ConfigFile},
@@ -156,6 +157,7 @@ impl Engine {
                 (outcome, _) => outcome,
             }
         };
+        let work = ByteProgress::default().scope(work);
         let mut ending = self.runner.run_to_end(&control, work).instrument(span).await;
         ending.replayed = replayed;
         // The attempt that commits accounts for the job.

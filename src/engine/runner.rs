@@ -19,7 +19,6 @@ use super::{
 use crate::{
     Error, Result,
     api::Request,
-    byte_progress::ByteProgress,
     catalog::{Catalogs, Table, TableName},
     clock::Clock,
     invocation::Control,
@@ -87,8 +86,7 @@ impl Runner {
     /// Runs the work of a call to its end, whatever that is. No secret is left in the outcome.
     pub(super) async fn run_to_end(&self, control: &Control, work: impl Future<Output = Result<CallResult>>) -> Ending {
         let started = Instant::now();
-        let work = ByteProgress::default().scope(crate::planning::counting(control, catch_panic(work)));
-        let (outcome, deleted) = deleted::counting(work).await;
+        let (outcome, deleted) = deleted::counting(crate::planning::counting(control, catch_panic(work))).await;
         let (outcome, deleted) = match outcome.map_err(|error| self.secrets.scrub(error)) {
             Ok(mut result) => {
                 let report = &mut result.report;

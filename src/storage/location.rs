@@ -220,8 +220,9 @@ impl Location {
     }
 
     /// Equal for the files of one directory, and cheaper than [`Location::parent`].
-    pub(crate) fn directory_key(&self) -> (&StoreId, &str) {
-        (&self.store, self.split_name().0)
+    pub(crate) fn directory_key(&self) -> (&StoreId, Option<&str>) {
+        let (directory, name) = self.split_name();
+        (&self.store, Some(directory).filter(|_| !name.is_empty()))
     }
 
     pub fn is_local(&self) -> bool {
@@ -287,6 +288,14 @@ mod tests {
         assert_eq!(at(&file.to_string()), file);
         assert_eq!(at("s3://b/t").child("k=a%3Ab é?#").unwrap(), file.parent().unwrap());
         assert_eq!((at("/").child("a").unwrap(), at("/a").parent(), at("/").parent()), (at("/a"), Some(at("/")), None));
+    }
+
+    #[test]
+    fn the_key_of_a_directory_tells_what_its_parent_does() {
+        let all = ["s3://b", "s3://b/f", "s3://b/g", "s3://b/f/f", "s3://b/f/g", "s3://c/f", "/", "/f"].map(at);
+        for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            assert_eq!(a.is_beside(b), a.store() == b.store() && a.parent() == b.parent(), "{a} and {b}");
+        }
     }
 
     #[test]

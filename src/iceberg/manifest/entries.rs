@@ -48,6 +48,10 @@ pub(crate) fn each_entry(
             Some(spec) => decode_file(record.record(2)?, spec, stored)?,
             None => decode_path(record.record(2)?, manifest.partition_spec_id)?,
         };
+        let is_misplaced = (file.content == DataContentType::Data) != (manifest.content == ManifestContentType::Data);
+        if is_misplaced && spec.is_some() && status != ManifestStatus::Deleted {
+            return Err(Error::corrupt(format!("{} does not belong in a manifest of {}", file.path, manifest.content)));
+        }
         match &mut next_row_id {
             Some(next) if status != ManifestStatus::Deleted && file.first_row_id.is_none() => {
                 file.first_row_id = i64::try_from(*next).ok();

@@ -53,11 +53,13 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) ->
     assert_eq!(orphans(&clean), [].into());
     assert_ne!(clean.files(), start.files());
 
+    let mut stopped = 0;
     for script in case.scripts().await.into_iter().chain(case.cancels().await) {
         let Struck { lake, fault, context, outcome, open_uploads } = case.strike(script).await;
         let now = Shape::of(&lake, &first, &context);
         let is_as = |other: &Shape| (&now.rows_by_ref, &now.snapshots) == (&other.rows_by_ref, &other.snapshots);
         assert!(is_as(&after) || (is_as(&before) && outcome.is_err()), "{context}: {now:?}");
+        stopped += usize::from(fault == Fault::Cancel && outcome.is_err());
 
         // With storage back, and sure that its commit has not landed, a call takes away what it wrote.
         let can_tidy = matches!(fault, Fault::Before | Fault::After | Fault::Cancel);
@@ -100,6 +102,7 @@ async fn survives_every_fault(start: &Lake, procedure: &str, arguments: &str) ->
             assert_eq!((&Shape::of(&lake, &first, &context), orphans(&lake)), (&after, [].into()), "{context}");
         }
     }
+    assert!(stopped > 0, "no cancel stopped {procedure}");
     case.reports_refused_deletes().await;
     View::whole(&clean, "without a fault")
 }
