@@ -1,9 +1,13 @@
 """The compactions of manifests and delete files, and all of them on tables that Flink upserts."""
 
+import io
+from pathlib import Path
+
+import fastavro
 import pytest
 
 from iceberg.compaction import ALL, compare, delete_files, ours, pack, snapshot_count, statement
-from iceberg.spark import MODES, figures
+from iceberg.spark import MODES, delete_call, figures
 
 CONVERT = statement("convert_equality_deletes")
 ENTRIES = "snapshot_id, sequence_number, file_sequence_number, data_file.file_path, data_file.content_offset"
@@ -78,6 +82,18 @@ def test_positions_of_files_that_are_gone_are_dropped(spark):
 
 def upsert(flink, *rows):
     flink.sql(f"INSERT INTO c.test.t VALUES {', '.join(map(str, rows))}")
+
+
+@pytest.mark.usefixtures("masked")
+def test_deletes_in_a_manifest_of_data_are_refused(spark):
+    path = Path(spark.column("SELECT manifest_list FROM test.t.snapshots ORDER BY committed_at")[-1])
+    reader = fastavro.reader(io.BytesIO(path.read_bytes()))
+    with path.open("wb") as out:
+        fastavro.writer(out, reader.writer_schema, [manifest | {"content": 0} for manifest in reader])
+    files = spark.files("t")
+    for text in (pack(options=ALL), statement("rewrite_manifests"), delete_call("t", "true")):
+        assert "does not belong in a manifest of data" in ours(spark, text).error
+    assert spark.files("t") == files
 
 
 @pytest.fixture
