@@ -42,22 +42,26 @@ class Work:
     by_flink: bool = False
     has_native_peer: bool = False
 
+    @property
+    def is_call(self) -> bool:
+        return self.text.startswith("CALL")
+
     def for_spark(self) -> str:
-        return self.text if self.text.startswith("CALL") else f"DELETE FROM bench.t WHERE {self.text}"
+        return self.text if self.is_call else f"DELETE FROM bench.t WHERE {self.text}"
 
     def for_lakeside(self) -> str:
         quoted = self.text.replace("'", "''")
-        return self.text if self.text.startswith("CALL") else f"CALL sys.delete_from_dataset('bench.t', '{quoted}')"
-
-
-def _state(spark: Spark) -> set[str]:
-    counts = "SELECT (SELECT count(*) FROM bench.t.data_files), (SELECT count(*) FROM bench.t.snapshots)"
-    return spark.sql(ROWS) | spark.sql(counts)
+        return self.text if self.is_call else f"CALL sys.delete_from_dataset('bench.t', '{quoted}')"
 
 
 def _outline(spark: Spark) -> set[str]:
-    """What holds whatever size a compaction gives its files."""
+    """What holds however the rows are cut into files."""
     return spark.sql(ROWS) | spark.sql("SELECT operation, count(*) FROM bench.t.snapshots GROUP BY operation")
+
+
+def _state(spark: Spark, work: Work) -> set[str]:
+    """A delete by Spark writes a file for each of its tasks, so only a procedure's files are counted."""
+    return _outline(spark) | (spark.sql("SELECT count(*) FROM bench.t.data_files") if work.is_call else set())
 
 
 def _result(work: Work, ours: Figure, theirs: Figure, *others: Peer) -> Result:
@@ -67,15 +71,18 @@ def _result(work: Work, ours: Figure, theirs: Figure, *others: Peer) -> Result:
 
 def local(work: Work, bench: Bench) -> Result:
     copy = Copy(bench, work.table(bench.scale), work.by_flink)
+    # Before the JVM starts, which goes on compiling long after its last statement.
+    ours = copy.repeat(partial(time_command, "call", "--warehouse", copy.warehouse, work.for_lakeside()))
     with Spark(copy.warehouse) as spark:
-        theirs, expected = copy.by_spark(spark, work.for_spark()), _state(spark)
-        ours = copy.repeat(partial(time_command, "call", "--warehouse", copy.warehouse, work.for_lakeside()))
-        check_same("rows, files and snapshots of Lakeside and Spark", _state(spark), expected)
-        others, outline = [], _outline(spark)
-        if work.has_native_peer:
-            others.append(Peer(native_peer.NAME, native_peer.compact(copy), 1))
-            check_same(f"rows and operations of {native_peer.NAME} and Lakeside", _outline(spark), outline)
-    return _result(work, ours, theirs, *others)
+        state, outline = _state(spark, work), _outline(spark)
+        theirs = copy.by_spark(spark, work.for_spark())
+        check_same("rows, files and snapshots of Lakeside and Spark", state, _state(spark, work))
+    if not work.has_native_peer:
+        return _result(work, ours, theirs)
+    native = native_peer.compact(copy)
+    with Spark(copy.warehouse) as spark:
+        check_same(f"rows and snapshots of {native_peer.NAME} and Lakeside", _outline(spark), outline)
+    return _result(work, ours, theirs, Peer(native_peer.NAME, native, 1))
 
 
 def on_s3(work: Work, bench: Bench) -> Result:
