@@ -142,7 +142,10 @@ class Synthetic:
             added_files_count=len(entries),
             added_rows_count=sum(entry["record_count"] for entry in entries),
             partitions=m.construct_partition_summaries(SPEC, SCHEMA, partitions),
-            **{f"{status}_{unit}_count": 0 for status in ("existing", "deleted") for unit in ("files", "rows")},
+            existing_files_count=0,
+            existing_rows_count=0,
+            deleted_files_count=0,
+            deleted_rows_count=0,
         )
 
     def _commit(self, snapshot_id: int, new: Iterable[m.ManifestFile]) -> bool:
