@@ -12,6 +12,7 @@ from pyiceberg.exceptions import CommitFailedException
 from catalogs.lake import KINDS, folder, ids, needed, rows, stored
 from catalogs.servers import PASSWORD
 from harness.cache import REPOSITORY
+from harness.iceberg_files import append_deletes, write
 from harness.process import free_port
 
 
@@ -46,6 +47,16 @@ def test_a_table_is_compacted_and_its_old_files_then_expire(lake):
     assert lake.call("expire_snapshots", table, "retain_max => 1").rows
     assert (ids(table), needed(table)) == ([2, 3, 4, 5], stored(table))
     assert len(list(folder(table).rglob("*.parquet"))) == 1
+
+
+def test_equality_deletes_are_converted_and_their_positions_merged(lake):
+    table = lake.table(properties={"write.delete.granularity": "partition"})
+    table.append(rows(5, 6))
+    append_deletes(table, [write(table, rows(2, 5), keys=[1])])
+    assert lake.call("convert_equality_deletes", table).rows[0][:2] == ["1", "2"]
+    assert ids(table) == [3, 4, 6]
+    assert lake.call("rewrite_position_delete_files", table, "options => 'rewrite-all=true'").rows[0][:2] == ["2", "1"]
+    assert ids(table) == [3, 4, 6]
 
 
 # Hive 4.0.1 deadlocks its embedded Derby when several clients ask for locks at once.

@@ -3,20 +3,15 @@
 import json
 import random
 import threading
-import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-import fastavro
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow import flight
 from pyiceberg.catalog.memory import InMemoryCatalog
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import StaticTable, Table
-from pyiceberg.typedef import Record
 
+from harness.iceberg_files import append, append_deletes, write
 from harness.lakeside import Server
 
 BUDGET_MB, PEAK_MB, CAP_MB = 512, 640, 1024
@@ -62,7 +57,7 @@ class Lake:
         files = iter(files)
         first = next(files)
         table = self._new(name, first.schema)
-        self._append(table, [self._file(table, first), *(self._file(table, rows) for rows in files)])
+        append(table, [write(table, first), *(write(table, rows) for rows in files)])
         self._publish(table, snapshots)
 
     def create_upserted(self, name: str, partitions: int, keys: int) -> None:
@@ -70,18 +65,9 @@ class Lake:
         table = self._new(name, pa.schema([("id", pa.int64()), ("p", pa.int32())]))
         table.update_spec().add_identity("p").commit()
         data = [(ids(-1, 10).append_column("p", pa.array([p] * 10, pa.int32())), p) for p in range(partitions)]
-        self._append(table, [self._file(table, rows, p) for rows, p in data])
+        append(table, [write(table, rows, p) for rows, p in data])
         deleted = ids(0, keys)
-        self._append(table, [self._file(table, deleted, p, [1]) for p in range(partitions)])
-        # PyIceberg lists every manifest as one of data.
-        head = table.snapshots()[-1]
-        with Path(head.manifest_list).open("rb") as file:
-            reader = fastavro.reader(file)
-            manifests: list[Any] = list(reader)
-        for manifest in manifests:
-            manifest["content"] = int(manifest["added_snapshot_id"] == head.snapshot_id)
-        with Path(head.manifest_list).open("wb") as out:
-            fastavro.writer(out, reader.writer_schema, manifests)
+        append_deletes(table, [write(table, deleted, p, [1]) for p in range(partitions)])
         self._publish(table, 1)
 
     def ids(self, name: str) -> list[int]:
@@ -91,32 +77,7 @@ class Lake:
         return sorted(StaticTable.from_metadata(str(latest)).scan(selected_fields=("id",)).to_arrow()["id"].to_pylist())
 
     def _new(self, name: str, schema: pa.Schema) -> Table:
-        (self.warehouse / "t" / name / "data").mkdir(parents=True)
         return self._catalog.create_table(("t", name), schema, location=str(self.warehouse / "t" / name))
-
-    @staticmethod
-    def _file(table: Table, rows: pa.Table, partition: int | None = None, keys: list[int] | None = None) -> DataFile:
-        path = Path(table.location()) / "data" / f"{uuid.uuid4()}.parquet"
-        fields = [field.with_metadata({"PARQUET:field_id": str(n)}) for n, field in enumerate(rows.schema, 1)]
-        rows = pa.table(rows.columns, schema=pa.schema(fields))
-        pq.write_table(rows, path, len(rows), use_dictionary=False, compression="zstd", write_batch_size=8)
-        file = DataFile.from_args(
-            content=DataFileContent.EQUALITY_DELETES if keys else DataFileContent.DATA,
-            file_path=str(path),
-            file_format=FileFormat.PARQUET,
-            partition=Record() if partition is None else Record(partition),
-            record_count=len(rows),
-            file_size_in_bytes=path.stat().st_size,
-            equality_ids=keys,
-        )
-        file.spec_id = table.spec().spec_id
-        return file
-
-    @staticmethod
-    def _append(table: Table, files: list[DataFile]) -> None:
-        with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
-            for file in files:
-                append.append_data_file(file)
 
     @staticmethod
     def _publish(table: Table, snapshots: int) -> None:

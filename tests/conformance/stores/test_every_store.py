@@ -16,6 +16,7 @@ from pyiceberg.table import StaticTable
 
 from harness.cache import REPOSITORY
 from harness.hdfs import SERVICE
+from harness.iceberg_files import append_deletes, write
 from harness.lakeside import call, run
 from stores import clouds
 from stores.lakes import as_first_version, iceberg_table
@@ -117,10 +118,14 @@ def test_an_iceberg_table_is_erased_from_and_compacted(store, tmp_path):
     settings = {"py-io-impl": f"{__name__}.InFolder", "root": warehouse, "folder": str(folder)}
     rows = pa.table({"id": [1, 2, 3], "state_code": ["AL", "CA", "CA"]})
     table = iceberg_table(warehouse, rows, settings)
-    table.append(pa.table({"id": [4], "state_code": ["CA"]}))
+    table.append(pa.table({"id": [4, 5], "state_code": ["CA", "CA"]}))
+    append_deletes(table, [write(table, pa.table({"id": [5]}), keys=[1])])
     as_first_version(table)
     store.upload(folder, name)
 
+    for text in ("convert_equality_deletes('test.t')", "rewrite_position_delete_files('test.t', 'rewrite-all=true')"):
+        assert call(warehouse, f"CALL sys.{text}", env=store.env).rows[0][:2] == ["1", "1"]
+    assert call(warehouse, "CALL sys.rewrite_manifests('test.t')", env=store.env).rows == [["4", "2"]]
     page = (REPOSITORY / "docs/iceberg/workflows.md").read_text()
     workflow = re.findall(r"```yaml\n(version:.*?)```", page, re.DOTALL)[0].replace("test/customer", "test/t")
     assert "?acl=rw" in workflow
@@ -130,7 +135,7 @@ def test_an_iceberg_table_is_erased_from_and_compacted(store, tmp_path):
     assert call(warehouse, erase, env=store.env).rows
     pack = "CALL system.rewrite_data_files(table => 'test.t', options => map('min-input-files', '2'))"
     assert call(warehouse, pack, env=store.env).rows[0][:2] == ["2", "1"]
-    assert call(warehouse, "CALL sys.expire_snapshots('test.t', 1)", env=store.env).rows == [["4"]]
+    assert call(warehouse, "CALL sys.expire_snapshots('test.t', 1)", env=store.env).rows == [["8"]]
 
     shutil.rmtree(folder)
     store.download(folder, name)
