@@ -2,10 +2,14 @@
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::paimon_view;
 use crate::{
@@ -27,6 +31,8 @@ pub(crate) struct HadoopTable {
     metastore: Metastore,
     /// At the last look, the hint named an older version than the current one.
     hint_lags: AtomicBool,
+    /// The version that was last read or written, with its file's bytes. A commit loads it several times.
+    last: Mutex<Option<(Bytes, Metadata)>>,
 }
 
 /// What a table's metadata directory holds.
@@ -38,7 +44,13 @@ struct Versions {
 
 impl HadoopTable {
     pub(crate) fn new(storage: &Storage, directory: Location, metastore: Metastore) -> Self {
-        Self { storage: storage.clone(), directory, metastore, hint_lags: AtomicBool::new(false) }
+        Self {
+            storage: storage.clone(),
+            directory,
+            metastore,
+            hint_lags: AtomicBool::new(false),
+            last: Mutex::default(),
+        }
     }
 
     /// Whether the directory holds an Iceberg table, whichever catalog owns it.
@@ -70,7 +82,22 @@ impl HadoopTable {
         let file = versions.files.get(&newest).ok_or_else(|| Error::internal("the newest version is not listed"))?;
         let bytes = self.storage.read(file).await?;
         let bytes = bytes.ok_or_else(|| Error::conflict(format!("{file} was removed while the table was opened")))?;
-        Metadata::parse(file.to_string(), &bytes).map(Some)
+        self.parse(file.to_string(), bytes).map(Some)
+    }
+
+    /// The name alone proves nothing: a table that is made again has the same ones.
+    fn parse(&self, file: String, bytes: Bytes) -> Result<Metadata> {
+        let last = self.last.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let metadata = match last.filter(|(known, last)| last.file == file && *known == bytes) {
+            Some((_, same)) => same,
+            None => Metadata::parse(file, &bytes)?,
+        };
+        self.remember(bytes, &metadata);
+        Ok(metadata)
+    }
+
+    fn remember(&self, bytes: Bytes, metadata: &Metadata) {
+        *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some((bytes, metadata.clone()));
     }
 
     fn file(&self, name: &str) -> Result<Location> {
@@ -167,8 +194,9 @@ impl TableCatalog for HadoopTable {
         let mut logged = base.clone();
         logged.file = format!("{}/metadata/{}", base.directory(), Location::parse(&base.file)?.name());
         let next = logged.apply(change, file.to_string())?;
-        match self.storage.create_or_doubt(&file, next.encode()?).await? {
-            CreateOutcome::Created => {}
+        let bytes = Bytes::from(next.encode()?);
+        match self.storage.create_or_doubt(&file, bytes.clone()).await? {
+            CreateOutcome::Created => self.remember(bytes, &next),
             CreateOutcome::Taken => return Ok(CommitOutcome::Conflict),
             CreateOutcome::Unknown(error) => return Ok(CommitOutcome::Unknown(error)),
         }
@@ -201,6 +229,24 @@ fn same_directory(a: &Location, b: &Location) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_version_that_was_written_anew_is_read_anew() {
+        let folder = tempfile::tempdir().unwrap();
+        let storage = Storage::new(&Default::default(), &[]).unwrap();
+        let directory = Location::parse(folder.path().to_str().unwrap()).unwrap();
+        let table = HadoopTable::new(&storage, directory, Metastore::Filesystem);
+        for (name, at) in [("v1", 1), ("v1", 1), ("v1", 2), ("v2", 2)] {
+            let document = serde_json::json!({
+                "format-version": 1, "location": "/t", "last-updated-ms": at, "last-column-id": 0,
+                "schema": {"type": "struct", "fields": []}, "partition-spec": [],
+            });
+            let file = table.file(&format!("{name}.metadata.json")).unwrap();
+            storage.put(&file, document.to_string()).await.unwrap();
+            let found = table.load().await.unwrap();
+            assert_eq!((found.last_updated_ms(), found.file), (at, file.to_string()));
+        }
+    }
 
     #[test]
     fn file_names_tell_whose_they_are() {

@@ -15,6 +15,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     io::{Read, Write},
     ops::Deref,
+    sync::Arc,
 };
 
 use ::iceberg::{
@@ -44,9 +45,9 @@ pub struct Metadata {
     pub file: String,
     /// Every branch and tag, `main` included.
     pub refs: BTreeMap<String, SnapshotReference>,
-    parsed: TableMetadata,
-    remainder: Remainder,
-    document: Map<String, Value>,
+    parsed: Arc<TableMetadata>,
+    remainder: Arc<Remainder>,
+    document: Arc<Map<String, Value>>,
 }
 
 impl Deref for Metadata {
@@ -88,7 +89,7 @@ impl Metadata {
         let Value::Object(document) = json else {
             return Err(Error::corrupt(format!("{file} holds no JSON object")));
         };
-        Ok(Self { file, refs, parsed, remainder, document })
+        Ok(Self { file, refs, parsed: parsed.into(), remainder: remainder.into(), document: document.into() })
     }
 
     /// A copy in which `head` is the only snapshot and `branch` the only ref. It must never be committed to.
@@ -226,7 +227,7 @@ impl Metadata {
     /// The version after a change, to be stored as `file`. For catalogs that keep no metadata of their own.
     pub fn apply(&self, change: &Change, file: String) -> Result<Self> {
         let at = change.at.max(self.last_updated_ms());
-        let mut next = Draft { document: self.document.clone(), version: self.format_version(), at };
+        let mut next = Draft { document: Map::clone(&self.document), version: self.format_version(), at };
         // Early tables list no refs. Once there are some, Java would expire a current snapshot that none of them names.
         if let Some(main) = self.refs.get(MAIN_BRANCH) {
             next.edit_map("refs", |refs| _ = refs.entry(MAIN_BRANCH).or_insert(json!(main)));
