@@ -111,7 +111,7 @@ pub(crate) fn sync(path: &FilePath) -> io::Result<()> {
 fn unlink_all(keys: Vec<Path>) -> Vec<Result<Path>> {
     let mut open: Option<(String, rustix::io::Result<OwnedFd>)> = None;
     let mut unlink = |key: &Path| {
-        let (directory, name) = key.as_ref().rsplit_once('/').unwrap_or(("", key.as_ref()));
+        let (directory, name) = super::split_name(key.as_ref());
         let (_, handle) = match &mut open {
             Some(current) if current.0 == directory => current,
             stale => {

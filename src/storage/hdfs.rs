@@ -85,7 +85,7 @@ fn object_meta(location: Path, status: &FileStatus) -> ObjectMeta {
 }
 
 fn staged(key: &Path) -> String {
-    let (directory, name) = key.as_ref().rsplit_once('/').unwrap_or(("", key.as_ref()));
+    let (directory, name) = super::split_name(key.as_ref());
     format!("/{directory}/{}", staged_name(name)).replacen("//", "/", 1)
 }
 

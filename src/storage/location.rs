@@ -100,8 +100,8 @@ impl Location {
 
     fn split(text: &str) -> Result<(StoreId, &str)> {
         let invalid = |why: &str| unusable(text, why);
-        let (scheme, rest) = match text.split_once(":/") {
-            Some((scheme, _)) if !scheme.contains('/') => (scheme, text.get(scheme.len() + 1..).unwrap_or_default()),
+        let (scheme, rest) = match text.split_once('/').and_then(|(first, _)| first.strip_suffix(':')) {
+            Some(scheme) => (scheme, text.get(scheme.len() + 1..).unwrap_or_default()),
             _ if text.starts_with('/') => ("file", text),
             _ => return Err(invalid("it is neither a URI nor an absolute path")),
         };
@@ -175,12 +175,7 @@ impl Location {
 
     /// The last segment.
     pub fn name(&self) -> &str {
-        self.split_name().1
-    }
-
-    /// The key's directory and its last segment. `Path`'s own methods take several times as long.
-    fn split_name(&self) -> (&str, &str) {
-        self.key.as_ref().rsplit_once('/').unwrap_or(("", self.key.as_ref()))
+        split_name(self.key.as_ref()).1
     }
 
     /// The path from `directory` down to this location, if it lies strictly inside.
@@ -221,7 +216,7 @@ impl Location {
 
     /// Equal for the files of one directory, and cheaper than [`Location::parent`].
     pub(crate) fn directory_key(&self) -> (&StoreId, Option<&str>) {
-        let (directory, name) = self.split_name();
+        let (directory, name) = split_name(self.key.as_ref());
         (&self.store, Some(directory).filter(|_| !name.is_empty()))
     }
 
@@ -241,6 +236,11 @@ impl Location {
     pub fn with_key(&self, key: Path) -> Self {
         Self { store: self.store.clone(), key }
     }
+}
+
+/// A path's directory and its last segment. The methods of `Path` and `str` take several times as long.
+pub(crate) fn split_name(path: &str) -> (&str, &str) {
+    memchr::memrchr(b'/', path.as_bytes()).map_or(("", path), |slash| (&path[..slash], &path[slash + 1..]))
 }
 
 fn unusable(text: &str, why: &str) -> Error {

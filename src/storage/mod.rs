@@ -35,6 +35,7 @@ pub use delete::Deletion;
 pub(crate) use disk::{is_staged, staged_name};
 pub use failure::failure;
 pub(crate) use failure::is_denied;
+pub(crate) use location::split_name;
 pub use location::{Backend, Location, StoreId};
 pub use observe::{Layer, Observer, observe};
 pub(crate) use redact::{HIDDEN, without_url_secrets};

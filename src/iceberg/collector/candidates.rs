@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     Result,
     report::FileKind,
-    storage::{Location, Storage, StoreId},
+    storage::{Location, Storage, StoreId, split_name},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +35,7 @@ pub(crate) struct Candidates {
 }
 
 fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    split_name(path).1
 }
 
 impl Candidates {
@@ -68,9 +68,11 @@ impl Candidates {
     /// One file can have several paths: through a link, a second mount, or another name of its bucket. So a candidate
     /// with the name of a live file stays unless the two are shown to differ. Returns those that stay.
     pub(crate) async fn spare_aliases(&mut self, storage: &Storage) -> Result<Vec<Location>> {
+        if self.namesakes.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut live = HashMap::<String, Namesakes>::default();
-        let stores: HashSet<StoreId> =
-            self.files.keys().filter(|_| !self.namesakes.is_empty()).map(|file| file.store().clone()).collect();
+        let stores: HashSet<StoreId> = self.files.keys().map(|file| file.store().clone()).collect();
         for path in std::mem::take(&mut self.namesakes) {
             if self.names.get(name_of(&path)).is_some_and(|count| *count > 0) {
                 live.entry(name_of(&path).to_owned()).or_default().add(&path, &stores, storage).await?;

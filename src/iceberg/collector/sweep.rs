@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     iceberg::Table,
     invocation::Control,
-    report::{FileKind, FileList, FileRow, outside_table},
+    report::{FileKind, FileList, FileRow, Totals, outside_table},
     storage::Location,
     sweep::{Bounds, Waves, delete_in_waves},
 };
@@ -81,5 +81,9 @@ impl FileList for FilesToDelete {
             None => "no snapshot refers to it".to_owned(),
         };
         Some(FileRow { path: location.to_string(), kind: file.kind, size_bytes: file.size, reason })
+    }
+
+    fn totals(&self) -> Totals {
+        self.0.iter().map(|(_, file)| (file.kind, file.size)).collect()
     }
 }

@@ -86,7 +86,7 @@ pub(crate) fn identity(snapshot: &Snapshot) -> String {
 
 /// Paimon finds its Iceberg files by name, whatever directory the metadata spells out. So do we.
 pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    crate::storage::split_name(path).1
 }
 
 impl Metadata {
