@@ -2,6 +2,8 @@
 
 #![allow(clippy::disallowed_methods)]
 
+use std::task::Poll;
+
 use tokio::task::{JoinHandle, JoinSet};
 use tracing::{Instrument, Span};
 
@@ -31,4 +33,24 @@ pub(crate) fn spawn_decoding<T: Send + 'static>(
 pub(crate) fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     let span = Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work))
+}
+
+/// Lets other tasks run, between one `step` of a long computation and the next.
+///
+/// After Tokio's own yield no other core can take the task over, so it would never run beside the tasks that it feeds.
+/// That one is still needed now and then, since it lets the thread attend to its sockets and timers.
+pub(crate) async fn give_way(step: usize) {
+    const STEPS_WITHOUT_IO: usize = 8;
+    if step.is_multiple_of(STEPS_WITHOUT_IO) {
+        return tokio::task::yield_now().await;
+    }
+    let mut has_waited = false;
+    std::future::poll_fn(|context| match std::mem::replace(&mut has_waited, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
 }

@@ -1,6 +1,6 @@
 //! A map from keys to the greatest number that each was given. What the budget has no room for lies in a temporary file.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::{hash::BuildHasher, hint::black_box, ops::Range};
 
 use foldhash::quality::RandomState;
 use hashbrown::{HashTable, hash_table::Entry};
@@ -20,6 +20,8 @@ const MOST_IN_MEMORY: u64 = 2 << 30;
 const PARTS: usize = 256;
 const PART_BUFFER_BYTES: usize = 16 << 10;
 const KEYS_PER_BUCKET: usize = 24;
+/// Their slots and entries fit the processor's nearest cache.
+const KEYS_PREFETCHED: usize = 128;
 
 /// Each entry that `bytes` start with: its key, its number and all its bytes.
 fn entries(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], i64, &[u8])> {
@@ -54,6 +56,9 @@ impl InMemory {
     }
 
     fn insert(&mut self, key: &[u8], number: i64) -> Option<i64> {
+        if self.offsets.len() == self.offsets.capacity() {
+            self.grow();
+        }
         let Self { hasher, entries, offsets } = self;
         let rehash = |offset: &u32| hasher.hash_one(Self::at(entries, *offset).0);
         match offsets.entry(hasher.hash_one(key), |offset| Self::at(entries, *offset).0 == key, rehash) {
@@ -72,10 +77,37 @@ impl InMemory {
         }
     }
 
-    fn get(&self, key: &[u8]) -> Option<i64> {
-        let offset =
-            self.offsets.find(self.hasher.hash_one(key), |offset| Self::at(&self.entries, *offset).0 == key)?;
-        Some(Self::at(&self.entries, *offset).1)
+    /// Reads the entries in their order. The table's own growth would jump between them, and wait for each.
+    fn grow(&mut self) {
+        self.offsets = HashTable::with_capacity(self.offsets.capacity() + 1);
+        let rehash = |offset: &u32| self.hasher.hash_one(Self::at(&self.entries, *offset).0);
+        let mut offset = 0;
+        for (key, _, entry) in entries(&self.entries) {
+            self.offsets.insert_unique(self.hasher.hash_one(key), offset as u32, rehash);
+            offset += entry.len();
+        }
+    }
+
+    /// `first` is what [`Self::prefetch`] gave for the key.
+    fn get(&self, key: &[u8], first: Option<u32>) -> Option<i64> {
+        let own = |offset: &u32| Some(Self::at(&self.entries, *offset)).filter(|(other, _)| *other == key);
+        let search = || own(self.offsets.find(self.hasher.hash_one(key), |offset| own(offset).is_some())?);
+        own(&first?).or_else(search).map(|(_, number)| number)
+    }
+
+    /// For each key the first entry that may be its own, brought into the processor's cache. A lookup waits for memory
+    /// three times in turn, while in each of these passes no read waits for another.
+    fn prefetch(&self, keys: &[impl AsRef<[u8]>]) -> Vec<Option<u32>> {
+        let hashes: Vec<u64> = keys.iter().map(|key| self.hasher.hash_one(key.as_ref())).collect();
+        let slots: Vec<Option<&u32>> = hashes.iter().map(|hash| self.offsets.find(*hash, |_| true)).collect();
+        let starts: Vec<u32> = slots.iter().map(|slot| *slot.unwrap_or(&0)).collect();
+        let byte = |at: usize| self.entries.get(at).copied().unwrap_or_default();
+        let ends = starts
+            .iter()
+            .zip(keys)
+            .map(|(start, key)| byte(*start as usize) ^ byte(*start as usize + HEADER_BYTES + key.as_ref().len() - 1));
+        black_box(ends.fold(0, |all, bytes| all ^ bytes));
+        slots.iter().zip(starts).map(|(slot, start)| slot.map(|_| start)).collect()
     }
 
     fn bytes(&self) -> u64 {
@@ -101,6 +133,15 @@ impl KeyMapBuilder {
     /// It keeps no more than `limit` bytes in memory, even if the budget has them.
     pub(crate) fn new(limit: u64) -> Self {
         Self { memory: InMemory::default(), kept: Kept::default(), limit: limit.min(MOST_IN_MEMORY), spilled: None }
+    }
+
+    /// Gives them all one number, and makes room.
+    pub(crate) fn insert_all(&mut self, keys: impl Iterator<Item = impl AsRef<[u8]>>, number: i64) -> Result<()> {
+        for keys in keys.collect::<Vec<_>>().chunks(KEYS_PREFETCHED) {
+            self.memory.prefetch(keys);
+            keys.iter().for_each(|key| _ = self.insert(key.as_ref(), number));
+        }
+        self.make_room()
     }
 
     /// Returns the number that the key had, unless it is new or was spilled. [`Self::make_room`] must follow each batch.
@@ -202,10 +243,11 @@ impl KeyMap {
         keys: impl Iterator<Item = impl AsRef<[u8]>>,
         mut found: impl FnMut(usize, i64),
     ) -> Result<()> {
-        let mut buffer = Vec::new();
-        for (position, key) in keys.enumerate() {
+        let (mut buffer, keys) = (Vec::new(), keys.collect::<Vec<_>>());
+        let prefetched = keys.chunks(KEYS_PREFETCHED).flat_map(|keys| keys.iter().zip(self.memory.prefetch(keys)));
+        for (position, (key, first)) in prefetched.enumerate() {
             let number = match &self.buckets {
-                None => self.memory.get(key.as_ref()),
+                None => self.memory.get(key.as_ref(), first),
                 Some(Buckets { file, starts, filters }) => {
                     let hash = self.memory.hasher.hash_one(key.as_ref());
                     let bucket = share_of(hash, filters.len());
@@ -233,15 +275,17 @@ mod tests {
 
     #[tokio::test]
     async fn it_answers_as_a_hash_map_does_whether_or_not_it_spills() {
-        for (seed, limit, inserts) in [(1, u64::MAX, 20_000), (2, 30_000, 20_000), (3, 0, 7)] {
+        for (seed, limit, batches) in [(1, u64::MAX, 100), (2, 30_000, 100), (3, 0, 1)] {
             let mut random = StdRng::seed_from_u64(seed);
             let key = |number: usize| number.to_string().repeat(number % 4).into_bytes();
             let (mut builder, mut model) = (KeyMapBuilder::new(limit), HashMap::new());
-            for _ in 0..inserts {
-                let (key, number) = (key(random.random_range(0..15_000)), random.random_range(-9..9));
-                builder.insert(&key, number);
-                builder.make_room().unwrap();
-                model.entry(key).and_modify(|known: &mut i64| *known = number.max(*known)).or_insert(number);
+            for _ in 0..batches {
+                let (count, number) = (random.random_range(1..400), random.random_range(-9..9));
+                let keys: Vec<_> = (0..count).map(|_| key(random.random_range(0..15_000))).collect();
+                builder.insert_all(keys.iter(), number).unwrap();
+                for key in keys {
+                    model.entry(key).and_modify(|known: &mut i64| *known = number.max(*known)).or_insert(number);
+                }
             }
             assert_eq!(builder.has_spilled(), limit < u64::MAX);
             let mut found = vec![None; 16_000];

@@ -17,6 +17,7 @@ use crate::{
     iceberg::{Metadata, manifest::ContentFile},
     invocation::Control,
     memory::{KeyMap, KeyMapBuilder},
+    storage::cores,
 };
 
 /// Equality delete files are mostly small, and many.
@@ -47,13 +48,13 @@ impl KeyColumns {
 pub(crate) type KeySource<'a> = (&'a ContentFile, Option<Positions>, i64);
 
 pub struct DeletedKeys {
-    columns: KeyColumns,
-    deleted_at: Vec<KeyMap>,
+    columns: Arc<KeyColumns>,
+    deleted_at: Vec<Arc<KeyMap>>,
 }
 
 impl DeletedKeys {
     pub fn new(metadata: &Metadata, equality_ids: &[i32]) -> Result<Self> {
-        Ok(Self { columns: KeyColumns::new(metadata, equality_ids)?, deleted_at: Vec::new() })
+        Ok(Self { columns: KeyColumns::new(metadata, equality_ids)?.into(), deleted_at: Vec::new() })
     }
 
     /// Takes the keys of a file's rows, or `only` of some, as deleted by the commit with this sequence number.
@@ -85,27 +86,31 @@ impl DeletedKeys {
             }
             while let Some(batch) = batches.try_next().await? {
                 control.checkpoint()?;
-                self.columns.rows(&batch)?.iter().for_each(|key| _ = keys.insert(key.as_ref(), sequence_number));
-                keys.make_room()?;
+                keys.insert_all(self.columns.rows(&batch)?.iter(), sequence_number)?;
             }
         }
-        self.deleted_at.push(keys.finish().await?);
+        self.deleted_at.push(keys.finish().await?.into());
         Ok(())
     }
 
     /// The rows of a file whose key was deleted after the commit with this sequence number.
     pub async fn found_in(&self, reader: &Reader, file: &ContentFile, sequence_number: i64) -> Result<Positions> {
-        let (mut found, mut start) = (Positions::new(), 0);
-        let mut batches = reader.read(file, &self.columns.columns);
-        while let Some(batch) = batches.try_next().await? {
-            let keys = self.columns.rows(&batch)?;
-            for deleted_at in &self.deleted_at {
-                deleted_at
-                    .look_up(keys.iter(), |row, at| _ = at > sequence_number && found.insert(start + row as u64))?;
-            }
-            start += batch.num_rows() as u64;
-        }
-        Ok(found)
+        let (columns, maps, mut end) = (self.columns.clone(), self.deleted_at.clone(), 0);
+        // Each lookup waits for memory or for a temporary file, so batches take theirs side by side.
+        let look_up = move |batch: RecordBatch| {
+            let (columns, maps, start) = (columns.clone(), maps.clone(), end);
+            end += batch.num_rows() as u64;
+            let task = crate::task::spawn(async move {
+                let (keys, mut found) = (columns.rows(&batch)?, Positions::new());
+                for map in maps {
+                    map.look_up(keys.iter(), |row, at| _ = at > sequence_number && found.insert(start + row as u64))?;
+                }
+                Ok::<_, Error>(found)
+            });
+            async { task.await? }
+        };
+        let found = reader.read(file, &self.columns.columns).map_ok(look_up).try_buffered(cores() + 1);
+        found.try_fold(Positions::new(), |all, found| std::future::ready(Ok(all | found))).await
     }
 }
 

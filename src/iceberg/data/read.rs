@@ -175,8 +175,9 @@ impl Reader {
         let conformed = batches.map(move |stored| conform(stored?).map_err(|error| error.at(&file.path)));
         // A whole row group decodes without waiting, which would keep other calls off this thread.
         Ok(conformed
-            .then(|batch| async {
-                tokio::task::yield_now().await;
+            .zip(stream::iter(1..))
+            .then(|(batch, step)| async move {
+                crate::task::give_way(step).await;
                 batch
             })
             .boxed())
