@@ -132,7 +132,7 @@ impl Compactor {
         let files_ahead = (limit / 4 / per_file).min(most_ahead).min(task.files.len() as u64).max(1);
         let decoded = bytes(task).saturating_mul(EXPANSION);
         // The writer buffers a row group, and copies it once to upload it.
-        let writing = 2 * bytes(task).min(self.settings.row_group_bytes as u64) + decoded.min(4 * BATCH_BYTES);
+        let writing = 2 * bytes(task).min(self.settings.row_group_bytes as u64) + decoded.min(5 * BATCH_BYTES);
         let (reading, sort) =
             (files_ahead * per_file, decoded.saturating_add(stored_rows(task).saturating_mul(KEY_BYTES)));
         let sort = sort.max(16 * MEGABYTE).min(limit / 2);

@@ -11,7 +11,10 @@ use arrow::{
     datatypes::{FieldRef, SchemaRef},
 };
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ok, try_join_all},
+};
 use parquet::{
     arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
     basic::LogicalType,
@@ -26,8 +29,11 @@ use parquet::{
     schema::types::SchemaDescriptor,
 };
 
-use super::fetched::Fetched;
+use super::{decoded_bytes, fetched::Fetched};
 use crate::{iceberg::uuid_order::shared_bounds, storage::Upload};
+
+/// About what a waiting task and its array take, however few its rows.
+const TASK_BYTES: u64 = 1 << 10;
 
 /// The bytes that the file's writer has made and that are not yet uploaded.
 #[derive(Clone, Default)]
@@ -90,7 +96,8 @@ impl Encoder {
         for (leaf, writer) in writers.into_iter().enumerate() {
             columns[self.file.schema_descr().get_column_root_idx(leaf)].1.push(writer);
         }
-        Ok(RowGroup((0..).zip(columns).filter(|(position, _)| wanted(*position)).map(|(_, column)| column).collect()))
+        let columns = (0..).zip(columns).filter(|(position, _)| wanted(*position));
+        Ok(RowGroup { columns: columns.map(|(_, column)| ok(column).boxed()).collect(), behind: 0, bytes: 0 })
     }
 
     /// Adds a row group. Each chunk is let go as soon as it is on its way.
@@ -123,33 +130,51 @@ impl Encoder {
     }
 }
 
-/// For each top-level column, the writers of its leaves.
-pub(super) struct RowGroup(Vec<(FieldRef, Vec<ArrowColumnWriter>)>);
+/// A top-level column, and the writers of its leaves.
+type Column = (FieldRef, Vec<ArrowColumnWriter>);
+
+pub(super) struct RowGroup {
+    /// Each is ready when it has encoded every batch so far.
+    columns: Vec<BoxFuture<'static, Result<Column>>>,
+    /// The bytes of the rows and tasks that were handed over since all were last ready.
+    behind: u64,
+    bytes: u64,
+}
 
 impl RowGroup {
-    pub(super) async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_columns() != self.0.len() {
+    /// Waits for the columns only when they may be `most_behind` bytes behind. They fill their pages at different
+    /// times, so waiting after each batch would leave cores idle.
+    pub(super) async fn write(&mut self, batch: &RecordBatch, most_behind: u64) -> Result<()> {
+        if batch.num_columns() != self.columns.len() {
             return Err(ParquetError::General("the rows do not have the file's columns".to_owned()));
         }
-        let columns = mem::take(&mut self.0).into_iter().zip(batch.columns().iter().cloned());
-        let jobs = columns.map(|((field, mut writers), array)| {
-            move || {
+        let columns = mem::take(&mut self.columns).into_iter().zip(batch.columns().iter().cloned());
+        let jobs = columns.map(|(earlier, array)| {
+            on_own_task(async move {
+                let (field, mut writers) = earlier.await?;
                 let leaves = compute_leaves(&field, &array)?;
                 writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
                 Ok((field, writers))
-            }
+            })
         });
-        self.0 = in_parallel(jobs.collect()).await?;
+        self.columns = jobs.collect();
+        self.behind += decoded_bytes(batch) + TASK_BYTES * self.columns.len() as u64;
+        if self.behind >= most_behind {
+            let columns = try_join_all(mem::take(&mut self.columns)).await?;
+            let writers = columns.iter().flat_map(|(_, writers)| writers);
+            self.bytes = writers.map(|writer| writer.get_estimated_total_bytes() as u64).sum();
+            (self.columns, self.behind) = (columns.into_iter().map(|column| ok(column).boxed()).collect(), 0);
+        }
         Ok(())
     }
 
-    /// About what it will take in the file. Open pages count as they are before compression.
+    /// About what it will take in the file, as of the last wait. Open pages count as they are before compression.
     pub(super) fn bytes(&self) -> u64 {
-        self.0.iter().flat_map(|(_, writers)| writers).map(|writer| writer.get_estimated_total_bytes() as u64).sum()
+        self.bytes
     }
 
     pub(super) async fn close(self) -> Result<Vec<Chunk>> {
-        let writers = self.0.into_iter().flat_map(|(_, writers)| writers);
+        let writers = try_join_all(self.columns).await?.into_iter().flat_map(|(_, writers)| writers);
         in_parallel(
             writers.map(|writer| move || with_shared_uuid_bounds(writer.close()?).map(Chunk::Encoded)).collect(),
         )
@@ -176,6 +201,52 @@ fn with_shared_uuid_bounds(mut chunk: ArrowColumnChunk) -> Result<ArrowColumnChu
 pub(crate) async fn in_parallel<T: Send + 'static>(
     jobs: Vec<impl FnOnce() -> Result<T> + Send + 'static>,
 ) -> Result<Vec<T>> {
-    let tasks = jobs.into_iter().map(|job| crate::task::spawn(async { job() }));
-    try_join_all(tasks).await.map_err(|error| ParquetError::External(error.into()))?.into_iter().collect()
+    try_join_all(jobs.into_iter().map(|job| on_own_task(async { job() }))).await
+}
+
+/// It starts at once.
+fn on_own_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> BoxFuture<'static, Result<T>> {
+    crate::task::spawn(work).map(|joined| joined.map_err(|error| ParquetError::External(error.into()))?).boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::{
+        array::{ArrayRef, Int64Array, StringArray},
+        compute::concat_batches,
+    };
+    use parquet::arrow::{ArrowSchemaConverter, arrow_reader::ParquetRecordBatchReader};
+    use rand::{Rng, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::storage::{Location, Storage};
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn columns_keep_their_order_and_fall_only_a_few_tiny_batches_behind() {
+        let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..3000));
+        let names: ArrayRef = Arc::new(StringArray::from_iter_values((0..3000).map(|id| format!("user{id}"))));
+        let rows = RecordBatch::try_from_iter([("id", ids), ("name", names)]).unwrap();
+        let stored = ArrowSchemaConverter::new().convert(&rows.schema()).unwrap();
+        let mut encoder = Encoder::new(&stored, rows.schema(), WriterProperties::default()).unwrap();
+        let (mut group, mut random) = (encoder.row_group(|_| true).unwrap(), StdRng::seed_from_u64(1));
+        let (mut start, mut unawaited) = (0, 0);
+        while start < rows.num_rows() {
+            let count = random.random_range(1..4).min(rows.num_rows() - start);
+            group.write(&rows.slice(start, count), 64 << 10).await.unwrap();
+            (start, unawaited) = (start + count, if group.behind == 0 { 0 } else { unawaited + 1 });
+            assert!(unawaited < 32);
+        }
+
+        let (folder, storage) = (tempfile::tempdir().unwrap(), Storage::new(&Default::default(), &[]).unwrap());
+        let file = Location::parse(folder.path().join("f").to_str().unwrap()).unwrap();
+        let mut upload = storage.upload(&file).unwrap();
+        encoder.append(group.close().await.unwrap(), &mut upload).await.unwrap();
+        encoder.finish(&mut upload).await.unwrap();
+        upload.end(Ok(())).await.unwrap();
+        let read = ParquetRecordBatchReader::try_new(storage.read(&file).await.unwrap().unwrap(), 1000).unwrap();
+        let read: Vec<_> = read.map(Result::unwrap).collect();
+        assert_eq!(concat_batches(&rows.schema(), &read).unwrap(), rows);
+    }
 }

@@ -114,11 +114,12 @@ impl<'a> FileWriter<'a> {
                 break;
             }
             let (mut group, mut rows, mut decoded) = (encoder.row_group(|_| true)?, 0, 0);
+            let most_behind = (size.min(self.settings.row_group_bytes as u64) / STEPS / 2).min(BATCH_BYTES);
             while let Some(batch) =
                 self.next(size / STEPS).await.map_err(|error| ParquetError::External(error.into()))?
             {
                 nans.add(&self.settings.columns, batch.columns(), None);
-                group.write(&batch).await?;
+                group.write(&batch, most_behind).await?;
                 (rows, decoded) = (rows + batch.num_rows() as u64, decoded + decoded_bytes(&batch));
                 // The writer's own estimate is too high, and by far for a small file. Earlier row groups know better.
                 let expected = match self.decoded_bytes {

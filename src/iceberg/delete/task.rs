@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     iceberg::{
-        data::{HiddenRows, Positions, Reader, Splice, WriteSettings, decoded_ahead, write_file},
+        data::{BATCH_BYTES, HiddenRows, Positions, Reader, Splice, WriteSettings, decoded_ahead, write_file},
         manifest::{ContentFile, Entry},
         rewrite::{Found, Kind, Made, Performer, Task, Tolerance, Uncover, reading_cost},
         scan::ScanFile,
@@ -43,9 +43,10 @@ impl Performer for Deleter {
     }
 
     fn cost(&self, task: &Task) -> u64 {
-        // The writer buffers a row group, and copies it once to upload it.
+        // The writer buffers a row group, copies it once to upload it, and may be a batch behind.
         let buffered = self.copies.as_ref().map_or(0, |(settings, _)| settings.row_group_bytes as u64);
-        task.files.iter().map(|file| reading_cost(file.file()) + 2 * file.file().size.min(buffered)).sum()
+        let writing = |size: u64| 2 * size.min(buffered) + size.min(buffered).min(BATCH_BYTES);
+        task.files.iter().map(|file| reading_cost(file.file()) + writing(file.file().size)).sum()
     }
 
     async fn perform(&self, task: &Task) -> Result<Made> {

@@ -101,7 +101,7 @@ impl<'a> Splice<'a> {
                 while let Some(batch) = batches.try_next().await.map_err(external)? {
                     control.checkpoint().map_err(external)?;
                     nans.add(&columns, batch.columns(), None);
-                    open.write(&batch).await?;
+                    open.write(&batch, super::BATCH_BYTES).await?;
                 }
             }
             let (mut encoded, mut chunks) = (open.close().await?.into_iter(), Vec::new());
