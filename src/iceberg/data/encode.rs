@@ -29,7 +29,7 @@ use parquet::{
     schema::types::SchemaDescriptor,
 };
 
-use super::{decoded_bytes, fetched::Fetched};
+use super::fetched::Fetched;
 use crate::{iceberg::uuid_order::shared_bounds, storage::Upload};
 
 /// About what a waiting task and its array take, however few its rows.
@@ -128,6 +128,12 @@ impl Encoder {
         self.outbox.send(upload).await?;
         Ok((self.bytes_written(), footer))
     }
+}
+
+/// What the rows take in memory, without the rest of any buffer that they are a slice of.
+pub(crate) fn decoded_bytes(batch: &RecordBatch) -> u64 {
+    let bytes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0));
+    bytes.sum::<usize>().max(batch.num_rows()) as u64
 }
 
 /// A top-level column, and the writers of its leaves.

@@ -46,12 +46,13 @@ pub use vector::encode_vectors;
 pub use write::write_file;
 pub use write_settings::WriteSettings;
 pub(crate) use {
+    encode::decoded_bytes,
     fetched::most_in_memory,
     positions::{read_position_deletes, write_partition_deletes},
     splice::Splice,
     stored::stored_schema,
     survivors::decoded_ahead,
-    write::{FileWriter, decoded_bytes},
+    write::FileWriter,
 };
 
 use parquet::errors::ParquetError;

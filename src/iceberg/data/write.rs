@@ -2,10 +2,7 @@
 
 use std::collections::VecDeque;
 
-use arrow::{
-    array::{Array, RecordBatch},
-    datatypes::SchemaRef,
-};
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
 use parquet::{
     errors::ParquetError,
@@ -14,7 +11,7 @@ use parquet::{
 
 use super::{
     BATCH_BYTES, WriteSettings,
-    encode::Encoder,
+    encode::{Encoder, decoded_bytes},
     metrics::NanCounts,
     parquet_failure,
     stored::{as_stored, stored_schema},
@@ -56,12 +53,6 @@ pub(crate) struct FileWriter<'a> {
     rows: u64,
     decoded_bytes: u64,
     encoded_bytes: u64,
-}
-
-/// What the rows take in memory, without the rest of any buffer that they are a slice of.
-pub(crate) fn decoded_bytes(batch: &RecordBatch) -> u64 {
-    let bytes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0));
-    bytes.sum::<usize>().max(batch.num_rows()) as u64
 }
 
 impl<'a> FileWriter<'a> {
